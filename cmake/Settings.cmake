@@ -1,0 +1,49 @@
+# Compiler settings and the layout of the build folder, shared by every target.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(RANKTAPE_WERROR)
+  add_compile_options(-Werror)
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+find_package(Threads REQUIRED)
+
+# `ranktape` finds its libraries relative to itself, in ../lib/ranktape.
+set(RANKTAPE_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
+set(RANKTAPE_LIB_DIR ${PROJECT_BINARY_DIR}/lib/ranktape)
+
+# Applies RANKTAPE_SANITIZE to a target. Libraries that are loaded into other people's programs
+# go without, since a sanitizer's runtime must be the first library in a process.
+function(ranktape_sanitize target)
+  if(RANKTAPE_SANITIZE)
+    target_compile_options(${target} PRIVATE -fsanitize=${RANKTAPE_SANITIZE}
+                           -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_link_options(${target} PUBLIC -fsanitize=${RANKTAPE_SANITIZE})
+  endif()
+endfunction()
+
+# Copies files of the current source folder to `destination` whenever they change.
+function(ranktape_copy target destination)
+  set(outputs)
+  foreach(file ${ARGN})
+    add_custom_command(
+      OUTPUT ${destination}/${file}
+      COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${destination}/${file}
+      DEPENDS ${file})
+    list(APPEND outputs ${destination}/${file})
+  endforeach()
+  add_custom_target(${target} ALL DEPENDS ${outputs})
+endfunction()

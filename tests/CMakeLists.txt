@@ -1,0 +1,4 @@
+find_package(GTest REQUIRED)
+
+add_subdirectory(simulator)
+add_subdirectory(gpu)
