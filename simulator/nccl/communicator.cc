@@ -1,0 +1,106 @@
+#include "simulator/nccl/communicator.h"
+
+#include <cstdlib>
+#include <string_view>
+
+#include "simulator/device/host.h"
+#include "simulator/device/settings.h"
+#include "simulator/nccl/result.h"
+
+namespace ranktape::sim {
+namespace {
+
+// Ranks with different NCCL_HOSTID may share a GPU, as in NCCL.
+uint64_t HostHash() {
+  const char* id = std::getenv("NCCL_HOSTID");
+  return id != nullptr ? std::hash<std::string_view>()(id) : 0;
+}
+
+}  // namespace
+
+Communicator::Communicator(int device, bool blocking)
+    : device_(device),
+      blocking_(blocking),
+      stream_(Stream::Create(device, Stream::Kind::kNonBlocking)) {}
+
+Communicator::~Communicator() { stream_->Close(); }
+
+ncclResult_t Communicator::Join(const std::string& name, int ranks, int rank) {
+  const std::lock_guard lock(joining_);
+  meeting_ = Meeting::Join(name, ranks, rank, {.host = HostHash(), .gpu = VisibleGpus()[device_]});
+  return meeting_ != nullptr ? ncclSuccess : Fail(ncclSystemError, "Cannot create shared memory");
+}
+
+ncclResult_t Communicator::AwaitJoined() const {
+  const auto settled = [&] { return meeting_->Complete() || meeting_->Inconsistent(); };
+  if (const ncclResult_t result = Await(*meeting_, settled)) return result;
+  if (!meeting_->Complete()) {
+    return Fail(ncclInvalidUsage, "Ranks disagree on their number, or two have the same rank");
+  }
+  std::map<std::pair<uint64_t, int>, int> users;
+  for (int rank = 0; rank < meeting_->ranks(); ++rank) {
+    const Member& member = meeting_->seat(rank).member;
+    const auto [user, added] = users.try_emplace({member.host, member.gpu}, rank);
+    if (!added) {
+      return Fail(ncclInvalidUsage,
+                  "Duplicate GPU detected : rank %d and rank %d both on CUDA device %s",
+                  user->second, rank, GpuBusId(member.gpu).c_str());
+    }
+  }
+  return ncclSuccess;
+}
+
+void Communicator::ConnectCollectives() const {
+  const bool first = meeting_->seat(meeting_->rank()).connected.exchange(1) == 0;
+  if (first && CollectivesConnected()) meeting_->RingAll();
+}
+
+bool Communicator::CollectivesConnected() const {
+  for (int rank = 0; rank < meeting_->ranks(); ++rank) {
+    if (meeting_->seat(rank).connected == 0) return false;
+  }
+  return true;
+}
+
+const Channel* Communicator::ConnectChannel(CallKind kind, int peer) {
+  std::unique_ptr<Channel>& channel = channels_[{kind, peer}];
+  if (channel == nullptr) channel = Channel::Open(*meeting_, kind, peer);
+  return channel.get();
+}
+
+ncclResult_t Communicator::Await(const Meeting& meeting, const std::function<bool()>& done) const {
+  if (done()) return ncclSuccess;
+  BlockHost([&] { meeting.SleepUntil([&] { return stopped_ || done(); }); });
+  return stopped_ ? Fail(ncclInternalError, "The communicator was aborted") : ncclSuccess;
+}
+
+void Communicator::Stop() {
+  const std::lock_guard lock(joining_);
+  stopped_ = true;
+  if (meeting_ != nullptr) meeting_->Ring(meeting_->rank());
+}
+
+ncclRedOp_t Communicator::AddReduction(int type, const Factor& factor) {
+  int op = ncclNumOps;
+  while (!reductions_.try_emplace(op, type, factor).second) ++op;
+  return static_cast<ncclRedOp_t>(op);
+}
+
+std::optional<Reduction> Communicator::FindReduction(ncclRedOp_t op, int type) const {
+  if (static_cast<unsigned>(op) < ncclNumOps) return Reduction{.op = op};
+  const auto found = reductions_.find(op);
+  if (found == reductions_.end() || found->second.first != type) return std::nullopt;
+  return Reduction{.op = ncclSum, .premultiplied = true, .factor = found->second.second};
+}
+
+ncclResult_t FindReady(ncclComm_t handle, std::shared_ptr<Communicator>& found) {
+  if (handle == nullptr) return Fail(ncclInvalidArgument, "comm argument is NULL");
+  found = Communicators::Find(handle);
+  if (found == nullptr) return Fail(ncclInvalidArgument, "Corrupted comm object detected");
+  const ncclResult_t state = found->state;
+  if (state != ncclInProgress) return state;
+  return Fail(ncclInvalidArgument,
+              "Attempt to use communicator before the previous operation returned ncclSuccess");
+}
+
+}  // namespace ranktape::sim

@@ -1,0 +1,169 @@
+#include "simulator/nccl/launch.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "simulator/device/context.h"
+#include "simulator/device/host.h"
+#include "simulator/device/memory.h"
+#include "simulator/nccl/collective.h"
+#include "simulator/nccl/result.h"
+
+namespace ranktape::sim {
+namespace {
+
+// Turns a split into an ordinary creation, from the colours and keys of the parent's ranks.
+void PlaceInSplit(const Meeting& all, Creation& creation) {
+  creation.name += '-' + std::to_string(creation.color);
+  for (int rank = 0; rank < all.ranks(); ++rank) {
+    const Member& member = all.seat(rank).member;
+    if (member.color != creation.color) continue;
+    ++creation.ranks;
+    if (std::pair(member.key, rank) < std::pair(creation.key, all.rank())) ++creation.rank;
+  }
+}
+
+ncclResult_t Create(std::vector<Creation>& creations) {
+  std::vector<std::pair<Creation*, std::unique_ptr<Meeting>>> splits;
+  for (Creation& c : creations) {
+    if (c.parent == nullptr) {
+      if (const ncclResult_t result = c.made->Join(c.name, c.ranks, c.rank)) return result;
+      continue;
+    }
+    const Meeting& parent = c.parent->meeting();
+    auto all =
+        Meeting::Join(c.name, parent.ranks(), parent.rank(), {.color = c.color, .key = c.key});
+    if (all == nullptr) return Fail(ncclSystemError, "Cannot create shared memory");
+    splits.emplace_back(&c, std::move(all));
+  }
+  for (const auto& split : splits) {
+    Creation& c = *split.first;
+    const Meeting& all = *split.second;
+    if (const auto result = c.parent->Await(all, [&] { return all.Complete(); })) return result;
+    if (c.made == nullptr) continue;
+    PlaceInSplit(all, c);
+    if (const ncclResult_t result = c.made->Join(c.name, c.ranks, c.rank)) return result;
+  }
+  for (const Creation& c : creations) {
+    if (c.made == nullptr) continue;
+    if (const ncclResult_t result = c.made->AwaitJoined()) return result;
+  }
+  return ncclSuccess;
+}
+
+ncclResult_t Connect(Batch& batch) {
+  Communicator& communicator = *batch.communicator;
+  if (!batch.collectives.empty()) communicator.ConnectCollectives();
+  for (Transfer& transfer : batch.transfers) {
+    if (transfer.call.peer == communicator.meeting().rank()) continue;
+    transfer.channel = communicator.ConnectChannel(transfer.call.kind, transfer.call.peer);
+    if (transfer.channel == nullptr) return Fail(ncclSystemError, "Cannot create shared memory");
+  }
+  if (SelfTransfersMatch(batch.transfers)) return ncclSuccess;
+  return Fail(ncclInvalidUsage, "Trying to send to self without a matching recv");
+}
+
+bool Connected(const Batch& batch) {
+  return (batch.collectives.empty() || batch.communicator->CollectivesConnected()) &&
+         std::ranges::all_of(batch.transfers, [](const Transfer& transfer) {
+           return transfer.channel == nullptr || transfer.channel->Connected();
+         });
+}
+
+bool Addressable(const void* data, size_t pieces, const Call& call) {
+  size_t bytes = 0;
+  if (__builtin_mul_overflow(pieces, call.piece_bytes(), &bytes)) return false;
+  if (bytes == 0) return true;
+  const std::optional<Allocation> found = FindAllocation(data);
+  return found && found->Holds(data, bytes);
+}
+
+bool Addressable(const Batch& batch) {
+  const int rank = batch.communicator->meeting().rank();
+  const int ranks = batch.communicator->meeting().ranks();
+  const auto addressable = [&](const Call& call) {
+    return Addressable(call.input, call.InputPieces(rank, ranks), call) &&
+           Addressable(call.output, call.OutputPieces(rank, ranks), call);
+  };
+  return std::ranges::all_of(batch.collectives, addressable) &&
+         std::ranges::all_of(batch.transfers, addressable, &Transfer::call);
+}
+
+void Run(const Batch& batch, bool addressable) {
+  const Communicator& communicator = *batch.communicator;
+  // NCCL does not check buffers: its kernel faults, and the peers are left waiting.
+  if (!addressable) SetStickyError(communicator.device(), cudaErrorIllegalAddress);
+  if (StickyError(communicator.device()) != cudaSuccess) return;
+  for (const Call& call : batch.collectives) {
+    RunCollective(communicator.meeting(), call, communicator.stopped());
+  }
+  RunTransfers(communicator.meeting(), batch.transfers, communicator.stopped());
+}
+
+// No batch of a group waits for another, even where they share a stream.
+void Enqueue(const std::vector<Batch>& batches) {
+  Markers ends;
+  for (const Batch& batch : batches) {
+    Work work = {.run = [batch, addressable = Addressable(batch)] { Run(batch, addressable); },
+                 .may_block = true};
+    for (const std::shared_ptr<Stream>& stream : batch.streams) {
+      for (Marker& marker : stream->Frontier()) work.after.push_back(std::move(marker));
+    }
+    ends.push_back(batch.communicator->stream().Enqueue(std::move(work)));
+  }
+  for (size_t i = 0; i < batches.size(); ++i) {
+    for (const auto& stream : batches[i].streams) stream->Enqueue({.after = {ends[i]}});
+  }
+}
+
+ncclResult_t AwaitAndEnqueue(Group& group) {
+  if (const ncclResult_t result = Create(group.creations)) return result;
+  for (const Batch& batch : group.batches) {
+    const Communicator& communicator = *batch.communicator;
+    const auto connected = [&] { return Connected(batch); };
+    if (const auto result = communicator.Await(communicator.meeting(), connected)) return result;
+  }
+  Enqueue(group.batches);
+  return ncclSuccess;
+}
+
+ncclResult_t Finish(Group& group) {
+  const ncclResult_t result = AwaitAndEnqueue(group);
+  for (const Creation& creation : group.creations) {
+    if (creation.made == nullptr) continue;
+    creation.made->state = result;
+    if (creation.parent != nullptr && result == ncclSuccess) {
+      *creation.handle = Communicators::Add(creation.made);
+    }
+  }
+  return result;
+}
+
+std::vector<std::shared_ptr<Communicator>> NonBlocking(const Group& group) {
+  std::vector<std::shared_ptr<Communicator>> found;
+  for (const Creation& c : group.creations) found.push_back(c.parent ? c.parent : c.made);
+  for (const Batch& batch : group.batches) found.push_back(batch.communicator);
+  std::erase_if(found, [](const auto& communicator) { return communicator->blocking(); });
+  return found;
+}
+
+}  // namespace
+
+ncclResult_t Launch(const std::shared_ptr<Group>& group) {
+  for (Batch& batch : group->batches) {
+    if (const ncclResult_t result = Connect(batch)) return result;
+  }
+  const std::vector<std::shared_ptr<Communicator>> polled = NonBlocking(*group);
+  if (polled.empty() ||
+      (group->creations.empty() && std::ranges::all_of(group->batches, Connected))) {
+    return Finish(*group);
+  }
+  for (const auto& communicator : polled) communicator->state = ncclInProgress;
+  StartThread("sim-group", [group, polled] {
+    const ncclResult_t result = Finish(*group);
+    for (const auto& communicator : polled) communicator->state = result;
+  });
+  return ncclInProgress;
+}
+
+}  // namespace ranktape::sim
