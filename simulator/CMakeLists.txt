@@ -42,7 +42,7 @@ function(simulator_satellite target soname)
 endfunction()
 
 simulator_library(sim_runtime libranktape_sim.so libcudart.so.${cuda_major} ${generated}/runtime.map
-  ${runtime_sources} preload.cc stubs.cc vendor/cublas.cc
+  ${runtime_sources} preload.cc pytorch/bridge.cc stubs.cc vendor/cublas.cc
   ${generated}/runtime_stubs.cc ${generated}/cublas_stubs.cc)
 add_custom_command(TARGET sim_runtime POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink libranktape_sim.so ${sim_dir}/libcudart.so.${cuda_major})
@@ -52,5 +52,7 @@ target_link_options(sim_nccl PRIVATE ${generated}/nccl_aliases.ld)
 simulator_satellite(sim_driver libcuda.so.1 vendor/driver.cc ${generated}/driver_stubs.cc)
 simulator_satellite(sim_nvml libnvidia-ml.so.1 vendor/nvml.cc)
 
+add_subdirectory(pytorch)
+
 add_custom_target(ranktape_simulator ALL)
-add_dependencies(ranktape_simulator sim_runtime sim_nccl sim_driver sim_nvml)
+add_dependencies(ranktape_simulator sim_runtime sim_nccl sim_driver sim_nvml sim_python)

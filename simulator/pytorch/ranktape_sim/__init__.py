@@ -1,0 +1,44 @@
+"""Gives PyTorch real numerics on the simulated GPU, by computing each CUDA op with its CPU kernel.
+
+`import torch` calls `load` through the `torch.backends` entry point.
+"""
+
+import atexit
+import ctypes
+import os
+import sys
+
+
+def load() -> None:
+    """Prepares for CUDA's first use. Cheap, since launchers and helpers import torch too."""
+    import torch
+
+    if torch.version.cuda is None or not hasattr(ctypes.CDLL(None), "ranktape_sim_attach"):
+        return
+    # No Triton stand-ins for aten ops, and no compiled kernels left in the user's home.
+    os.environ["TORCH_DISABLE_NATIVE_JIT"] = "1"
+    os.environ["USE_PYTORCH_KERNEL_CACHE"] = "0"
+    from ranktape_sim import backends, device
+
+    try:
+        backends.keep_to_plain_kernels()
+        torch.cuda._lazy_call(_install)  # type: ignore[no-untyped-call]
+    except Exception as error:  # It would break `import torch`, even for a job without CUDA.
+        print(f"ranktape simulator: {error!r}", file=sys.stderr)
+        device.report_unsupported(f"PyTorch {torch.__version__}")
+    # Registered this early so that it runs after the job's own handlers.
+    atexit.register(device.detach)
+
+
+def _install() -> None:
+    import torch
+
+    from ranktape_sim import device
+
+    try:
+        from ranktape_sim import kernels
+
+        kernels.install()
+    except Exception:
+        device.report_unsupported(f"PyTorch {torch.__version__}")
+        raise
