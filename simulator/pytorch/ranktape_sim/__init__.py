@@ -18,6 +18,7 @@ def load() -> None:
     # No Triton stand-ins for aten ops, and no compiled kernels left in the user's home.
     os.environ["TORCH_DISABLE_NATIVE_JIT"] = "1"
     os.environ["USE_PYTORCH_KERNEL_CACHE"] = "0"
+    os.environ["CUDA_CACHE_DISABLE"] = "1"
     from ranktape_sim import backends, device
 
     try:

@@ -8,7 +8,6 @@ order, so the host runs ahead of a stuck stream and blocks where a real job woul
 import sys
 import threading
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -211,9 +210,27 @@ class _Foreach(_Kernel):
         return super()._handle(op, keys, values)
 
 
+class _PowerOfNumber(_Kernel):
+    """The original wraps its number in a CUDA tensor, which no Python kernel can be handed."""
+
+    def __call__(self, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        base, exponent = args
+        with torch._C.DisableTorchFunction(), host.plain_dispatch():
+            dtype = torch.result_type(base, exponent)
+            base = torch.scalar_tensor(base, dtype=dtype, device=exponent.device)
+            return torch.pow(base, exponent, **kwargs)
+
+
+_SPECIAL = {
+    "aten::copy_": _Copy,
+    "aten::pow.Scalar": _PowerOfNumber,
+    "aten::pow.Scalar_out": _PowerOfNumber,
+}
+
+
 def install() -> None:
     global _library
-    kernels: dict[str, Callable[..., Any]] = {"aten::copy_": _Copy("aten::copy_")}
+    kernels = {name: kind(name) for name, kind in _SPECIAL.items()}
     for name in ops.names():
         if name not in kernels and not ops.is_view(name):
             kernels[name] = (_Foreach if name.startswith("aten::_foreach_") else _Kernel)(name)
