@@ -56,3 +56,11 @@ add_subdirectory(pytorch)
 
 add_custom_target(ranktape_simulator ALL)
 add_dependencies(ranktape_simulator sim_runtime sim_nccl sim_driver sim_nvml sim_python)
+
+# For tests: the same code as a static library, which can carry a sanitizer.
+if(RANKTAPE_SANITIZE)
+  add_library(sim_sanitized STATIC EXCLUDE_FROM_ALL ${runtime_sources} ${nccl_sources})
+  target_include_directories(sim_sanitized PRIVATE ${generated})
+  target_link_libraries(sim_sanitized PUBLIC nvidia::headers Threads::Threads ${CMAKE_DL_LIBS})
+  ranktape_sanitize(sim_sanitized)
+endif()

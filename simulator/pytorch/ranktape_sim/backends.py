@@ -23,5 +23,7 @@ def keep_to_plain_kernels() -> None:
         setter = getattr(torch._C, name)
         setter(value)
         setattr(torch._C, name, _always(setter, value))
+    # Its fast path for inference packs padded batches into nested tensors.
+    torch.backends.mha.set_fastpath_enabled(False)
     # This property took its setter before we replaced it.
     vars(type(torch.backends.cudnn))["enabled"].setter = torch._C._set_cudnn_enabled

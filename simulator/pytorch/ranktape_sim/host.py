@@ -35,6 +35,10 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
             yield from tensors_in(item)
 
 
+def are_dense(value: Any) -> bool:
+    return all(t.layout == torch.strided and not t.is_nested for t in tensors_in(value))
+
+
 def alias(tensor: Tensor) -> Tensor:
     """A CPU tensor over the same bytes. It keeps no reference, so the allocator is undisturbed."""
     size = tensor.element_size()

@@ -101,6 +101,8 @@ def _wait_and_compute(op: Op, values: list[Any], seed: int | None, index: int) -
         result = op.compute(arguments, seed)
     except NotImplementedError as error:
         raise _lacks(op) from error
+    if not host.are_dense(result):
+        raise _lacks(op)
     for i in op.outs:
         if values[i].shape != arguments[i].shape:
             values[i].resize_(arguments[i].shape)
@@ -146,6 +148,8 @@ def _run(op: Op, original: Any, keys: Any, values: list[Any]) -> Any:
     if read_zeros:  # Whatever the original made of them, error or result, is void.
         del result
         return _wait_and_compute(op, values, seed, index)
+    if not host.are_dense(result):
+        raise _lacks(op)
     _launch(op, values, result, seed, index)
     return result
 

@@ -14,7 +14,7 @@ from ranktape_sim.references import REFERENCES
 _LEFT_ALONE = {
     "empty", "empty_strided", "resize_", "_resize_output_", "set_", "is_set_to", "record_stream",
     "_local_scalar_dense", "is_pinned", "_pin_memory", "_efficientzerotensor", "_fused_sdp_choice",
-    "_reshape_alias", "_nested_tensor_from_mask", "_nested_from_padded",
+    "_reshape_alias", "_use_cudnn_ctc_loss", "_use_miopen_ctc_loss",
 }  # fmt: skip
 
 # Composite ops that launch kernels without going through the dispatcher again.
