@@ -1,0 +1,224 @@
+// The rules of the CUDA runtime that the simulator assumes. One GPU is enough for all but the last.
+
+#include "tests/gpu/harness.h"
+
+namespace ranktape::conformance {
+namespace {
+
+using Ints = std::vector<int>;
+
+class Cuda : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_GT(GpuCount(), 0) << "no GPU was found";
+    EXPECT_OK(cudaSetDevice(0));
+    cudaGetLastError();
+  }
+
+  static void Touch(const Buffer<int>& buffer, cudaStream_t stream) {
+    EXPECT_OK(cudaMemsetAsync(buffer.get(), 0, buffer.bytes(), stream));
+  }
+
+  static size_t FreeBytes() {
+    size_t free = 0;
+    size_t total = 0;
+    EXPECT_OK(cudaMemGetInfo(&free, &total));
+    return free;
+  }
+};
+
+TEST_F(Cuda, StreamRunsInOrderWhileTheHostGoesOn) {
+  const Buffer<int> first(4, 7);
+  const Buffer<int> second(4, 0);
+  const OwnedStream stream;
+  Gate gate(stream);
+  EXPECT_OK(cudaMemcpyAsync(second.get(), first.get(), 16, cudaMemcpyDeviceToDevice, stream));
+  Touch(first, stream);
+  HostCall sync([&] { return cudaStreamSynchronize(stream); });
+  EXPECT_TRUE(sync.Blocks());
+  gate.Open();
+  EXPECT_OK(sync.Result());
+  EXPECT_EQ(second.Read(), Ints(4, 7));
+  EXPECT_EQ(first.Read(), Ints(4, 0));
+}
+
+TEST_F(Cuda, LegacyStreamHoldsOnlyBlockingStreams) {
+  const Buffer<int> buffer(3, 1);
+  const OwnedStream blocking(cudaStreamDefault);
+  const OwnedStream non_blocking;
+  Gate gate(cudaStreamLegacy);
+  EXPECT_OK(cudaMemsetAsync(buffer.get(), 0, 4, non_blocking));
+  EXPECT_OK(cudaMemsetAsync(buffer.get() + 1, 0, 4, blocking));
+  EXPECT_OK(cudaMemsetAsync(buffer.get() + 2, 0, 4, cudaStreamPerThread));
+  EXPECT_TRUE(Finishes(non_blocking));
+  EXPECT_TRUE(StaysBusy(blocking));
+  EXPECT_TRUE(StaysBusy(cudaStreamPerThread));
+  gate.Open();
+  EXPECT_EQ(buffer.Read(), Ints(3, 0));
+}
+
+TEST_F(Cuda, LegacyStreamWaitsOnlyForBlockingStreams) {
+  const Buffer<int> buffer(4, 1);
+  for (const unsigned flags : {cudaStreamNonBlocking, cudaStreamDefault}) {
+    const OwnedStream stream(flags);
+    const Gate gate(stream);
+    Touch(buffer, nullptr);
+    EXPECT_TRUE(flags == cudaStreamDefault ? StaysBusy(nullptr) : Finishes(nullptr));
+  }
+}
+
+TEST_F(Cuda, WaitBindsToTheLatestRecordAtCallTime) {
+  const Buffer<int> buffer(4, 1);
+  const OwnedStream held;
+  const OwnedStream waiting;
+  const OwnedStream idle;
+  cudaEvent_t event = nullptr;
+  EXPECT_OK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  EXPECT_OK(cudaEventQuery(event)) << "an event that was never recorded is complete";
+  Gate gate(held);
+  EXPECT_OK(cudaEventRecord(event, held));
+  EXPECT_EQ(cudaEventQuery(event), cudaErrorNotReady);
+  EXPECT_OK(cudaStreamWaitEvent(waiting, event, 0));
+  Touch(buffer, waiting);
+  EXPECT_OK(cudaEventRecord(event, idle));
+  EXPECT_OK(cudaEventSynchronize(event));
+  EXPECT_OK(cudaEventDestroy(event));
+  EXPECT_TRUE(StaysBusy(waiting));
+  gate.Open();
+  EXPECT_TRUE(Finishes(waiting));
+}
+
+TEST_F(Cuda, ElapsedTimeNeedsBothEventsComplete) {
+  const OwnedStream stream;
+  cudaEvent_t start = nullptr;
+  cudaEvent_t end = nullptr;
+  float milliseconds = 0;
+  EXPECT_OK(cudaEventCreate(&start));
+  EXPECT_OK(cudaEventCreate(&end));
+  EXPECT_EQ(cudaEventElapsedTime(&milliseconds, start, end), cudaErrorInvalidResourceHandle);
+  EXPECT_OK(cudaEventRecord(start, stream));
+  EXPECT_OK(cudaEventSynchronize(start));
+  Gate gate(stream);
+  EXPECT_OK(cudaEventRecord(end, stream));
+  EXPECT_TRUE(StaysBusy(stream));
+  EXPECT_EQ(cudaEventElapsedTime(&milliseconds, start, end), cudaErrorNotReady);
+  gate.Open();
+  EXPECT_OK(cudaEventSynchronize(end));
+  EXPECT_OK(cudaEventElapsedTime(&milliseconds, start, end));
+  EXPECT_GT(milliseconds, kWatch.count() / 2);
+  EXPECT_OK(cudaEventDestroy(start));
+  EXPECT_OK(cudaEventDestroy(end));
+}
+
+TEST_F(Cuda, DeviceSynchronizeAndFreeWaitForEveryStream) {
+  void* memory = nullptr;
+  EXPECT_OK(cudaMalloc(&memory, 64 << 20));
+  const std::function<int()> calls[] = {cudaDeviceSynchronize, [&] { return cudaFree(memory); }};
+  for (const auto& call : calls) {
+    const OwnedStream stream;
+    Gate gate(stream);
+    HostCall host(call);
+    EXPECT_TRUE(host.Blocks());
+    gate.Open();
+    EXPECT_OK(host.Result());
+  }
+}
+
+TEST_F(Cuda, OnlyADownloadToPageableMemoryBlocksTheHost) {
+  const Buffer<int> buffer(1, 0);
+  void* pinned = nullptr;
+  EXPECT_OK(cudaMallocHost(&pinned, 4));
+  const OwnedStream stream;
+  Gate gate(stream);
+  int pageable = 5;
+  EXPECT_OK(cudaMemcpyAsync(buffer.get(), &pageable, 4, cudaMemcpyHostToDevice, stream));
+  pageable = 0;  // The upload was staged.
+  EXPECT_OK(cudaMemcpyAsync(pinned, buffer.get(), 4, cudaMemcpyDeviceToHost, stream));
+  HostCall download(
+      [&] { return cudaMemcpyAsync(&pageable, buffer.get(), 4, cudaMemcpyDeviceToHost, stream); });
+  EXPECT_TRUE(download.Blocks());
+  gate.Open();
+  EXPECT_OK(download.Result());
+  EXPECT_EQ(pageable, 5);
+  EXPECT_EQ(*static_cast<int*>(pinned), 5);
+  EXPECT_OK(cudaFreeHost(pinned));
+}
+
+TEST_F(Cuda, CopiesAndSetsRectangles) {
+  const Buffer<int> grid(6, 9);
+  const Ints source = {1, 2, 3, 4};
+  EXPECT_OK(cudaMemcpy2D(grid.get(), 12, source.data(), 8, 8, 2, cudaMemcpyHostToDevice));
+  EXPECT_OK(cudaMemset2D(grid.get(), 12, 0, 4, 2));
+  EXPECT_EQ(grid.Read(), (Ints{0, 2, 9, 0, 4, 9}));
+}
+
+TEST_F(Cuda, OutOfMemoryIsTheLastErrorOnceAndIsNotSticky) {
+  void* memory = nullptr;
+  EXPECT_EQ(cudaMalloc(&memory, FreeBytes() + (size_t{1} << 30)), cudaErrorMemoryAllocation);
+  EXPECT_OK(cudaMalloc(&memory, 1024));
+  EXPECT_OK(HostCall(cudaGetLastError).Result()) << "the last error belongs to one thread";
+  EXPECT_EQ(cudaPeekAtLastError(), cudaErrorMemoryAllocation);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorMemoryAllocation);
+  EXPECT_OK(cudaGetLastError());
+  EXPECT_OK(cudaFree(memory));
+  EXPECT_STREQ(cudaGetErrorString(cudaErrorMemoryAllocation), "out of memory");
+  EXPECT_STREQ(cudaGetErrorName(cudaErrorMemoryAllocation), "cudaErrorMemoryAllocation");
+}
+
+TEST_F(Cuda, FreedMemoryCanBeAllocatedAgain) {
+  const size_t most = FreeBytes() / 3 * 2;
+  void* first = nullptr;
+  void* second = nullptr;
+  EXPECT_OK(cudaMalloc(&first, most));
+  EXPECT_LT(FreeBytes(), most);
+  EXPECT_EQ(cudaMalloc(&second, most), cudaErrorMemoryAllocation);
+  EXPECT_OK(cudaFree(first));
+  EXPECT_OK(cudaMalloc(&second, most));
+  EXPECT_OK(cudaFree(second));
+  EXPECT_EQ(cudaFree(second), cudaErrorInvalidValue);
+  EXPECT_OK(cudaFree(nullptr));
+}
+
+TEST_F(Cuda, PoolMemoryIsFreedInStreamOrder) {
+  const Buffer<int> result(4, 1);
+  const OwnedStream stream;
+  void* scratch = nullptr;
+  EXPECT_OK(cudaMallocAsync(&scratch, 16, stream));
+  Gate gate(stream);
+  EXPECT_OK(cudaMemsetAsync(scratch, 0xff, 16, stream));
+  EXPECT_OK(cudaMemcpyAsync(result.get(), scratch, 16, cudaMemcpyDeviceToDevice, stream));
+  EXPECT_OK(cudaFreeAsync(scratch, stream));
+  gate.Open();
+  EXPECT_EQ(result.Read(stream), Ints(4, -1));
+}
+
+TEST_F(Cuda, PointersKnowTheirKind) {
+  const auto kind = [](const void* pointer) {
+    cudaPointerAttributes attributes{};
+    EXPECT_OK(cudaPointerGetAttributes(&attributes, pointer));
+    return attributes.type;
+  };
+  const Buffer<int> device(4, 0);
+  Ints host(4096);
+  void* managed = nullptr;
+  EXPECT_OK(cudaMallocManaged(&managed, 16, cudaMemAttachGlobal));
+  EXPECT_EQ(kind(device.get() + 3), cudaMemoryTypeDevice);
+  EXPECT_EQ(kind(managed), cudaMemoryTypeManaged);
+  EXPECT_EQ(kind(host.data()), cudaMemoryTypeUnregistered);
+  EXPECT_OK(cudaHostRegister(host.data(), 4096, 0));
+  EXPECT_EQ(kind(host.data()), cudaMemoryTypeHost);
+  EXPECT_EQ(cudaHostRegister(host.data(), 4096, 0), cudaErrorHostMemoryAlreadyRegistered);
+  EXPECT_OK(cudaHostUnregister(host.data()));
+  EXPECT_OK(cudaFree(managed));
+}
+
+TEST_F(Cuda, DevicesAreIndependent) {
+  EXPECT_EQ(cudaSetDevice(GpuCount()), cudaErrorInvalidDevice);
+  REQUIRE_GPUS(2);
+  const Gate gate(nullptr);
+  EXPECT_OK(cudaSetDevice(1));
+  EXPECT_OK(cudaDeviceSynchronize());
+}
+
+}  // namespace
+}  // namespace ranktape::conformance
