@@ -24,7 +24,7 @@ def _bind(library: ctypes.CDLL, name: str, result: Any, *parameters: Any) -> Any
 
 
 # Calls through a PyDLL keep the interpreter lock, which spares a thread switch.
-_quick = ctypes.PyDLL(None)  # type: ignore[arg-type]
+_quick = ctypes.PyDLL(None)
 _slow = ctypes.CDLL(None)
 _Compute = ctypes.CFUNCTYPE(None, c_uint64)
 

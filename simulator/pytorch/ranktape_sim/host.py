@@ -45,7 +45,7 @@ def alias(tensor: Tensor) -> Tensor:
     shape, strides = tensor.shape, tensor.stride()
     span = 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
     storage = torch._C._construct_storage_from_data_pointer(
-        torch._C._data_address(tensor) + tensor.storage_offset() * size,  # type: ignore[operator]
+        torch._C._data_address(tensor) + tensor.storage_offset() * size,  # type: ignore[attr-defined]
         _CPU,
         span * size if tensor.numel() else 0,
     )

@@ -17,7 +17,7 @@ from ranktape_sim import device, host, ops
 from ranktape_sim.ops import Op
 
 _MIX = 0x9E3779B97F4A7C15  # Spreads neighbouring offsets over the seeds.
-_library: torch.library.Library | None = None  # The kernels last as long as it does.
+_library: Any = None  # The kernels last as long as it does.
 
 
 class _Thread(threading.local):
@@ -238,7 +238,7 @@ def install() -> None:
     for name in ops.names():
         if name not in kernels and not ops.is_view(name):
             kernels[name] = (_Foreach if name.startswith("aten::_foreach_") else _Kernel)(name)
-    _library = torch.library.Library("aten", "IMPL")
+    _library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for name, kernel in kernels.items():

@@ -65,6 +65,16 @@ def _add_matmul_to(
     return add(x, left, right, beta=beta, alpha=alpha)
 
 
+@_reference("mm.dtype_out", "bmm.dtype_out")
+def _matmul_into(*args: Any, out: Tensor) -> Tensor:
+    return out.copy_(_matmul_to(*args))
+
+
+@_reference("addmm.dtype_out", "baddbmm.dtype_out")
+def _add_matmul_into(*args: Any, out: Tensor, **factors: float) -> Tensor:
+    return out.copy_(_add_matmul_to(*args, **factors))
+
+
 @_reference("_fused_rms_norm")
 def _rms_norm(x: Tensor, shape: list[int], weight: Tensor | None, eps: float | None) -> Tensors:
     eps = torch.finfo(x.dtype).eps if eps is None else eps
