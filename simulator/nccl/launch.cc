@@ -131,7 +131,8 @@ ncclResult_t Finish(Group& group) {
   const ncclResult_t result = AwaitAndEnqueue(group);
   for (const Creation& creation : group.creations) {
     if (creation.made == nullptr) continue;
-    creation.made->state = result;
+    // Launch reports for a polled one. A second report could land in the job's next call.
+    if (creation.parent != nullptr || creation.made->blocking()) creation.made->state = result;
     if (creation.parent != nullptr && result == ncclSuccess) {
       *creation.handle = Communicators::Add(creation.made);
     }
