@@ -47,3 +47,8 @@ function(ranktape_copy target destination)
   endforeach()
   add_custom_target(${target} ALL DEPENDS ${outputs})
 endfunction()
+
+function(ranktape_library target)
+  add_library(${target} STATIC ${ARGN})
+  ranktape_sanitize(${target})
+endfunction()

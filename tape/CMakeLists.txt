@@ -1,0 +1,15 @@
+# Only the writer and the reader include the generated code.
+set(schema ${CMAKE_CURRENT_BINARY_DIR}/tape.capnp.c++)
+add_custom_command(
+  OUTPUT ${schema} ${CMAKE_CURRENT_BINARY_DIR}/tape.capnp.h
+  COMMAND CapnProto::capnp_tool compile -o$<TARGET_FILE:CapnProto::capnpc_cpp>:${PROJECT_BINARY_DIR}
+          --src-prefix=${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/tape.capnp
+  DEPENDS tape.capnp)
+
+# Jobs and their text form: all that a replay worker needs.
+ranktape_library(tape_text files.cc job.cc text_actions.cc text_parse.cc text_print.cc words.cc)
+target_link_libraries(tape_text PUBLIC absl::status absl::statusor absl::strings absl::str_format)
+
+ranktape_library(tape reader.cc ring_reader.cc writer.cc ${schema})
+target_include_directories(tape SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
+target_link_libraries(tape PUBLIC tape_text CapnProto::capnp PkgConfig::zstd)

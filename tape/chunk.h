@@ -1,0 +1,49 @@
+// The messages of a tape as plain data, so that only the writer and the reader see Cap'n Proto.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tape/record.h"
+
+namespace ranktape {
+
+inline constexpr uint32_t kTapeVersion = 1;
+inline constexpr std::string_view kTapeMagic = "RANKTAPE";
+inline constexpr std::string_view kEventsFile = "events";
+
+// Stands before each compressed message.
+struct FramePrefix {
+  uint32_t bytes;
+  uint32_t inverse;  // ~bytes: tells a damaged length from a file that was cut short.
+};
+
+struct Header {
+  std::string host;
+  std::string program;
+  std::vector<std::string> faults;
+  bool simulated = false;
+  bool replay = false;
+  bool rendezvous = false;
+  std::string ring_folder;
+  uint64_t session = 0;
+  std::string own_folder;
+};
+
+struct Definition {
+  uint32_t id = 0;
+  std::string text;
+  std::vector<uint32_t> stack;  // Empty for a text.
+};
+
+struct Chunk {
+  ProcessId process = kSupervisor;
+  std::vector<Record> records;
+  std::vector<Definition> definitions;
+  uint64_t lost = 0;
+
+  bool empty() const { return records.empty() && definitions.empty(); }
+};
+
+}  // namespace ranktape

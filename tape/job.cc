@@ -1,0 +1,77 @@
+#include "tape/job.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <tuple>
+
+namespace ranktape {
+
+Texts& Texts::operator=(const Texts& other) {
+  if (this == &other) return *this;
+  texts_.clear();
+  ids_.clear();
+  for (const std::string& text : other.texts_) Add(text);
+  return *this;
+}
+
+TextId Texts::Add(std::string_view text) {
+  if (const auto known = ids_.find(text); known != ids_.end()) return known->second;
+  const auto id = static_cast<TextId>(texts_.size());
+  ids_.emplace(texts_.emplace_back(text), id);
+  return id;
+}
+
+Member Group::MemberOf(Rank rank) const {
+  if (rank >= 0 && rank < size() && members[rank] == rank) return Member{rank};
+  const auto found = std::find(members.begin(), members.end(), rank);
+  return Member{found == members.end() ? -1 : static_cast<int>(found - members.begin())};
+}
+
+void Job::SetRanks(int count) {
+  ranks = count;
+  programs.resize(count);
+  groups = {Group{"world", std::vector<Rank>(count)}};
+  std::iota(groups[0].members.begin(), groups[0].members.end(), 0);
+}
+
+Rank Job::RankOf(size_t program) const {
+  return IsRank(program) ? static_cast<Rank>(program) : programs[program].owner;
+}
+
+std::string Job::NameOf(size_t program) const {
+  if (IsRank(program)) return "rank " + std::to_string(program);
+  const Program& helper = programs[program];
+  if (helper.owner == kNoRank) return "process " + helper.name;
+  return "rank " + std::to_string(helper.owner) + "'s helper " + helper.name;
+}
+
+bool SurvivesSkip(const Action& action) {
+  switch (action.act) {
+    case Act::kInit:
+    case Act::kSplit:
+    case Act::kStream:
+    case Act::kFree:
+    case Act::kClose:
+      return true;
+    default:
+      return action.act == Act::kAlloc && action.Has(kSegment);
+  }
+}
+
+std::vector<uint32_t> NumberCalls(const Program& program) {
+  std::map<std::tuple<int, Operation, Member>, uint32_t> counts;
+  std::vector<uint32_t> numbers(program.actions.size());
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const Action& call = program.actions[i];
+    if (call.act != Act::kCall) continue;
+    if (IsPointToPoint(call.operation)) {
+      numbers[i] = counts[{call.group, call.operation, call.peer}]++;
+    } else if (call.amount > 0) {
+      numbers[i] = counts[{call.group, Operation::kNone, Member{}}]++;
+    }
+  }
+  return numbers;
+}
+
+}  // namespace ranktape

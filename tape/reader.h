@@ -1,0 +1,22 @@
+// Reads a recorded tape, one chunk at a time.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "tape/chunk.h"
+#include "tape/status.h"
+
+namespace ranktape {
+
+struct TapeInfo {
+  Header header;
+  bool finished = false;  // False for a tape that was cut off, or whose job still runs.
+};
+
+// Visits the chunks in the order written. A tape that was cut off gives those that are whole, and
+// then what its rings still hold. Damage elsewhere is an error.
+absl::StatusOr<TapeInfo> ReadTape(const std::string& folder,
+                                  const std::function<void(Chunk&)>& visit);
+
+}  // namespace ranktape

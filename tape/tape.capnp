@@ -1,0 +1,175 @@
+# The tape format. docs/tape-format.md describes the files that hold these messages.
+#
+# Fields and enumerants are only ever added. A reader skips what it does not know, and refuses
+# only a `Header.version` above its own.
+
+@0xd3a1c7e45b9f2a61;
+
+using Cxx = import "/capnp/c++.capnp";
+$Cxx.namespace("ranktape::schema");
+
+struct Frame {
+  # One compressed message of an events file. The first is a header, and the rest are chunks.
+  union {
+    header @0 :Header;
+    chunk @1 :Chunk;
+  }
+}
+
+struct Header {
+  version @0 :UInt32;
+  host @1 :Text;
+  program @2 :Text;        # The command's first word. Its arguments may hold secrets.
+  faults @3 :List(Text);   # Records name a fault by its index here.
+  simulated @4 :Bool;      # The simulator stood in for CUDA and NCCL.
+  replay @5 :Bool;         # The processes were replay workers.
+  rendezvous @6 :Bool;     # No send finished before its receiver started.
+  ringFolder @7 :Text;     # Where an unfinished tape's newest records may still lie.
+  session @8 :UInt64;      # A ring belongs to this tape only if it carries the same number.
+  ownFolder @9 :Text;      # ranktape's own code: frames under it are never a site.
+}
+
+struct Chunk {
+  # Consecutive records of one process.
+  process @0 :UInt64;      # Unique on the host: start time << 32 | pid. 0 is the supervisor.
+  records @1 :List(Record);
+  definitions @2 :List(Definition);  # Those that this chunk's records are the first to use.
+  lost @3 :UInt64;         # Records that the process has dropped so far.
+}
+
+struct Definition {
+  id @0 :UInt32;           # Per process, from 1. A record's 0 means none.
+  union {
+    text @1 :Data;         # A frame is "file:line", then optionally a tab and the function.
+    stack @2 :List(UInt32);  # Texts of frames, innermost first.
+  }
+}
+
+struct Record {
+  # Exactly 80 bytes with no pointers, so that a job can store one in place. `Kind` says what
+  # each field means; the rest are zero.
+  sequence @0 :UInt64;     # Per process, from 1, rising.
+  time @1 :UInt64;         # CLOCK_MONOTONIC of the host, in nanoseconds.
+  object @2 :UInt64;
+  stream @3 :UInt64;
+  amount @4 :UInt64;
+  thread @5 :UInt32;       # An autograd thread carries the id of its caller.
+  stack @6 :UInt32;
+  text @7 :UInt32;
+  peer @8 :Int32;
+  result @9 :Int32;
+  number @10 :UInt32;
+  kind @11 :Kind;
+  flags @12 :UInt16;       # The flag... constants below.
+  device @13 :Int16;
+  operation @14 :Operation;
+  dtype @15 :Dtype;
+  reduction @16 :Reduction;
+  outer @17 :Operation;
+}
+
+enum Kind {
+  # A kind marked "opens" is written before the call is made. A `returned` record follows it,
+  # unless the call never came back.
+  none @0;
+  returned @1;        # object: the opening record's sequence; result; amount: a new pointer.
+  defineText @2;      # In rings only; a chunk holds a Definition instead.
+  defineStack @3;     # Likewise.
+
+  start @4;           # Also after exec. object: parent's pid; text: program; peer: the launcher's
+                      # rank or -1; amount: its world size or 0.
+  exit @5;            # result: exit code.
+  reaped @6;          # object: a child's pid; result: its wait status.
+  signalled @7;       # peer: kill()'s pid argument; result: signal.
+  exception @8;       # text: type and message of what is ending the process.
+  rank @9;            # peer: global rank, or with flagHelper its owner's or -1; amount: world
+                      # size; text: a helper's name.
+  parked @10;         # A replay ran out of program. flagBusy: the original's host was busy.
+
+  init @11;           # Opens. object: communicator identity, equal on all ranks; peer: rank in
+                      # it; amount: its size; number: global rank.
+  split @12;          # Opens. object: the parent. An `init` follows for the child.
+  destroy @13;        # Opens. object. flagKeeps: only finalised.
+  abort @14;          # object.
+  groupName @15;      # object; text.
+  batchBegin @16;     # The outermost ncclGroupStart.
+  batchEnd @17;       # Opens. The outermost ncclGroupEnd.
+  call @18;           # Opens. object; stream; operation; dtype; reduction; amount: NCCL's count;
+                      # peer: root or peer, in the communicator; number: of the call within it;
+                      # outer and text: the framework's call and shape. flagContinues.
+
+  streamCreate @19;   # stream; flagBlocking.
+  eventRecord @20;    # object: event; stream.
+  eventWait @21;      # object: event; stream.
+  sync @22;           # Opens. flagDevice, or flagEvent with object, or else stream.
+  query @23;          # As sync; result 0: the work was done. flagWaited.
+
+  alloc @24;          # Opens. amount: bytes; flagSegment, or flagPooled with stream. With
+                      # flagTensor it does not open, and has object: pointer; result.
+  free @25;           # Opens, unless it has flagTensor. object: pointer; flags as alloc.
+  capacity @26;       # amount: the device's bytes.
+  step @27;
+
+  open @28;           # text: absolute path; number: handle; object: file identity; peer: OpenMode;
+                      # result: errno. A failed open has no handle.
+  write @29;          # number: handle; amount: bytes since the last such record; result: errno.
+                      # time: that of the latest write.
+  read @30;           # Likewise.
+  fsync @31;          # number: handle; result: errno.
+  close @32;          # number: handle.
+  rename @33;         # text: old path; number: text of the new one; result: errno.
+  remove @34;         # text; result: errno.
+  sharedMemory @35;   # text: the name of a POSIX shared-memory object that the process created.
+
+  error @36;          # text: the failed function; result; flagNccl, or else CUDA.
+  badData @37;        # A replay found a wrong pattern. text: where.
+  fault @38;          # number: index of the fault that fired. flagSkips.
+  notice @39;         # text: something that could not be recorded.
+
+  gone @40;           # Supervisor. object: the process whose end it noticed.
+  launched @41;       # Supervisor. object: pid of the command.
+  ending @42;         # Supervisor, about to end the job. result: Ending.
+  unsupported @43;    # Supervisor. text: a call that the simulator lacks.
+  finish @44;         # Supervisor. The last record of a whole tape.
+}
+
+enum Operation {
+  none @0; allReduce @1; broadcast @2; reduce @3; allGather @4; reduceScatter @5; allToAll @6;
+  gather @7; scatter @8; send @9; recv @10; barrier @11;
+}
+
+enum Dtype {
+  # As ncclDataType_t.
+  i8 @0; u8 @1; i32 @2; u32 @3; i64 @4; u64 @5; f16 @6; f32 @7; f64 @8; bf16 @9; f8e4m3 @10;
+  f8e5m2 @11;
+}
+
+enum Reduction {
+  # As ncclRedOp_t. Every handle that a job made itself is `custom`.
+  sum @0; prod @1; max @2; min @3; avg @4; custom @5;
+}
+
+enum OpenMode { read @0; write @1; append @2; update @3; }
+
+enum Ending {
+  hang @0;            # The waits proved that the job could not finish.
+  atRest @1;          # A replay had nothing left to do.
+  stalled @2;         # Nothing moved for too long.
+  interrupted @3;     # ranktape was told to stop, or its deadline passed.
+  leftovers @4;       # The command had ended.
+}
+
+const flagContinues :UInt16 = 0x1;   # Belongs to the same framework call as the call before it.
+const flagBlocking :UInt16 = 0x2;    # The stream synchronises with the legacy default stream.
+const flagDevice :UInt16 = 0x4;
+const flagEvent :UInt16 = 0x8;
+const flagWaited :UInt16 = 0x10;     # The thread polls in order to wait.
+const flagTensor :UInt16 = 0x20;     # From a framework's cache.
+const flagSegment :UInt16 = 0x40;    # For a framework's cache, which retries a failure.
+const flagPooled :UInt16 = 0x80;     # Stream-ordered: freeing it waits for nothing.
+const flagNccl :UInt16 = 0x100;
+const flagHelper :UInt16 = 0x200;
+const flagCommand :UInt16 = 0x400;   # This helper's exit status is the job's.
+const flagBusy :UInt16 = 0x800;
+const flagKeeps :UInt16 = 0x1000;
+const flagSkips :UInt16 = 0x2000;    # The replay drops the rest of the step.

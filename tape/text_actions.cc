@@ -1,0 +1,403 @@
+#include "tape/text_actions.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "tape/text.h"
+
+namespace ranktape {
+namespace {
+
+constexpr std::pair<std::string_view, Act> kVerbs[] = {
+    {"init", Act::kInit},      {"split", Act::kSplit},   {"destroy", Act::kDestroy},
+    {"abort", Act::kAbort},    {"stream", Act::kStream}, {"record", Act::kEventRecord},
+    {"wait", Act::kEventWait}, {"sync", Act::kSync},     {"alloc", Act::kAlloc},
+    {"free", Act::kFree},      {"step", Act::kStep},     {"open", Act::kOpen},
+    {"write", Act::kWrite},    {"read", Act::kRead},     {"fsync", Act::kFsync},
+    {"close", Act::kClose},    {"rename", Act::kRename}, {"remove", Act::kRemove},
+    {"error", Act::kError},
+};
+constexpr std::pair<std::string_view, End::How> kEnds[] = {{"exit", End::How::kExited},
+                                                           {"die", End::How::kKilled},
+                                                           {"stall", End::How::kBusy},
+                                                           {"cut", End::How::kCut}};
+constexpr std::pair<std::string_view, Flag> kLayers[] = {
+    {"tensor", kTensor}, {"segment", kSegment}, {"pooled", kPooled}};
+constexpr std::array<std::string_view, 4> kModes = {"read", "write", "append", "update"};
+constexpr int kOutOfMemory = 2;  // cudaErrorMemoryAllocation
+constexpr int kMaxErrno = 4095;
+
+std::string ErrnoName(int error) {
+  const char* name = strerrorname_np(error);
+  return name != nullptr ? name : std::to_string(error);
+}
+
+// The number of elements in "[8,4]".
+absl::StatusOr<uint64_t> CountElements(const std::string& shape) {
+  if (!shape.starts_with('[') || !shape.ends_with(']')) {
+    return BadInput("'" + Printable(shape) + "' is not a shape such as [8,1024]");
+  }
+  uint64_t count = 1;
+  if (shape.size() == 2) return count;
+  const std::vector<std::string> sizes = absl::StrSplit(shape.substr(1, shape.size() - 2), ',');
+  for (const std::string& text : sizes) {
+    ASSIGN_OR_RETURN(const uint64_t size, ParseCount(text, kMaxBytes));
+    if (__builtin_mul_overflow(count, size, &count) || count > kMaxBytes / sizeof(double)) {
+      return BadInput("the shape " + shape + " has too many elements");
+    }
+  }
+  return count;
+}
+
+class StatementParser {
+ public:
+  StatementParser(Words& words, const GroupsByName& groups, Job& job)
+      : words_(words), groups_(groups), job_(job) {}
+
+  absl::StatusOr<Statement> Parse(const std::string& verb) {
+    RETURN_IF_ERROR(Dispatch(verb));
+    action_.site = job_.texts.Add(words_.Key({"site"}).value_or(""));
+    if (statement_.end) statement_.end->site = action_.site;
+    RETURN_IF_ERROR(words_.Finish());
+    return statement_;
+  }
+
+ private:
+  absl::Status Dispatch(const std::string& verb) {
+    if (const Operation op = OperationNamed(verb); op != Operation::kNone) return Call(op);
+    std::vector<std::string> known = {"repeat", "batch"};
+    for (const auto& [name, act] : kVerbs) {
+      if (name == verb) return Other(act);
+      known.emplace_back(name);
+    }
+    for (const auto& [name, how] : kEnds) {
+      if (name == verb) return Ending(how);
+      known.emplace_back(name);
+    }
+    for (size_t i = 1; i < kOperations.size(); ++i) known.emplace_back(kOperations[i].name);
+    return words_.Error("unknown action '" + Printable(verb) + "'" + Suggest(verb, known));
+  }
+
+  absl::Status Call(Operation operation) {
+    action_.act = Act::kCall;
+    RETURN_IF_ERROR(GroupKey());
+    StreamKey();
+    if (operation == Operation::kBarrier) {
+      action_.operation = Operation::kAllReduce;
+      action_.outer = operation;
+      action_.amount = 1;
+      statement_.waits = !words_.Flag("async");
+      return words_.HasNext() ? Tensor() : absl::OkStatus();
+    }
+    action_.operation = operation;
+    if (words_.Flag("continues")) action_.flags |= kContinues;
+    RETURN_IF_ERROR(Tensor());
+    if (const auto shape = words_.Key({"shape"})) {
+      RETURN_IF_ERROR(words_.Placed(CountElements(*shape)).status());
+      action_.name = job_.texts.Add(*shape);
+    }
+    if (const auto outer = words_.Key({"as"})) {
+      action_.outer = OperationNamed(Lower(*outer));
+      if (action_.outer == Operation::kNone) return words_.Error("as= needs the name of a call");
+    }
+    if (Info(operation).reduces) {
+      ASSIGN_OR_RETURN(const size_t index,
+                       Choose(words_.Key({"op", "reduce"}).value_or("sum"), kReductions));
+      action_.reduction = static_cast<Reduction>(index);
+    }
+    return Info(operation).peer == Peer::kNone ? absl::OkStatus() : PeerKey();
+  }
+
+  absl::Status Tensor() {
+    ASSIGN_OR_RETURN(const std::string text, words_.Next("a type and shape such as f32[8,1024]"));
+    const size_t bracket = text.find('[');
+    if (bracket == std::string::npos) {
+      return words_.Error("'" + Printable(text) + "' is not a type and shape such as f32[8,1024]");
+    }
+    std::string name = Lower(text.substr(0, bracket));
+    std::vector<std::string_view> names;
+    for (const DtypeInfo& dtype : kDtypes) {
+      if (name == dtype.long_name) name = dtype.name;
+      names.push_back(dtype.name);
+    }
+    ASSIGN_OR_RETURN(const size_t index, Choose(name, names));
+    action_.dtype = static_cast<Dtype>(index);
+    ASSIGN_OR_RETURN(action_.amount, words_.Placed(CountElements(text.substr(bracket))));
+    action_.name = job_.texts.Add(text.substr(bracket));
+    return absl::OkStatus();
+  }
+
+  absl::Status PeerKey() {
+    const bool is_root = Info(action_.operation).peer == Peer::kRoot;
+    const bool sends = action_.operation == Operation::kSend;
+    const auto text = is_root ? words_.Key({"root"})
+                              : words_.Key({"peer", sends ? "to" : "from", sends ? "dst" : "src"});
+    if (!text) return words_.Error(is_root ? "root=RANK is missing" : "peer=RANK is missing");
+    if (text->starts_with('?')) {
+      const int last = job_.groups[action_.group].size() - 1;
+      ASSIGN_OR_RETURN(const uint64_t member, words_.Placed(ParseCount(text->substr(1), last)));
+      action_.peer = Member{static_cast<int>(member)};
+      return absl::OkStatus();
+    }
+    ASSIGN_OR_RETURN(const uint64_t rank, words_.Placed(ParseCount(*text, kMaxRanks)));
+    const Group& group = job_.groups[action_.group];
+    action_.peer = group.MemberOf(static_cast<Rank>(rank));
+    if (Index(action_.peer) >= 0) return absl::OkStatus();
+    return words_.Error(absl::StrCat("rank ", rank, " is not in the group ", Printable(group.name),
+                                     ", which has ranks ", FormatRanks(group.members)));
+  }
+
+  absl::Status Other(Act act) {
+    action_.act = act;
+    if (action_.IsFile()) return File();
+    switch (act) {
+      case Act::kStream:
+        RETURN_IF_ERROR(Name("the stream's name", action_.stream));
+        if (words_.Flag("blocking")) action_.flags |= kBlocking;
+        return absl::OkStatus();
+      case Act::kEventRecord:
+      case Act::kEventWait:
+        StreamKey();
+        return Name("the event's name", action_.name);
+      case Act::kSync:
+        if (const auto event = words_.Key({"event"})) {
+          action_.flags |= kEvent;
+          action_.name = job_.texts.Add(*event);
+        } else if (!StreamKey()) {
+          action_.flags |= kDevice;
+        }
+        return absl::OkStatus();
+      case Act::kAlloc:
+        RETURN_IF_ERROR(Name("the allocation's name", action_.name));
+        RETURN_IF_ERROR(Size());
+        for (const auto& [name, flag] : kLayers) {
+          if (action_.flags == 0 && words_.Flag(name)) action_.flags = flag;
+        }
+        if (action_.Has(kPooled)) StreamKey();
+        if (words_.Flag("fails")) action_.error = kOutOfMemory;
+        return absl::OkStatus();
+      case Act::kFree:
+        StreamKey();
+        return Name("the allocation's name", action_.name);
+      case Act::kError: {
+        RETURN_IF_ERROR(Name("the name of a CUDA or NCCL function", action_.name));
+        if (job_.texts[action_.name].starts_with("nccl")) action_.flags |= kNccl;
+        ASSIGN_OR_RETURN(action_.error, Number("its result", INT32_MAX));
+        return absl::OkStatus();
+      }
+      case Act::kStep:
+        return absl::OkStatus();
+      default:
+        return GroupKey();
+    }
+  }
+
+  absl::Status File() {
+    RETURN_IF_ERROR(Name("a path", action_.name));
+    if (action_.act == Act::kRename) RETURN_IF_ERROR(Name("the new path", action_.target));
+    if (action_.act == Act::kWrite || action_.act == Act::kRead) RETURN_IF_ERROR(Size());
+    if (action_.act == Act::kOpen) {
+      ASSIGN_OR_RETURN(const std::string mode, words_.Next("read, write, append or update"));
+      ASSIGN_OR_RETURN(const size_t index, Choose(mode, kModes));
+      action_.mode = static_cast<OpenMode>(index);
+    }
+    if (const auto turn = words_.Key({"turn"})) {
+      ASSIGN_OR_RETURN(action_.turn, words_.Placed(ParseCount(*turn, INT32_MAX)));
+    }
+    const auto error = words_.Key({"fails"});
+    if (!error) return absl::OkStatus();
+    for (action_.error = 1; action_.error <= kMaxErrno; ++action_.error) {
+      if (Lower(ErrnoName(action_.error)) == Lower(*error)) return absl::OkStatus();
+    }
+    return words_.Error("fails= needs an error name such as ENOSPC");
+  }
+
+  absl::Status Ending(End::How how) {
+    End& end = statement_.end.emplace(End{.how = how});
+    if (how == End::How::kExited && words_.HasNext()) {
+      ASSIGN_OR_RETURN(end.code, Number("an exit code", 255));
+    }
+    if (how == End::How::kKilled) {
+      const std::string signal = words_.Key({"signal"}).value_or("KILL");
+      ASSIGN_OR_RETURN(end.code, words_.Placed(ParseSignal(signal)));
+      if (!EndsProcess(end.code)) return words_.Error("that signal does not end a process");
+    }
+    if (end.IsGone()) end.message = job_.texts.Add(words_.Key({"message"}).value_or(""));
+    return absl::OkStatus();
+  }
+
+  absl::Status GroupKey() {
+    const auto name = words_.Key({"group"});
+    if (!name) return absl::OkStatus();
+    const auto group = groups_.find(*name);
+    if (group == groups_.end()) {
+      return words_.Error("unknown group '" + Printable(*name) +
+                          "'; declare it first with: group NAME RANKS");
+    }
+    action_.group = group->second;
+    return absl::OkStatus();
+  }
+
+  bool StreamKey() {
+    const auto name = words_.Key({"stream"});
+    if (name && *name != "default") action_.stream = job_.texts.Add(*name);
+    return name.has_value();
+  }
+
+  absl::Status Name(std::string_view what, TextId& id) {
+    ASSIGN_OR_RETURN(const std::string name, words_.Next(what));
+    id = job_.texts.Add(name);
+    return id != 0 ? absl::OkStatus() : words_.Error("expected " + std::string(what));
+  }
+
+  absl::Status Size() {
+    ASSIGN_OR_RETURN(const std::string size, words_.Next("a size such as 4MiB"));
+    ASSIGN_OR_RETURN(action_.amount, words_.Placed(ParseBytes(size)));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<uint64_t> Number(std::string_view what, uint64_t limit) {
+    ASSIGN_OR_RETURN(const std::string text, words_.Next(what));
+    return words_.Placed(ParseCount(text, limit));
+  }
+
+  template <typename Names>
+  absl::StatusOr<size_t> Choose(const std::string& word, const Names& names) {
+    const auto found = std::find(names.begin(), names.end(), Lower(word));
+    if (found != names.end()) return found - names.begin();
+    return words_.Error("unknown word '" + Printable(word) + "'" +
+                        Suggest(word, {names.begin(), names.end()}));
+  }
+
+  Words& words_;
+  const GroupsByName& groups_;
+  Job& job_;
+  Statement statement_;
+  Action& action_ = statement_.action;
+};
+
+std::string Key(const Job& job, const char* key, TextId value) {
+  return value == 0 ? "" : absl::StrCat(" ", key, "=", Quote(job.texts[value]));
+}
+
+std::string GroupKey(const Job& job, const Action& action) {
+  return action.group == 0 ? "" : " group=" + Quote(job.groups[action.group].name);
+}
+
+// Whether the framework's shape describes just what NCCL was given.
+bool ShapeFits(const Job& job, const Action& call) {
+  const absl::StatusOr<uint64_t> count = CountElements(job.texts[call.name]);
+  return count.ok() && *count == call.amount;
+}
+
+std::string PrintTensor(const Job& job, const Action& call) {
+  return std::string(Info(call.dtype).name) +
+         (ShapeFits(job, call) ? job.texts[call.name] : absl::StrCat("[", call.amount, "]"));
+}
+
+std::string PrintCall(const Job& job, const Action& call) {
+  const OperationInfo& info = Info(call.operation);
+  const std::string place = GroupKey(job, call) + Key(job, "stream", call.stream);
+  if (call.outer == Operation::kBarrier && call.operation == Operation::kAllReduce &&
+      call.reduction == Reduction::kSum && !call.Has(kContinues)) {
+    const bool usual = call.dtype == Dtype::kF32 && call.amount == 1;
+    return "barrier " + (usual ? "" : PrintTensor(job, call) + " ") + "async" + place;
+  }
+  std::string text = std::string(info.name) + " " + PrintTensor(job, call);
+  if (info.peer != Peer::kNone) {
+    const Rank peer = job.groups[call.group].members[Index(call.peer)];
+    absl::StrAppend(&text,
+                    info.peer == Peer::kRoot ? " root=" : " peer=", peer == kNoRank ? "?" : "",
+                    peer == kNoRank ? Index(call.peer) : peer);
+  }
+  if (info.reduces && call.reduction != Reduction::kSum) {
+    text += " op=" + std::string(Name(call.reduction));
+  }
+  text += place;
+  if (!ShapeFits(job, call) && CountElements(job.texts[call.name]).ok()) {
+    text += " shape=" + job.texts[call.name];
+  }
+  if (call.Shown() != call.operation) text += " as=" + std::string(Info(call.outer).name);
+  return call.Has(kContinues) ? text + " continues" : text;
+}
+
+std::string PrintArguments(const Job& job, const Action& action) {
+  const std::string name = " " + Quote(job.texts[action.name]);
+  const std::string size = " " + FormatBytes(action.amount);
+  const std::string stream = Key(job, "stream", action.stream);
+  switch (action.act) {
+    case Act::kStream:
+      return " " + Quote(job.texts[action.stream]) + (action.Has(kBlocking) ? " blocking" : "");
+    case Act::kSync:
+      if (action.Has(kDevice)) return "";
+      if (action.Has(kEvent)) return Key(job, "event", action.name);
+      return stream.empty() ? " stream=default" : stream;
+    case Act::kAlloc: {
+      std::string text = name + size;
+      for (const auto& [layer, flag] : kLayers) {
+        if (action.Has(flag)) text += " " + std::string(layer);
+      }
+      return text + stream + (action.error != 0 ? " fails" : "");
+    }
+    case Act::kOpen:
+      return name + " " + std::string(kModes[static_cast<int>(action.mode)]);
+    case Act::kWrite:
+    case Act::kRead:
+      return name + size;
+    case Act::kRename:
+      return name + " " + Quote(job.texts[action.target]);
+    case Act::kError:
+      return absl::StrCat(name, " ", action.error);
+    case Act::kStep:
+      return "";
+    case Act::kInit:
+    case Act::kSplit:
+    case Act::kDestroy:
+    case Act::kAbort:
+      return GroupKey(job, action);
+    default:
+      return name + stream;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Statement> ParseStatement(const std::string& verb, Words& words,
+                                         const GroupsByName& groups, Job& job) {
+  return StatementParser(words, groups, job).Parse(verb);
+}
+
+std::string DescribeCall(const Job& job, const Action& call) {
+  std::string name(Info(call.Shown()).name);
+  return call.outer == Operation::kBarrier ? name : name + " " + PrintTensor(job, call);
+}
+
+std::string PrintAction(const Job& job, const Action& action) {
+  if (action.act == Act::kCall) return PrintCall(job, action) + Key(job, "site", action.site);
+  for (const auto& [verb, act] : kVerbs) {
+    if (act != action.act) continue;
+    std::string text = std::string(verb) + PrintArguments(job, action);
+    if (action.IsFile() && action.error != 0) text += " fails=" + ErrnoName(action.error);
+    if (action.turn != 0) absl::StrAppend(&text, " turn=", action.turn);
+    return text + Key(job, "site", action.site);
+  }
+  return "";
+}
+
+std::string PrintEnd(const Job& job, const End& end) {
+  const std::string details = Key(job, "message", end.message) + Key(job, "site", end.site);
+  switch (end.how) {
+    case End::How::kExited:
+      return end.code == 0 ? "" : absl::StrCat("exit ", end.code, details);
+    case End::How::kKilled:
+      return "die signal=" + SignalName(EndsProcess(end.code) ? end.code : SIGKILL) + details;
+    case End::How::kBusy:
+      return "stall" + Key(job, "site", end.site);
+    default:
+      return "cut";
+  }
+}
+
+}  // namespace ranktape

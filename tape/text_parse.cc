@@ -1,0 +1,394 @@
+// Reads a text tape's declarations and blocks, and deals the actions out to the programs.
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "tape/text.h"
+#include "tape/text_actions.h"
+
+namespace ranktape {
+namespace {
+
+// With `repeat` unrolled, over all programs: about 3 GiB of memory.
+constexpr uint64_t kMaxActions = 32'000'000;
+constexpr int kMaxDepth = 32;
+constexpr int kTabWidth = 8;
+
+struct Line {
+  int number = 0;
+  int indent = 0;
+  Words words;
+};
+
+// A statement, or a block of them.
+struct Node {
+  int line = 0;
+  Statement statement;
+  bool is_block = false;
+  bool is_batch = false;
+  uint64_t repeat = 1;
+  std::vector<Node> children;
+};
+
+// How many statements the nodes unroll to, up to just over the limit.
+uint64_t Unrolled(const std::vector<Node>& nodes) {
+  uint64_t count = 0;
+  for (const Node& node : nodes) {
+    const uint64_t body = node.is_block ? 1 + Unrolled(node.children) : 1;
+    count = std::min(count + node.repeat * body, kMaxActions + 1);
+  }
+  return count;
+}
+
+// Appends statements to one program, and checks them against what it did before.
+class ProgramBuilder {
+ public:
+  absl::Status Add(Job& job, size_t index, const Statement& statement) {
+    if (ended_) return BadInput(job.NameOf(index) + " has already ended");
+    Program& program = job.programs[index];
+    if (statement.end) {
+      program.end = *statement.end;
+      ended_ = true;
+      return absl::OkStatus();
+    }
+    Action action = statement.action;
+    if (action.IsFile()) return AddFile(job, program, action);
+    if (!job.IsRank(index)) return BadInput("a helper has no device: it can only use files");
+    RETURN_IF_ERROR(Check(job, static_cast<Rank>(index), action));
+    program.actions.push_back(action);
+    if (statement.waits) {
+      program.actions.push_back({.act = Act::kSync, .stream = action.stream, .site = action.site});
+    }
+    return absl::OkStatus();
+  }
+
+  bool ended() const { return ended_; }
+  // The groups that the program uses without an `init` of its own.
+  const std::set<int>& implicit_groups() const { return implicit_; }
+
+ private:
+  absl::Status Check(const Job& job, Rank rank, Action& action) {
+    const std::string name = Printable(job.texts[action.name]);
+    switch (action.act) {
+      case Act::kAlloc:
+        if (action.error == 0) live_[action.name].push_back(action.flags);
+        return absl::OkStatus();
+      case Act::kFree: {
+        std::vector<uint16_t>& live = live_[action.name];
+        if (live.empty()) {
+          return BadInput(absl::StrCat("rank ", rank, " has no allocation named '", name, "'"));
+        }
+        action.flags = live.back();
+        live.pop_back();
+        return absl::OkStatus();
+      }
+      case Act::kCall:
+      case Act::kInit:
+      case Act::kSplit:
+      case Act::kDestroy:
+      case Act::kAbort:
+        return CheckGroup(job.groups[action.group], rank, action);
+      default:
+        return absl::OkStatus();
+    }
+  }
+
+  absl::Status CheckGroup(const Group& group, Rank rank, const Action& action) {
+    const auto error = [&](const char* what) {
+      return BadInput(absl::StrCat("rank ", rank, what, " the group ", Printable(group.name)));
+    };
+    const auto [state, is_new] = usable_.emplace(action.group, true);
+    if (is_new && Index(group.MemberOf(rank)) < 0) return error(" is not in");
+    if (action.act == Act::kInit && !is_new) return error(" already uses");
+    if (!state->second) return error(" has already left");
+    if (is_new && action.act != Act::kInit) implicit_.insert(action.group);
+    state->second = action.act != Act::kDestroy && action.act != Act::kAbort;
+    return absl::OkStatus();
+  }
+
+  // A file is known by its path. Reading or writing one that is not open opens and closes it.
+  absl::Status AddFile(const Job& job, Program& program, Action action) {
+    const auto add = [&](Act act, OpenMode mode) {
+      program.actions.push_back({.act = act,
+                                 .mode = mode,
+                                 .name = action.name,
+                                 .site = action.site,
+                                 .handle = action.handle,
+                                 .turn = action.turn});
+    };
+    if (action.act == Act::kOpen && action.error == 0) {
+      action.handle = ++handles_;
+      open_.push_back(action);
+    } else if (action.act >= Act::kWrite && action.act <= Act::kClose) {
+      const auto file = std::find_if(open_.rbegin(), open_.rend(), [&](const Action& open) {
+        if (open.name != action.name) return false;
+        if (action.act == Act::kWrite) return open.mode != OpenMode::kRead;
+        return action.act != Act::kRead || open.mode == OpenMode::kRead;
+      });
+      if (file != open_.rend()) {
+        action.handle = file->handle;
+        if (action.act == Act::kClose) open_.erase(std::next(file).base());
+      } else if (action.act == Act::kWrite || action.act == Act::kRead) {
+        action.handle = ++handles_;
+        add(Act::kOpen, action.act == Act::kWrite ? OpenMode::kWrite : OpenMode::kRead);
+        program.actions.push_back(action);
+        add(Act::kClose, OpenMode::kRead);
+        return absl::OkStatus();
+      } else {
+        return BadInput("'" + Printable(job.texts[action.name]) + "' is not open");
+      }
+    }
+    program.actions.push_back(action);
+    return absl::OkStatus();
+  }
+
+  bool ended_ = false;
+  uint32_t handles_ = 0;
+  std::vector<Action> open_;
+  std::map<TextId, std::vector<uint16_t>> live_;
+  std::map<int, bool> usable_;
+  std::set<int> implicit_;
+};
+
+class Parser {
+ public:
+  explicit Parser(std::string file) : file_(std::move(file)) {}
+
+  absl::StatusOr<Job> Parse(std::string_view text) {
+    RETURN_IF_ERROR(SplitLines(text));
+    while (next_ < lines_.size()) {
+      Line& line = lines_[next_++];
+      RETURN_IF_ERROR(At(line.number, Declaration(line)));
+    }
+    if (job_.groups.empty()) return At(1, BadInput("not a tape: it must start with: ranks N"));
+    JoinImplicitGroups();
+    return std::move(job_);
+  }
+
+ private:
+  // Adds the place to an error that has none yet.
+  absl::Status At(int line, const absl::Status& status) const {
+    if (status.ok() || absl::StartsWith(status.message(), file_ + ":")) return status;
+    absl::string_view message = status.message();
+    const char* gap = absl::ConsumePrefix(&message, "column ") ? ":" : ": ";
+    return BadInput(absl::StrCat(file_, ":", line, gap, message));
+  }
+
+  absl::Status SplitLines(std::string_view text) {
+    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+    if (text.find('\0') != text.npos) {
+      return At(1, BadInput("not a tape: a text tape is UTF-8, and this file is binary or UTF-16"));
+    }
+    const char line_end = text.find('\n') == text.npos ? '\r' : '\n';
+    int number = 0;
+    const absl::string_view all(text.data(), text.size());
+    for (const absl::string_view raw : absl::StrSplit(all, line_end)) {
+      absl::StatusOr<Words> words = Words::Split({raw.data(), raw.size()});
+      RETURN_IF_ERROR(At(++number, words.status()));
+      if (words->empty()) continue;
+      int indent = 0;
+      for (size_t i = 0; raw[i] == ' ' || raw[i] == '\t'; ++i) {
+        indent += raw[i] == ' ' ? 1 : kTabWidth - indent % kTabWidth;
+      }
+      lines_.push_back({number, indent, *std::move(words)});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Declaration(Line& line) {
+    Words& words = line.words;
+    const bool colon = words.TakeColon();
+    ASSIGN_OR_RETURN(std::string verb, words.Next("a declaration such as: ranks 4"));
+    verb = Lower(verb);
+    if (job_.groups.empty()) {
+      if (verb != "ranks") return words.Error("not a tape: it must start with: ranks N");
+      ASSIGN_OR_RETURN(const uint64_t count, words.Placed(ParseCount(words.Rest(), kMaxRanks)));
+      job_.SetRanks(static_cast<int>(count));
+      builders_.resize(count);
+      groups_["world"] = 0;
+    } else if (verb == "rank" || verb == "helper" || (verb == "ranks" && colon)) {
+      if (!colon) return words.Error("a block starts with a line that ends in a colon");
+      return Block(line, verb == "helper");
+    } else if (verb == "group") {
+      RETURN_IF_ERROR(DeclareGroup(words));
+    } else if (verb == "memory") {
+      ASSIGN_OR_RETURN(job_.capacity, words.Placed(ParseBytes(words.Rest())));
+    } else if (verb == "sends") {
+      const std::string rule = Lower(words.Rest());
+      if (rule != "eager" && rule != "rendezvous")
+        return words.Error("expected eager or rendezvous");
+      job_.rendezvous = rule == "rendezvous";
+    } else if (verb == "ranks") {
+      return words.Error("the number of ranks is given twice");
+    } else {
+      return words.Error("'" + Printable(verb) + "' is not indented under a rank block" +
+                         Suggest(verb, {"rank", "helper", "group", "memory", "sends"}));
+    }
+    return words.Finish();
+  }
+
+  absl::StatusOr<std::vector<Rank>> RankList(Words& words, bool allow_unknown) {
+    std::vector<Rank> ranks;
+    std::vector<bool> seen(job_.ranks);
+    const std::vector<std::string> parts = absl::StrSplit(words.Rest(), ',');
+    for (const std::string& part : parts) {
+      if (allow_unknown && part == "?") {
+        ranks.push_back(kNoRank);
+        continue;
+      }
+      ASSIGN_OR_RETURN(const auto ranges, words.Placed(ParseRanks(part)));
+      for (Rank rank = ranges[0].first; rank <= ranges[0].second; ++rank) {
+        if (rank >= job_.ranks) {
+          return words.Error(absl::StrCat("there is no rank ", ranges[0].second, ": the tape has ",
+                                          job_.ranks, " ranks, counted from 0"));
+        }
+        if (seen[rank]) return words.Error(absl::StrCat("rank ", rank, " is listed twice"));
+        seen[rank] = true;
+        ranks.push_back(rank);
+      }
+    }
+    return ranks;
+  }
+
+  absl::Status DeclareGroup(Words& words) {
+    ASSIGN_OR_RETURN(const std::string name, words.Next("the group's name"));
+    if (!groups_.emplace(name, job_.groups.size()).second) {
+      return words.Error("the group " + Printable(name) + " already exists");
+    }
+    ASSIGN_OR_RETURN(std::vector<Rank> members, RankList(words, true));
+    RETURN_IF_ERROR(Spend(members.size()));
+    job_.groups.push_back({name, std::move(members)});
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<int>> DeclareHelper(Words& words) {
+    Program helper;
+    ASSIGN_OR_RETURN(helper.name, words.Next("the helper's name"));
+    helper.is_command = words.Flag("command");
+    if (const auto owner = words.Key({"of"})) {
+      ASSIGN_OR_RETURN(helper.owner, words.Placed(ParseCount(*owner, kMaxRanks)));
+      if (helper.owner >= job_.ranks) return words.Error("there is no rank " + *owner);
+    }
+    job_.programs.push_back(helper);
+    builders_.emplace_back();
+    return std::vector<int>{static_cast<int>(job_.programs.size()) - 1};
+  }
+
+  absl::Status Block(Line& line, bool is_helper) {
+    ASSIGN_OR_RETURN(const std::vector<int> programs,
+                     is_helper ? DeclareHelper(line.words) : RankList(line.words, false));
+    RETURN_IF_ERROR(line.words.Finish());
+    ASSIGN_OR_RETURN(const std::vector<Node> nodes, Body(line.indent, 0, false));
+    RETURN_IF_ERROR(Spend(Unrolled(nodes) * programs.size()));
+    for (const int program : programs) RETURN_IF_ERROR(Deal(nodes, program));
+    return absl::OkStatus();
+  }
+
+  absl::Status Spend(uint64_t count) {
+    if ((size_ += count) <= kMaxActions) return absl::OkStatus();
+    return BadInput(absl::StrCat("the tape unrolls to more than ", kMaxActions, " actions"));
+  }
+
+  absl::StatusOr<std::vector<Node>> Body(int outer_indent, int depth, bool in_batch) {
+    std::vector<Node> nodes;
+    const int indent = next_ < lines_.size() ? lines_[next_].indent : 0;
+    while (next_ < lines_.size() && lines_[next_].indent > outer_indent) {
+      Line& line = lines_[next_++];
+      if (line.indent != indent) {
+        return At(line.number, BadInput("the indentation matches no enclosing block"));
+      }
+      absl::StatusOr<Node> node = ParseNode(line, depth, in_batch);
+      RETURN_IF_ERROR(At(line.number, node.status()));
+      nodes.push_back(*std::move(node));
+    }
+    return nodes;
+  }
+
+  absl::StatusOr<Node> ParseNode(Line& line, int depth, bool in_batch) {
+    Words& words = line.words;
+    Node node{.line = line.number};
+    ASSIGN_OR_RETURN(std::string verb, words.Next("an action"));
+    verb = Lower(verb);
+    node.is_batch = verb == "batch" || verb == "batch:";
+    node.is_block = node.is_batch || verb == "repeat";
+    if (!node.is_block) {
+      ASSIGN_OR_RETURN(node.statement, ParseStatement(verb, words, groups_, job_));
+      const Statement& statement = node.statement;
+      if (in_batch && !statement.end && (statement.action.act != Act::kCall || statement.waits)) {
+        return BadInput("a batch can hold only collectives, sends and receives");
+      }
+      return node;
+    }
+    if (!words.TakeColon()) return words.Error("a block starts with a line that ends in a colon");
+    if (depth == kMaxDepth) return words.Error("blocks are nested too deeply");
+    if (node.is_batch && in_batch) return words.Error("a batch cannot hold a batch");
+    if (!node.is_batch) {
+      ASSIGN_OR_RETURN(node.repeat, words.Placed(ParseCount(words.Rest(), kMaxActions)));
+    }
+    RETURN_IF_ERROR(words.Finish());
+    ASSIGN_OR_RETURN(node.children, Body(line.indent, depth + 1, in_batch || node.is_batch));
+    if (node.children.empty()) return BadInput("the block is empty: indent its lines under it");
+    return node;
+  }
+
+  absl::Status Deal(const std::vector<Node>& nodes, int program) {
+    ProgramBuilder& builder = builders_[program];
+    for (const Node& node : nodes) {
+      const auto add = [&](const Statement& statement) {
+        return At(node.line, builder.Add(job_, program, statement));
+      };
+      if (!node.is_block) RETURN_IF_ERROR(add(node.statement));
+      if (node.is_batch) RETURN_IF_ERROR(add({.action = {.act = Act::kBatchBegin}}));
+      for (uint64_t i = 0; node.is_block && i < node.repeat; ++i) {
+        RETURN_IF_ERROR(Deal(node.children, program));
+      }
+      if (node.is_batch && !builder.ended()) {
+        RETURN_IF_ERROR(add({.action = {.act = Act::kBatchEnd}}));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // A group that is used without `init` is joined first thing, in the order of declaration, by all
+  // its members that have no `init` for it.
+  void JoinImplicitGroups() {
+    std::set<int> groups;
+    for (const ProgramBuilder& builder : builders_) {
+      groups.insert(builder.implicit_groups().begin(), builder.implicit_groups().end());
+    }
+    std::vector<std::vector<Action>> joins(job_.ranks);
+    for (const int group : groups) {
+      for (const Rank rank : job_.groups[group].members) {
+        if (rank != kNoRank) joins[rank].push_back({.act = Act::kInit, .group = group});
+      }
+    }
+    for (Rank rank = 0; rank < job_.ranks; ++rank) {
+      std::vector<Action>& actions = job_.programs[rank].actions;
+      for (const Action& action : actions) {
+        if (action.act != Act::kInit) continue;
+        std::erase_if(joins[rank], [&](const Action& join) { return join.group == action.group; });
+      }
+      actions.insert(actions.begin(), joins[rank].begin(), joins[rank].end());
+    }
+  }
+
+  std::string file_;
+  std::vector<Line> lines_;
+  size_t next_ = 0;
+  uint64_t size_ = 0;
+  Job job_;
+  GroupsByName groups_;
+  std::vector<ProgramBuilder> builders_;
+};
+
+}  // namespace
+
+absl::StatusOr<Job> ParseText(std::string_view text, const std::string& file) {
+  return Parser(file).Parse(text);
+}
+
+}  // namespace ranktape

@@ -1,0 +1,345 @@
+#include "tape/words.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <csignal>
+#include <numeric>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "tape/job.h"
+
+namespace ranktape {
+namespace {
+
+constexpr const char* kUnits[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+
+bool IsSpace(char c) { return absl::ascii_isspace(c); }
+bool IsControl(char c) { return absl::ascii_iscntrl(c); }
+std::string Quoted(std::string_view text) { return "'" + Printable(text.substr(0, 80)) + "'"; }
+
+// The power of 1024 that a unit stands for.
+std::optional<int> UnitPower(std::string_view unit) {
+  const std::string lower = Lower(unit);
+  if (lower.empty() || lower == "b" || lower == "bytes") return 0;
+  const size_t power = std::string_view("kmgt").find(lower[0]);
+  const std::string rest = lower.substr(1);
+  if (power == std::string::npos || !(rest.empty() || rest == "b" || rest == "ib")) return {};
+  return power + 1;
+}
+
+// Splits "1.5 GiB" into its number and its unit.
+std::optional<std::pair<double, std::string>> SplitNumber(std::string_view text) {
+  const size_t end = std::min(text.find_first_not_of("0123456789."), text.size());
+  double number = 0;
+  if (!absl::SimpleAtod(std::string(text.substr(0, end)), &number)) return {};
+  return std::pair(number, std::string(absl::StripAsciiWhitespace(std::string(text.substr(end)))));
+}
+
+// Reads up to the closing quote. Inside double quotes, a backslash escapes.
+bool ReadQuoted(std::string_view line, size_t& at, std::string& out) {
+  const char quote = line[at++];
+  while (at < line.size() && line[at] != quote) {
+    char c = line[at++];
+    if (quote == '"' && c == '\\' && at < line.size()) {
+      c = line[at++];
+      unsigned code = 0;
+      const char* digits = line.data() + at;
+      if (c == 'x' && at + 2 <= line.size() &&
+          std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2) {
+        c = static_cast<char>(code);
+        at += 2;
+      }
+    }
+    out += c;
+  }
+  return at++ < line.size();
+}
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (size_t i = 0; i < a.size(); ++i) {
+    size_t diagonal = std::exchange(row[0], i + 1);
+    for (size_t j = 0; j < b.size(); ++j) {
+      const size_t best = std::min({row[j] + 1, row[j + 1] + 1, diagonal + (a[i] != b[j] ? 1 : 0)});
+      diagonal = std::exchange(row[j + 1], best);
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+absl::StatusOr<Words> Words::Split(std::string_view line) {
+  Words words;
+  size_t at = 0;
+  const auto skip_spaces = [&](size_t from) {
+    while (from < line.size() && IsSpace(line[from])) ++from;
+    return from;
+  };
+  while ((at = skip_spaces(at)) < line.size() && line[at] != '#') {
+    Word word{.column = static_cast<int>(at) + 1};
+    words.column_ = word.column;
+    bool in_shape = false;
+    while (at < line.size() && line[at] != '#') {
+      const char c = line[at];
+      if (c == '\'' || c == '"') {
+        word.quoted = true;
+        if (!ReadQuoted(line, at, word.value)) return words.Error("the quote is never closed");
+      } else if (IsSpace(c)) {
+        // People put spaces inside a shape, after a comma and around an equals sign.
+        const size_t next = skip_spaces(at);
+        const bool joins = in_shape || (!word.quoted && word.value.ends_with(',')) ||
+                           (next < line.size() && line[next] == '=' && word.key.empty()) ||
+                           (word.value.empty() && !word.quoted &&
+                            line.substr(next, line.find(' ', next) - next).find('=') == line.npos);
+        if (!joins) break;
+        if (in_shape && !word.value.ends_with(',') && !word.value.ends_with('[') &&
+            next < line.size() && line[next] != ',' && line[next] != ']') {
+          word.value += ' ';
+        }
+        at = next;
+      } else if (c == '=' && word.key.empty() && !word.quoted && !word.value.empty()) {
+        word.key = Lower(std::exchange(word.value, ""));
+        ++at;
+      } else {
+        if (c == '[' || c == ']') in_shape = c == '[' && line.find(']', at) != line.npos;
+        word.value += line[at++];
+      }
+    }
+    words.Add(std::move(word));
+  }
+  words.column_ = 1;
+  return words;
+}
+
+void Words::Add(Word word) {
+  const bool is_unit = word.key.empty() && !word.quoted && UnitPower(word.value).has_value();
+  if (is_unit && !words_.empty() && !words_.back().quoted) {
+    const auto number = SplitNumber(words_.back().value);
+    if (number && number->second.empty()) {
+      words_.back().value += word.value;
+      return;
+    }
+  }
+  words_.push_back(std::move(word));
+}
+
+bool Words::TakeColon() {
+  if (words_.empty() || !words_.back().value.ends_with(':')) return false;
+  words_.back().value.pop_back();
+  if (words_.back().value.empty() && words_.back().key.empty()) words_.pop_back();
+  return true;
+}
+
+std::string Words::Use(Word& word) {
+  word.used = true;
+  column_ = word.column;
+  return word.value;
+}
+
+bool Words::HasNext() const {
+  return std::any_of(words_.begin(), words_.end(),
+                     [](const Word& word) { return !word.used && word.key.empty(); });
+}
+
+absl::StatusOr<std::string> Words::Next(std::string_view what) {
+  for (Word& word : words_) {
+    if (!word.used && word.key.empty()) return Use(word);
+  }
+  return Error("expected " + std::string(what));
+}
+
+std::string Words::Rest() {
+  std::vector<std::string> rest;
+  while (HasNext()) rest.push_back(*Next(""));
+  return absl::StrJoin(rest, " ");
+}
+
+bool Words::Flag(std::string_view name) {
+  known_.emplace_back(name);
+  for (Word& word : words_) {
+    if (word.used || !word.key.empty() || word.quoted || Lower(word.value) != name) continue;
+    Use(word);
+    return true;
+  }
+  return false;
+}
+
+std::optional<std::string> Words::Key(std::initializer_list<std::string_view> names) {
+  known_.push_back(std::string(*names.begin()) + "=");
+  for (Word& word : words_) {
+    if (!word.used && std::find(names.begin(), names.end(), word.key) != names.end()) {
+      return Use(word);
+    }
+  }
+  return std::nullopt;
+}
+
+absl::Status Words::Finish() const {
+  for (const Word& word : words_) {
+    if (word.used) continue;
+    const std::string text = word.key.empty() ? word.value : word.key + "=";
+    const bool repeated = std::find(known_.begin(), known_.end(), text) != known_.end();
+    return BadInput(absl::StrCat("column ", word.column, ": ",
+                                 repeated ? Quoted(text) + " is given twice"
+                                          : "unexpected " + Quoted(text) + Suggest(text, known_)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Words::Error(const std::string& message) const {
+  return BadInput(absl::StrCat("column ", column_, ": ", message));
+}
+
+absl::StatusOr<uint64_t> ParseCount(std::string_view text, uint64_t limit) {
+  uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error == std::errc::invalid_argument || end != text.data() + text.size()) {
+    return BadInput(Quoted(text) + " is not a whole number from 0 up");
+  }
+  if (error != std::errc() || count > limit) {
+    return BadInput(absl::StrCat(Quoted(text), " is above the limit of ", limit));
+  }
+  return count;
+}
+
+absl::StatusOr<uint64_t> ParseBytes(std::string_view text) {
+  const auto number = SplitNumber(text);
+  const std::optional<int> power = number ? UnitPower(number->second) : std::nullopt;
+  if (!power) return BadInput(Quoted(text) + " is not a size such as 512, 64KiB or 1.5GiB");
+  const double bytes = std::ldexp(number->first, 10 * *power);
+  if (bytes > static_cast<double>(kMaxBytes)) {
+    return BadInput(Quoted(text) + " is above the limit of " + FormatBytes(kMaxBytes));
+  }
+  if (*power == 0 && bytes != std::floor(bytes)) {
+    return BadInput(Quoted(text) + " is not a whole number of bytes");
+  }
+  return static_cast<uint64_t>(bytes);
+}
+
+absl::StatusOr<uint64_t> ParseDuration(std::string_view text) {
+  constexpr std::pair<const char*, double> kSeconds[] = {{"ms", 1e-3}, {"", 1},     {"s", 1},
+                                                         {"m", 60},    {"min", 60}, {"h", 3600}};
+  constexpr double kYear = 365 * 24 * 3600;
+  if (const auto number = SplitNumber(text)) {
+    for (const auto& [unit, scale] : kSeconds) {
+      const double seconds = number->first * scale;
+      if (Lower(number->second) == unit && seconds > 0 && seconds <= kYear) {
+        return static_cast<uint64_t>(seconds * kSecond);
+      }
+    }
+  }
+  return BadInput(Quoted(text) + " is not a duration such as 500ms, 10s or 2m");
+}
+
+absl::StatusOr<std::vector<RankRange>> ParseRanks(std::string_view text) {
+  std::vector<RankRange> ranges;
+  const std::vector<std::string> parts = absl::StrSplit(std::string(text), ',');
+  for (const std::string& part : parts) {
+    const std::vector<std::string> ends = absl::StrSplit(part, absl::MaxSplits('-', 1));
+    const auto parse = [](const std::string& end) {
+      return ParseCount(std::string(absl::StripAsciiWhitespace(end)), kMaxRanks - 1);
+    };
+    const absl::StatusOr<uint64_t> first = parse(ends.front());
+    const absl::StatusOr<uint64_t> last = parse(ends.back());
+    if (!first.ok() || !last.ok() || *first > *last) {
+      return BadInput(Quoted(text) + " is not a list of ranks such as 1 or 0,4-7");
+    }
+    ranges.emplace_back(*first, *last);
+  }
+  return ranges;
+}
+
+absl::StatusOr<int> ParseSignal(std::string_view text) {
+  const std::string name = absl::AsciiStrToUpper(std::string(text));
+  for (int signal = 1; signal < NSIG; ++signal) {
+    const std::string known = SignalName(signal);
+    if (name == known || name == "SIG" + known || name == std::to_string(signal)) return signal;
+  }
+  return BadInput(Quoted(text) + " is not a signal such as KILL, TERM or SEGV");
+}
+
+bool EndsProcess(int signal) {
+  constexpr int kOthers[] = {SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP,
+                             SIGTTIN, SIGTTOU, SIGURG,  SIGWINCH};
+  return signal > 0 && signal < NSIG &&
+         std::find(std::begin(kOthers), std::end(kOthers), signal) == std::end(kOthers);
+}
+
+std::string SignalName(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name != nullptr ? name : std::to_string(signal);
+}
+
+std::string FormatBytes(uint64_t bytes) {
+  size_t power = 0;
+  for (; bytes != 0 && bytes % 1024 == 0 && power + 1 < std::size(kUnits); ++power) bytes /= 1024;
+  return absl::StrCat(bytes, kUnits[power]);
+}
+
+std::string RoundBytes(uint64_t bytes) {
+  auto amount = static_cast<double>(bytes);
+  size_t power = 0;
+  for (; amount >= 1024 && power + 1 < std::size(kUnits); ++power) amount /= 1024;
+  return absl::StrFormat("%.*g %s", amount < 1000 ? 3 : 4, amount, kUnits[power]);
+}
+
+std::string FormatRanks(const std::vector<int>& ranks) {
+  std::string text;
+  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    while (ranks[first] >= 0 && last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) {
+      ++last;
+    }
+    if (first > 0) text += ',';
+    text += ranks[first] < 0 ? "?" : std::to_string(ranks[first]);
+    if (last > first) absl::StrAppend(&text, "-", ranks[last]);
+  }
+  return text;
+}
+
+std::string Printable(std::string_view text) {
+  std::string out;
+  for (const char c : text) {
+    out += IsControl(c) ? absl::StrFormat("\\x%02x", c) : std::string(1, c);
+  }
+  return out;
+}
+
+std::string Quote(std::string_view text) {
+  const bool plain = std::all_of(text.begin(), text.end(), [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("_./:+-@").find(c) != std::string::npos;
+  });
+  // A bare number or unit would be joined with its neighbour into a size.
+  if (plain && !UnitPower(text) && !absl::ascii_isdigit(text[0])) return std::string(text);
+  std::string escaped;
+  for (const char c : text) {
+    if (c == '"' || c == '\\') escaped += '\\';
+    escaped += c;
+  }
+  return '"' + Printable(escaped) + '"';
+}
+
+std::string Suggest(std::string_view word, const std::vector<std::string>& candidates) {
+  if (candidates.empty()) return "";
+  const std::string lower = Lower(word.substr(0, 80));
+  const auto nearest = std::min_element(candidates.begin(), candidates.end(),
+                                        [&](const std::string& a, const std::string& b) {
+                                          return EditDistance(lower, a) < EditDistance(lower, b);
+                                        });
+  if (EditDistance(lower, *nearest) <= std::min<size_t>(2, lower.size() / 2)) {
+    return "; did you mean '" + Printable(*nearest) + "'?";
+  }
+  return "; expected one of: " + Printable(absl::StrJoin(candidates, " "));
+}
+
+std::string Lower(std::string_view text) { return absl::AsciiStrToLower(std::string(text)); }
+
+}  // namespace ranktape
