@@ -1,0 +1,139 @@
+#include "replayer/scenarios/document.h"
+
+#include <yaml-cpp/eventhandler.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <sstream>
+
+#include "absl/strings/str_cat.h"
+#include "tape/files.h"
+#include "tape/words.h"
+
+namespace ranktape {
+namespace {
+
+absl::Status ErrorAt(const std::string& file, const YAML::Mark& mark, const std::string& message) {
+  return BadInput(absl::StrCat(file, ":", std::max(mark.line, 0) + 1, ":",
+                               std::max(mark.column, 0) + 1, ": ", message));
+}
+
+// Notes where a document's first value is.
+struct FirstValue final : YAML::EventHandler {
+  using Style = YAML::EmitterStyle::value;
+  void OnScalar(const YAML::Mark& at, const std::string&, YAML::anchor_t,
+                const std::string&) override {
+    mark = mark.value_or(at);
+  }
+  void OnSequenceStart(const YAML::Mark& at, const std::string&, YAML::anchor_t, Style) override {
+    mark = mark.value_or(at);
+  }
+  void OnMapStart(const YAML::Mark& at, const std::string&, YAML::anchor_t, Style) override {
+    mark = mark.value_or(at);
+  }
+  void OnDocumentStart(const YAML::Mark&) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnSequenceEnd() override {}
+  void OnMapEnd() override {}
+
+  std::optional<YAML::Mark> mark;
+};
+
+// YAML::Load ignores whatever follows the first document, and YAML::LoadAll never returns from a
+// stray comma.
+std::optional<YAML::Mark> FindSecondDocument(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  FirstValue first;
+  FirstValue second;
+  if (parser.HandleNextDocument(first)) parser.HandleNextDocument(second);
+  return second.mark;
+}
+
+}  // namespace
+
+Field::Field(std::string file, std::string key, const YAML::Node& node, const YAML::Mark& mark)
+    : file_(std::move(file)), key_(std::move(key)), node_(node), mark_(mark) {}
+
+absl::StatusOr<Field> Field::Load(const std::string& file) {
+  ASSIGN_OR_RETURN(std::string text, ReadFile(file));
+  if (text.find('\n') == text.npos) std::replace(text.begin(), text.end(), '\r', '\n');
+  try {
+    if (const std::optional<YAML::Mark> second = FindSecondDocument(text)) {
+      return ErrorAt(file, *second,
+                     "a second YAML document starts here; a file holds one scenario, with its keys "
+                     "indented alike");
+    }
+    const YAML::Node root = YAML::Load(text);
+    return Field(file, "", root, root.IsNull() ? YAML::Mark() : root.Mark());
+  } catch (const YAML::Exception& error) {
+    return ErrorAt(file, error.mark, "not valid YAML: " + Printable(error.msg));
+  }
+}
+
+absl::StatusOr<std::string> Field::Text() const {
+  if (node_.IsMap()) {
+    return Error(key_ + ": expected one value, found keys; put text that holds ': ' in quotes");
+  }
+  if (!node_.IsScalar()) return WrongType("one value");
+  if (node_.Scalar().find('\0') != std::string::npos) return Error(key_ + ": holds a NUL byte");
+  return node_.Scalar();
+}
+
+absl::StatusOr<bool> Field::Bool() const {
+  bool value = false;
+  if (!YAML::convert<bool>::decode(node_, value)) return WrongType("true or false");
+  return value;
+}
+
+std::vector<Field> Field::Items() const {
+  if (!IsList()) return {*this};
+  std::vector<Field> items;
+  for (const YAML::Node& item : node_) {
+    items.push_back(Field(file_, key_, item, item.IsNull() ? mark_ : item.Mark()));
+  }
+  return items;
+}
+
+absl::StatusOr<std::vector<Field>> Field::Members(const std::vector<std::string>& known) const {
+  if (!node_.IsMap()) return WrongType("lines of the form 'key: value'");
+  std::vector<Field> members;
+  std::map<std::string, int> lines;
+  for (const auto& member : node_) {
+    const std::string key = member.first.Scalar();
+    const YAML::Mark mark = member.first.Mark();
+    if (std::find(known.begin(), known.end(), key) == known.end()) {
+      const std::string under = key_.empty() ? "" : " under " + key_;
+      return ErrorAt(
+          file_, mark,
+          absl::StrCat("unknown key '", Printable(key), "'", under, Suggest(key, known)));
+    }
+    if (const auto [first, is_new] = lines.emplace(key, mark.line + 1); !is_new) {
+      return ErrorAt(file_, mark,
+                     absl::StrCat("'", key, "' is given twice; first on line ", first->second));
+    }
+    // An absent value carries the mark of whatever follows it.
+    const YAML::Node& value = member.second;
+    members.push_back(Field(file_, key, value, value.IsNull() ? mark : value.Mark()));
+  }
+  return members;
+}
+
+absl::Status Field::Error(const std::string& message) const {
+  return ErrorAt(file_, mark_, message);
+}
+
+absl::Status Field::WrongType(const std::string& wanted) const {
+  constexpr size_t kShownBytes = 60;
+  std::string found = "'" + Printable(node_.Scalar().substr(0, kShownBytes)) + "'";
+  if (IsNull()) found = "nothing";
+  if (IsList()) found = "a list";
+  if (node_.IsMap()) found = "keys";
+  return Error(absl::StrCat(key_.empty() ? "not a scenario" : key_, ": expected ", wanted,
+                            ", found ", found));
+}
+
+}  // namespace ranktape

@@ -1,0 +1,47 @@
+// A YAML file, read strictly, with errors that name the file, line and column.
+#pragma once
+
+#include <yaml-cpp/yaml.h>
+
+#include <string>
+#include <vector>
+
+#include "tape/status.h"
+
+namespace ranktape {
+
+// A value in a YAML file. Each accessor fails if it is of another type.
+class Field {
+ public:
+  static absl::StatusOr<Field> Load(const std::string& file);
+
+  // The key that the value stands under. A list's items share the list's.
+  const std::string& key() const { return key_; }
+  bool IsNull() const { return node_.IsNull(); }
+  bool IsList() const { return node_.IsSequence(); }
+
+  absl::StatusOr<std::string> Text() const;
+  absl::StatusOr<bool> Bool() const;
+  // A value that is no list counts as a list of one.
+  std::vector<Field> Items() const;
+  // A mapping's values, in order. Each key must be among `known`, and appear once.
+  absl::StatusOr<std::vector<Field>> Members(const std::vector<std::string>& known) const;
+
+  absl::Status Error(const std::string& message) const;
+  template <typename T>
+  absl::StatusOr<T> Placed(absl::StatusOr<T> value) const {
+    return value.ok() ? std::move(value) : Error(key_ + ": " + MessageOf(value.status()));
+  }
+
+ private:
+  Field(std::string file, std::string key, const YAML::Node& node, const YAML::Mark& mark);
+  absl::Status WrongType(const std::string& wanted) const;
+
+  std::string file_;
+  std::string key_;
+  // Const, because assigning to a YAML::Node changes the document that it came from.
+  const YAML::Node node_;
+  YAML::Mark mark_;
+};
+
+}  // namespace ranktape

@@ -1,0 +1,110 @@
+#include "replayer/scenarios/results.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "tape/words.h"
+
+namespace ranktape {
+namespace {
+
+constexpr const char* kGradeLabels[] = {"PASS ", "FAIL ", "ERROR"};
+
+size_t Count(const std::vector<ScenarioResult>& results, Grade grade) {
+  return std::count_if(results.begin(), results.end(),
+                       [&](const ScenarioResult& result) { return result.grade == grade; });
+}
+
+// The bytes of the character that starts `text`, or 0 if it is not UTF-8 or XML forbids it.
+size_t XmlCharacterSize(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead >= ' ' || lead == '\n' || lead == '\t' ? 1 : 0;
+  const size_t size = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
+  if (lead < 0xC0 || lead > 0xF4 || text.size() < size) return 0;
+  uint32_t code = lead & (0x7FU >> size);
+  for (size_t i = 1; i < size; ++i) {
+    if ((text[i] & 0xC0) != 0x80) return 0;
+    code = code << 6 | (text[i] & 0x3F);
+  }
+  constexpr uint32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
+  const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
+  const bool is_forbidden = code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
+  return code < kSmallest[size] || is_surrogate || is_forbidden ? 0 : size;
+}
+
+// A job's log can hold any bytes.
+std::string EscapeXml(std::string_view text) {
+  std::string xml;
+  while (!text.empty()) {
+    const size_t size = XmlCharacterSize(text);
+    if (size == 0) {
+      absl::StrAppendFormat(&xml, "\\x%02x", static_cast<unsigned char>(text[0]));
+    } else if (std::string_view("<>&\"").find(text[0]) != std::string_view::npos) {
+      absl::StrAppendFormat(&xml, "&#%d;", text[0]);
+    } else {
+      xml += text.substr(0, size);
+    }
+    text.remove_prefix(std::max<size_t>(size, 1));
+  }
+  return xml;
+}
+
+std::string JunitCase(const ScenarioResult& result) {
+  const std::string file = EscapeXml(result.file);
+  const std::string start =
+      absl::StrFormat(R"(    <testcase name="%s" classname="%s" file="%s" time="%.3f")",
+                      EscapeXml(result.name), file, file, result.seconds);
+  if (result.grade == Grade::kMet) return start + "/>\n";
+  const char* tag = result.grade == Grade::kNotMet ? "failure" : "error";
+  return absl::StrFormat("%s>\n      <%s message=\"%s\">%s</%s>\n    </testcase>\n", start, tag,
+                         EscapeXml(result.headline), EscapeXml(result.details), tag);
+}
+
+}  // namespace
+
+std::string ResultLine(const ScenarioResult& result) {
+  return absl::StrFormat("%s %s: %s (%.1f s)\n", kGradeLabels[static_cast<int>(result.grade)],
+                         Printable(result.name), Printable(result.headline), result.seconds);
+}
+
+std::string ResultSummary(const std::vector<ScenarioResult>& results) {
+  std::string text;
+  for (const ScenarioResult& result : results) {
+    if (result.grade == Grade::kMet) continue;
+    absl::StrAppend(&text, "\n", Printable(result.name), " (", Printable(result.file), ")\n");
+    const std::vector<std::string> lines = absl::StrSplit(result.details, '\n');
+    for (const std::string& line : lines) {
+      absl::StrAppend(&text, line.empty() ? "" : "  ", Printable(line), "\n");
+    }
+  }
+  const size_t met = Count(results, Grade::kMet);
+  absl::StrAppend(&text, "\n", met, " passed, ", results.size() - met, " failed");
+  if (const size_t undecided = Count(results, Grade::kUndecided); undecided > 0) {
+    absl::StrAppend(&text, " (", undecided, " of them could not be run or decided)");
+  }
+  return text + "\n";
+}
+
+std::string ResultJunit(const std::vector<ScenarioResult>& results) {
+  double seconds = 0;
+  std::string cases;
+  for (const ScenarioResult& result : results) {
+    seconds += result.seconds;
+    cases += JunitCase(result);
+  }
+  const std::string totals = absl::StrFormat(
+      R"(name="ranktape" tests="%d" failures="%d" errors="%d" time="%.3f")", results.size(),
+      Count(results, Grade::kNotMet), Count(results, Grade::kUndecided), seconds);
+  return absl::StrCat("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites ", totals,
+                      ">\n  <testsuite ", totals, ">\n", cases, "  </testsuite>\n</testsuites>\n");
+}
+
+int ResultExitCode(const std::vector<ScenarioResult>& results) {
+  if (Count(results, Grade::kNotMet) > 0) return 1;
+  return Count(results, Grade::kUndecided) > 0 ? 3 : 0;
+}
+
+}  // namespace ranktape
