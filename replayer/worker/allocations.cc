@@ -1,0 +1,71 @@
+#include "replayer/worker/allocations.h"
+
+#include "replayer/worker/annotations.h"
+
+namespace ranktape {
+
+ranktape_outcome Allocations::Allocate(const Action& action) {
+  if (action.Has(kTensor)) return AllocateTensor(action);
+  const bool is_segment = action.Has(kSegment);
+  const bool fits = capacity_ == 0 || live_bytes_ + action.amount <= capacity_;
+  // A segment that does not fit is the program's failure, and not one that its cache absorbs.
+  const Switch segments(ranktape_set_segments, is_segment && (fits || action.error != 0));
+  void* pointer = nullptr;
+  if (action.error != 0 || !fits) {
+    Refuse(action);
+    if (action.error != 0) return RANKTAPE_GO_ON;
+  } else if (Ask(action, &pointer) == cudaSuccess) {
+    live_bytes_ += action.amount;
+    live_[action.name].push_back({pointer, action.amount, action.flags});
+    return RANKTAPE_GO_ON;
+  }
+  const bool skips = !is_segment && Annotate(ranktape_last_outcome) == RANKTAPE_FAIL_AND_SKIP_STEP;
+  return skips ? RANKTAPE_FAIL_AND_SKIP_STEP : RANKTAPE_FAIL;
+}
+
+void Allocations::Free(const Action& action) {
+  std::vector<Live>& stack = live_[action.name];
+  if (stack.empty()) return;
+  const Live live = stack.back();
+  stack.pop_back();
+  live_bytes_ -= live.bytes;
+  if ((live.flags & kTensor) != 0) return Annotate(ranktape_tensor_freed, live.pointer, rank_);
+  const Switch segments(ranktape_set_segments, (live.flags & kSegment) != 0);
+  ExitOnError((live.flags & kPooled) != 0
+                  ? cudaFreeAsync(live.pointer, device_.Stream(action.stream))
+                  : cudaFree(live.pointer));
+}
+
+ranktape_outcome Allocations::AllocateTensor(const Action& action) {
+  const ranktape_outcome outcome =
+      action.error != 0 ? RANKTAPE_GO_ON : Annotate(ranktape_before_tensor, action.amount, rank_);
+  void* pointer = nullptr;
+  if (action.error == 0 && outcome == RANKTAPE_GO_ON) {
+    // Odd, so that it is never the address of a real allocation.
+    pointer = reinterpret_cast<void*>(2 * tensors_++ + 1);
+    live_[action.name].push_back({pointer, 0, action.flags});
+  }
+  Annotate(ranktape_tensor_allocated, pointer, action.amount, rank_);
+  return outcome;
+}
+
+cudaError_t Allocations::Ask(const Action& action, void** pointer) const {
+  const cudaError_t result =
+      action.Has(kPooled) ? cudaMallocAsync(pointer, action.amount, device_.Stream(action.stream))
+                          : cudaMalloc(pointer, action.amount);
+  if (result != cudaSuccess) {
+    const Quiet quiet;
+    cudaGetLastError();  // Or NCCL would take it for its own.
+  }
+  return result;
+}
+
+void Allocations::Refuse(const Action& action) const {
+  // Unrecorded, nothing would refuse it.
+  if (ranktape_refuse_allocations == nullptr) return;
+  const Switch refusal(ranktape_refuse_allocations);
+  void* pointer = nullptr;
+  Ask(action, &pointer);
+}
+
+}  // namespace ranktape

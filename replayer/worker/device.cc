@@ -1,0 +1,87 @@
+#include "replayer/worker/device.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "replayer/worker/annotations.h"
+
+namespace ranktape {
+namespace {
+
+bool NeedsDevice(const Action& action) {
+  return !action.IsFile() && !action.Has(kTensor) && action.act != Act::kStep &&
+         action.act != Act::kError;
+}
+
+bool NamesEvent(const Action& action) {
+  return action.act == Act::kEventRecord || action.act == Act::kEventWait || action.Has(kEvent);
+}
+
+}  // namespace
+
+void ExitOnError(cudaError_t result) {
+  if (result != cudaSuccess) _exit(1);
+}
+
+void ExitOnError(ncclResult_t result) {
+  if (result != ncclSuccess) _exit(1);
+}
+
+Device::Device(const Program& program, Rank rank, const Coordinator& coordinator)
+    : coordinator_(coordinator),
+      rank_(rank),
+      is_used_(std::any_of(program.actions.begin(), program.actions.end(), NeedsDevice)) {
+  if (!is_used_) return;
+  Require(cudaSetDevice(rank), "use its GPU");
+  for (const Action& action : program.actions) {
+    if (!NeedsDevice(action)) continue;
+    if (NamesEvent(action) && !events_.contains(action.name)) events_[action.name] = NewEvent();
+    // A stream with no declaration is made now, since its first use may be inside a batch.
+    if (action.stream == 0 || !streams_.try_emplace(action.stream).second) continue;
+    if (action.act != Act::kStream) DeclareStream({.stream = action.stream});
+  }
+}
+
+void Device::DeclareStream(const Action& action) {
+  NamedStream& stream = streams_[action.stream];
+  const bool blocking = action.Has(kBlocking);
+  if (stream.handle != nullptr && stream.blocking == blocking) return;
+  cudaStream_t former = std::exchange(stream, {.blocking = blocking}).handle;
+  ExitOnError(cudaStreamCreateWithFlags(&stream.handle,
+                                        blocking ? cudaStreamDefault : cudaStreamNonBlocking));
+  if (former == nullptr) return;
+  // CUDA cannot change a stream's kind, so a new one takes over behind the old one's work.
+  cudaEvent_t handover = NewEvent();
+  const Quiet quiet;
+  Require(cudaEventRecord(handover, former), "replace a stream");
+  Require(cudaStreamWaitEvent(stream.handle, handover, 0), "replace a stream");
+}
+
+void Device::RecordEvent(const Action& action) const {
+  ExitOnError(cudaEventRecord(events_.at(action.name), Stream(action.stream)));
+}
+
+void Device::WaitForEvent(const Action& action) const {
+  ExitOnError(cudaStreamWaitEvent(Stream(action.stream), events_.at(action.name), 0));
+}
+
+void Device::Synchronize(const Action& action) const {
+  if (action.Has(kDevice)) return ExitOnError(cudaDeviceSynchronize());
+  if (action.Has(kEvent)) return ExitOnError(cudaEventSynchronize(events_.at(action.name)));
+  ExitOnError(cudaStreamSynchronize(Stream(action.stream)));
+}
+
+void Device::Require(cudaError_t result, const char* what) const {
+  if (result == cudaSuccess) return;
+  coordinator_.GiveUp(
+      absl::StrCat("rank ", rank_, " cannot ", what, ": ", cudaGetErrorString(result)));
+}
+
+cudaEvent_t Device::NewEvent() const {
+  const Quiet quiet;
+  cudaEvent_t event = nullptr;
+  Require(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+  return event;
+}
+
+}  // namespace ranktape

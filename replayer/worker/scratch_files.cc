@@ -1,0 +1,177 @@
+#include "replayer/worker/scratch_files.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "absl/strings/str_cat.h"
+#include "replayer/worker/annotations.h"
+
+namespace ranktape {
+namespace {
+
+constexpr uint64_t kPieceBytes = 4 << 20;
+constexpr mode_t kPermissions = 0600;
+
+class Alias {
+ public:
+  Alias(const char* first, const char* second) { Annotate(ranktape_alias_paths, first, second); }
+  Alias(const Alias&) = delete;
+  Alias& operator=(const Alias&) = delete;
+  ~Alias() { Annotate(ranktape_alias_paths, nullptr, nullptr); }
+};
+
+int OpenFlags(OpenMode mode) {
+  constexpr std::array kFlags = {O_RDONLY, O_WRONLY | O_CREAT | O_TRUNC,
+                                 O_WRONLY | O_CREAT | O_APPEND, O_RDWR};
+  return kFlags[static_cast<size_t>(mode)] | O_CLOEXEC;
+}
+
+const char* Verb(Act act) {
+  constexpr std::array kVerbs = {"open", "write", "read", "fsync", "close", "rename", "remove"};
+  return kVerbs[static_cast<size_t>(act) - static_cast<size_t>(Act::kOpen)];
+}
+
+}  // namespace
+
+void ScratchFiles::Measure(const Program& program) {
+  for (const Action& action : program.actions) {
+    if (action.IsFile() && action.error == 0) totals_[action.handle] += action.amount;
+  }
+}
+
+void ScratchFiles::Perform(const Action& action, const Texts& texts) {
+  const auto entry = open_.find(action.handle);
+  OpenFile* file = entry == open_.end() ? nullptr : &entry->second;
+  // Its open was in a step that was skipped.
+  if (file == nullptr && action.act >= Act::kWrite && action.act <= Act::kClose) return;
+
+  const std::string& path = texts[action.name];
+  const std::string& target = texts[action.target];
+  const Alias alias(path.c_str(), action.act == Act::kRename ? target.c_str() : nullptr);
+  // A close that fails still gives up its descriptor.
+  if (action.error != 0 && action.act != Act::kClose) {
+    return Annotate(ranktape_file_failed, Verb(action.act), file == nullptr ? -1 : file->fd.get(),
+                    action.act == Act::kOpen ? OpenFlags(action.mode) : 0, action.error);
+  }
+  switch (action.act) {
+    case Act::kOpen:
+      return Open(action, path);
+    case Act::kWrite:
+      return Write(*file, action.amount, path);
+    case Act::kRead:
+      if (Read(*file, action.amount, path) && !std::exchange(file->found_torn, true)) {
+        Annotate(ranktape_bad_data, path.c_str());
+      }
+      return;
+    case Act::kFsync:
+      return Require(fsync(file->fd.get()) == 0, "sync", path);
+    case Act::kClose:
+      open_.erase(entry);
+      return;
+    default:
+      // Another worker may take the file away between the two calls.
+      for (;;) {
+        Provide(path, 0);
+        const std::string from = ScratchPath(path);
+        const int result = action.act == Act::kRename
+                               ? std::rename(from.c_str(), ScratchPath(target).c_str())
+                               : unlink(from.c_str());
+        if (result == 0) return;
+        Require(errno == ENOENT, Verb(action.act), path);
+      }
+  }
+}
+
+bool ScratchFiles::FindsTorn(const std::string& path) {
+  const Alias alias(path.c_str(), nullptr);
+  OpenFile file{.fd = Descriptor(open(ScratchPath(path).c_str(), OpenFlags(OpenMode::kRead)))};
+  Require(file.fd || errno == ENOENT, "open", path);
+  return file.fd && Read(file, kMaxBytes, path);
+}
+
+std::string ScratchFiles::ScratchPath(const std::string& path) const {
+  // FNV-1a: every worker must get the same name, which std::hash does not promise.
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : path) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
+  return absl::StrCat(folder_, absl::Hex(hash, absl::kZeroPad16));
+}
+
+// Makes a file that the job found already there. It is sparse, since it may be a whole data set.
+void ScratchFiles::Provide(const std::string& path, uint64_t bytes) const {
+  const Quiet quiet;
+  const std::string scratch = ScratchPath(path);
+  if (access(scratch.c_str(), F_OK) == 0) return;
+  const std::string draft = absl::StrCat(folder_, "draft.", getpid());
+  const Descriptor fd(open(draft.c_str(), OpenFlags(OpenMode::kWrite), kPermissions));
+  Require(fd && ftruncate(fd.get(), static_cast<off_t>(bytes)) == 0 &&
+              write(fd.get(), &kUncheckedByte, 1) == 1,
+          "create", path);
+  // Unlike a rename, a link never replaces what another worker has made meanwhile.
+  Require(link(draft.c_str(), scratch.c_str()) == 0 || errno == EEXIST, "create", path);
+  Require(unlink(draft.c_str()) == 0, "create", path);
+}
+
+void ScratchFiles::Open(const Action& action, const std::string& path) {
+  OpenFile& file = open_[action.handle];
+  const uint64_t total = totals_[action.handle];
+  const bool truncates = action.mode == OpenMode::kWrite;
+  file.mode = action.mode;
+  while (!file.fd) {
+    if (!truncates) Provide(path, action.mode == OpenMode::kRead ? total : 0);
+    file.fd = Descriptor(open(ScratchPath(path).c_str(), OpenFlags(action.mode), kPermissions));
+    Require(file.fd || (!truncates && errno == ENOENT), "open", path);
+  }
+  if (!truncates) return;
+  file.pattern = {.total = total, .generation = ++generations_[action.name]};
+  if (total != 0) return;
+  // An empty file reads as torn, so one that is meant to be empty gets a byte.
+  const Quiet quiet;
+  Require(pwrite(file.fd.get(), &kUncheckedByte, 1, 0) == 1, "write", path);
+}
+
+void ScratchFiles::Write(OpenFile& file, uint64_t bytes, const std::string& path) {
+  do {
+    const std::span<char> piece = Buffer(bytes);
+    if (file.mode == OpenMode::kWrite) {
+      file.pattern.Fill(file.offset, piece);
+    } else {
+      std::fill(piece.begin(), piece.end(), kUncheckedByte);
+    }
+    const ssize_t count = TEMP_FAILURE_RETRY(write(file.fd.get(), piece.data(), piece.size()));
+    Require(count >= 0, "write", path);
+    file.offset += count;
+    bytes -= count;
+  } while (bytes > 0);
+}
+
+bool ScratchFiles::Read(OpenFile& file, uint64_t bytes, const std::string& path) {
+  do {
+    const std::span<char> piece = Buffer(bytes);
+    const ssize_t count = TEMP_FAILURE_RETRY(read(file.fd.get(), piece.data(), piece.size()));
+    Require(count >= 0, "read", path);
+    file.checker.Add({piece.data(), static_cast<size_t>(count)});
+    file.offset += count;
+    bytes -= count;
+    if (static_cast<size_t>(count) < piece.size()) return file.checker.IsTorn(true);
+  } while (bytes > 0);
+  // A read that was torn in the job is on the tape with the size that it got, and gets that again.
+  const Quiet quiet;
+  char next = 0;
+  return file.checker.IsTorn(pread(file.fd.get(), &next, 1, static_cast<off_t>(file.offset)) == 0);
+}
+
+std::span<char> ScratchFiles::Buffer(uint64_t wanted) {
+  const size_t size = std::min(wanted, kPieceBytes);
+  if (buffer_.size() <= size) buffer_.resize(size + 1);  // Never empty, so never null.
+  return {buffer_.data(), size};
+}
+
+void ScratchFiles::Require(bool ok, const char* verb, const std::string& path) const {
+  if (ok) return;
+  coordinator_.GiveUp(
+      WithErrno(absl::StrCat("cannot ", verb, " the stand-in for ", path, " in ", folder_)));
+}
+
+}  // namespace ranktape

@@ -1,0 +1,54 @@
+// Re-enacts file actions in the replay's own folder. No recorded path is ever touched: the recorder
+// is only told which one each scratch file stands for.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "replayer/worker/coordinator.h"
+#include "replayer/worker/file_pattern.h"
+#include "tape/job.h"
+
+namespace ranktape {
+
+class ScratchFiles {
+ public:
+  ScratchFiles(const std::string& folder, const Coordinator& coordinator)
+      : folder_(folder + "/files/"), coordinator_(coordinator) {}
+
+  // Learns how many bytes each open of the program goes on to read or write.
+  void Measure(const Program& program);
+  void Perform(const Action& action, const Texts& texts);
+
+  // Reads all of a file, as another process would. One that is missing is not torn.
+  bool FindsTorn(const std::string& path);
+
+ private:
+  struct OpenFile {
+    Descriptor fd;
+    OpenMode mode = OpenMode::kRead;
+    uint64_t offset = 0;
+    FilePattern pattern;
+    FileChecker checker;
+    bool found_torn = false;
+  };
+
+  std::string ScratchPath(const std::string& path) const;
+  void Provide(const std::string& path, uint64_t bytes) const;
+  void Open(const Action& action, const std::string& path);
+  void Write(OpenFile& file, uint64_t bytes, const std::string& path);
+  // Returns whether the file proved torn.
+  bool Read(OpenFile& file, uint64_t bytes, const std::string& path);
+  std::span<char> Buffer(uint64_t wanted);
+  void Require(bool ok, const char* verb, const std::string& path) const;
+
+  std::string folder_;
+  const Coordinator& coordinator_;
+  std::map<uint32_t, uint64_t> totals_;  // By handle.
+  std::map<uint32_t, OpenFile> open_;
+  std::map<TextId, uint64_t> generations_;
+  std::vector<char> buffer_;
+};
+
+}  // namespace ranktape
