@@ -1,0 +1,18 @@
+set(python_dir ${RANKTAPE_LIB_DIR}/python)
+
+add_library(ranktape_pytorch MODULE
+  allocator.cc backends.cc exports.cc patch.cc python_frames.cc safe_reader.cc stacks.cc)
+set_target_properties(ranktape_pytorch PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${python_dir}/ranktape_torch
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(ranktape_pytorch PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_libraries(ranktape_pytorch PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# The dist-info folder is what makes `import torch` find the package.
+ranktape_copy(pytorch_python ${python_dir}
+  ranktape_torch/__init__.py ranktape_torch/exceptions.py ranktape_torch/groups.py
+  ranktape_torch/guard.py ranktape_torch/native.py ranktape_torch/stacks.py
+  ranktape_torch/steps.py ranktape_torch/tensors.py
+  ranktape_torch-0.dist-info/METADATA ranktape_torch-0.dist-info/entry_points.txt)
+add_dependencies(ranktape_pytorch pytorch_python)

@@ -1,0 +1,88 @@
+#include "recorder/pytorch/patch.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+namespace ranktape::pytorch {
+namespace {
+
+struct Place {
+  uintptr_t address;
+  bool in_data = false;
+  bool read_only = false;
+};
+
+uintptr_t PageOf(uintptr_t address) { return address - address % getpagesize(); }
+
+int Locate(dl_phdr_info* object, size_t /*size*/, void* argument) {
+  Place& place = *static_cast<Place*>(argument);
+  for (const Elf64_Phdr& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+    const uintptr_t begin = object->dlpi_addr + segment.p_vaddr;
+    const uintptr_t end = begin + segment.p_memsz;
+    if (place.address < begin || place.address >= end) continue;
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0) place.in_data = true;
+    // The loader protects whole pages only, and leaves a partial last one writable.
+    if (segment.p_type == PT_GNU_RELRO && place.address < PageOf(end)) place.read_only = true;
+  }
+  return place.in_data ? 1 : 0;
+}
+
+uintptr_t DynamicValue(const link_map& object, Elf64_Sxword tag) {
+  for (const Elf64_Dyn* entry = object.l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == tag) return entry->d_un.d_val;
+  }
+  return 0;
+}
+
+template <typename T>
+const T* DynamicTable(const link_map& object, Elf64_Sxword tag) {
+  uintptr_t address = DynamicValue(object, tag);
+  // The loader relocates these entries only where the section is writable.
+  if (address != 0 && address < object.l_addr) address += object.l_addr;
+  return reinterpret_cast<const T*>(address);
+}
+
+std::span<const Elf64_Rela> Relocations(const link_map& object, Elf64_Sxword table,
+                                        Elf64_Sxword bytes) {
+  return {DynamicTable<Elf64_Rela>(object, table),
+          DynamicValue(object, bytes) / sizeof(Elf64_Rela)};
+}
+
+}  // namespace
+
+bool PatchSlot(void** slot, void* value) {
+  Place place{.address = reinterpret_cast<uintptr_t>(slot)};
+  dl_iterate_phdr(Locate, &place);
+  if (!place.in_data) return false;
+  void* page = reinterpret_cast<void*>(PageOf(place.address));
+  if (place.read_only && mprotect(page, getpagesize(), PROT_READ | PROT_WRITE) != 0) return false;
+  std::atomic_ref(*slot).store(value);
+  if (place.read_only) mprotect(page, getpagesize(), PROT_READ);
+  return true;
+}
+
+void** FindImportSlot(void* library, const char* symbol) {
+  link_map* object = nullptr;
+  if (dlinfo(library, RTLD_DI_LINKMAP, &object) != 0) return nullptr;
+  const auto* symbols = DynamicTable<Elf64_Sym>(*object, DT_SYMTAB);
+  const auto* names = DynamicTable<char>(*object, DT_STRTAB);
+  // A library built with -fno-plt keeps its imports in the second table.
+  for (const auto table :
+       {Relocations(*object, DT_JMPREL, DT_PLTRELSZ), Relocations(*object, DT_RELA, DT_RELASZ)}) {
+    for (const Elf64_Rela& relocation : table) {
+      if (std::strcmp(names + symbols[ELF64_R_SYM(relocation.r_info)].st_name, symbol) == 0) {
+        return reinterpret_cast<void**>(object->l_addr + relocation.r_offset);
+      }
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace ranktape::pytorch

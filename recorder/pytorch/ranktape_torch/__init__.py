@@ -1,0 +1,34 @@
+"""Tells ranktape's recorder what only PyTorch knows: sites, shapes, groups, tensors and steps.
+
+`import torch` calls `load` through the `torch.backends` entry point.
+"""
+
+import contextlib
+import ctypes
+
+_loaded = False
+
+
+def load() -> None:
+    """Installs each part that it can. Cheap, since launchers and helpers import torch too."""
+    global _loaded
+    # An exception here would break `import torch`.
+    with contextlib.suppress(Exception):
+        if not _loaded and hasattr(ctypes.CDLL(None), "ranktape_notice"):
+            _loaded = True
+            _install()
+
+
+def _install() -> None:
+    from ranktape_torch import exceptions, groups, guard, stacks, steps, tensors
+
+    for subject, install in (
+        ("Python sites", stacks.install),
+        ("the sites of backward passes", stacks.follow_backward),
+        (groups.SUBJECT, groups.install),
+        (tensors.SUBJECT, tensors.install),
+        ("steps", steps.install),
+        ("exceptions", exceptions.install),
+    ):
+        with guard.recording(subject):
+            install()

@@ -1,0 +1,44 @@
+"""The C functions of the recorder (`annotate.h`) and of this adapter (`exports.cc`)."""
+
+import ctypes
+import functools
+import os
+
+# The process's own symbols, among them the preloaded recorder's.
+recorder = ctypes.CDLL(None)
+
+
+class KnownFrame(ctypes.Structure):
+    """As in `python_frames.h`."""
+
+    _fields_ = (
+        ("code", ctypes.c_void_p),
+        ("file", ctypes.c_void_p),
+        ("function", ctypes.c_void_p),
+        ("first_line", ctypes.c_int64),
+        ("offset", ctypes.c_int64),
+    )
+
+
+@functools.cache
+def adapter() -> ctypes.PyDLL:
+    """Loads the native half. Its calls keep the GIL, which is the lock on its tables."""
+    library = ctypes.PyDLL(os.path.join(os.path.dirname(__file__), "libranktape_pytorch.so"))
+    for name, result, parameters in (
+        ("start_stacks", ctypes.c_bool, [ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t]),
+        ("stop_stacks", None, []),
+        ("enter_backward", ctypes.c_bool, []),
+        ("leave_backward", None, []),
+        ("watch_backend", ctypes.c_bool, [ctypes.c_void_p, ctypes.c_char_p]),
+        ("hook_allocator", ctypes.c_bool, []),
+        ("confirm_allocator", ctypes.c_bool, [ctypes.c_bool]),
+    ):
+        function = getattr(library, f"ranktape_torch_{name}")
+        function.restype = result
+        function.argtypes = parameters
+    return library
+
+
+def encode(text: str) -> bytes:
+    """Makes a C string of any text."""
+    return text.replace("\0", "?").encode(errors="replace")

@@ -1,0 +1,28 @@
+"""Turns on the native hooks in the CUDA caching allocator."""
+
+from ranktape_torch import guard, native
+
+SUBJECT = "tensors"
+
+
+def install() -> None:
+    import torch
+
+    if torch.version.cuda is None:
+        return
+    torch.cuda._lazy_call(_confirm)  # type: ignore[no-untyped-call]
+    # Not left until CUDA starts in Python, since C++ may allocate before that, as in a barrier.
+    native.adapter().ranktape_torch_hook_allocator()
+
+
+def _confirm() -> None:
+    import torch
+
+    guard.report_losses()
+    with guard.recording(SUBJECT):
+        caches = getattr(torch._C, "_cuda_cudaCachingAllocator_is_enabled", lambda: True)()
+        if not native.adapter().ranktape_torch_confirm_allocator(caches):
+            raise guard.UnsupportedError(
+                "the job's allocator is not a known release of PyTorch's caching allocator, so "
+                "device allocations stand in for them"
+            )
