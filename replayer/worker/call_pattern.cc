@@ -46,7 +46,9 @@ Shares SharesOf(const CallPattern& call, int block, uint64_t phase) {
   const uint64_t values = is_narrow ? kValuesInEightBitFloat : kPeriod;
   const uint64_t place = call.number + phase + block;
   const int member = static_cast<int>(place % call.group_size);
-  const auto x = static_cast<double>(1 + (place + 5 * static_cast<uint64_t>(call.dtype)) % values);
+  // Signed and unsigned types would otherwise look alike, and so would a sum and an average.
+  const int shift = 5 * static_cast<int>(call.dtype) + (call.reduction == Reduction::kAvg ? 3 : 0);
+  const auto x = static_cast<double>(1 + (place + shift) % values);
   const auto top = static_cast<double>(values + 1);
   switch (call.reduction) {
     case Reduction::kProd:
