@@ -1,0 +1,231 @@
+// A small data-parallel trainer: linear regression, with one process for each GPU.
+//
+//   ranktape-demo-trainer FOLDER [--ranks N] [--fixed]
+//
+// It has two bugs that real trainers have, and that a healthy run never shows. A rank that is out
+// of memory skips the batch alone, and the checkpoint is overwritten in place. --fixed mends both.
+// Gradients are computed on the host, so that building it needs no nvcc.
+
+#include <cuda_runtime_api.h>
+#include <fcntl.h>
+#include <nccl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <numeric>
+#include <random>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "recorder/annotate.h"
+
+namespace ranktape::demo {
+namespace {
+
+constexpr int kSteps = 12;
+constexpr int kStepsPerCheckpoint = 4;
+constexpr size_t kFeatures = 1024;
+constexpr size_t kRows = 2048;  // A batch is 8 MiB.
+constexpr float kLearningRate = 1.5F;
+// One all-reduce carries the gradient, and then the loss and the number of batches behind it.
+constexpr size_t kLoss = kFeatures;
+constexpr size_t kBatches = kFeatures + 1;
+constexpr size_t kSums = kFeatures + 2;
+
+using Floats = std::vector<float>;
+
+struct Options {
+  std::string folder;
+  int ranks = 4;
+  bool fixed = false;
+};
+
+[[noreturn]] void Die(const std::string& what, const char* why) {
+  std::fprintf(stderr, "trainer: %s: %s\n", what.c_str(), why);
+  _exit(1);
+}
+void Check(cudaError_t result) {
+  if (result != cudaSuccess) Die("CUDA", cudaGetErrorString(result));
+}
+void Check(ncclResult_t result) {
+  if (result != ncclSuccess) Die("NCCL", ncclGetErrorString(result));
+}
+void Check(bool worked, const std::string& what) {
+  if (!worked) Die(what, std::strerror(errno));
+}
+
+Floats RandomFloats(size_t count, unsigned seed) {
+  std::mt19937 random(seed);
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  Floats values(count);
+  for (float& value : values) value = uniform(random);
+  return values;
+}
+
+// The gradient of the mean squared error, laid out as kSums says.
+Floats Gradient(const Floats& batch, const Floats& weights, const Floats& truth) {
+  Floats sums(kSums);
+  for (size_t row = 0; row < kRows; ++row) {
+    const float* x = &batch[row * kFeatures];
+    const float error = std::inner_product(weights.begin(), weights.end(), x, 0.0F) -
+                        std::inner_product(truth.begin(), truth.end(), x, 0.0F);
+    for (size_t i = 0; i < kFeatures; ++i) sums[i] += error * x[i] / kRows;
+    sums[kLoss] += error * error / kRows;
+  }
+  sums[kBatches] = 1;
+  return sums;
+}
+
+void SaveCheckpoint(const Options& options, int step, const Floats& weights) {
+  const std::string latest = options.folder + "/latest.ckpt";
+  // The second bug: whoever reads latest.ckpt just now finds a part of it.
+  const std::string path = options.fixed ? options.folder + "/unfinished.ckpt" : latest;
+  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  Check(file >= 0, path);
+  constexpr ssize_t kBytes = kFeatures * sizeof(float);
+  Check(write(file, &step, sizeof step) == sizeof step, path);
+  Check(write(file, weights.data(), kBytes) == kBytes, path);
+  Check(close(file) == 0, path);
+  if (options.fixed) Check(rename(path.c_str(), latest.c_str()) == 0, latest);
+}
+
+// Rank 0 makes the communicator's id, and sends a copy for each other rank down the pipe.
+ncclUniqueId ShareId(int rank, int ranks, const int pipe[2]) {
+  ncclUniqueId id;
+  if (rank == 0) {
+    Check(ncclGetUniqueId(&id));
+    for (int i = 1; i < ranks; ++i) Check(write(pipe[1], &id, sizeof id) == sizeof id, "pipe");
+  } else {
+    close(pipe[1]);
+    Check(read(pipe[0], &id, sizeof id) == sizeof id, "no id came from rank 0");
+  }
+  return id;
+}
+
+void Train(const Options& options, int rank, const ncclUniqueId& id) {
+  Check(cudaSetDevice(rank));
+  ncclComm_t comm = nullptr;
+  Check(ncclCommInitRank(&comm, options.ranks, id, rank));
+  cudaStream_t stream = nullptr;
+  Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  constexpr size_t kSumBytes = kSums * sizeof(float);
+  void* device_sums = nullptr;
+  Check(cudaMalloc(&device_sums, kSumBytes));
+
+  const Floats truth = RandomFloats(kFeatures, 0);
+  const Floats batch = RandomFloats(kRows * kFeatures, 1 + rank);
+  const size_t batch_bytes = batch.size() * sizeof(float);
+  Floats weights(kFeatures);
+
+  for (int step = 1; step <= kSteps; ++step) {
+    Floats sums(kSums);
+    void* activations = nullptr;
+    if (cudaMalloc(&activations, batch_bytes) == cudaSuccess) {
+      Check(cudaMemcpy(activations, batch.data(), batch_bytes, cudaMemcpyHostToDevice));
+      sums = Gradient(batch, weights, truth);
+      Check(cudaFree(activations));
+    } else {
+      cudaGetLastError();
+      std::fprintf(stderr, "rank %d is out of memory and skips a batch\n", rank);
+      // The first bug: the other ranks still expect this one in the all-reduce.
+      if (!options.fixed) continue;
+    }
+
+    Check(cudaMemcpyAsync(device_sums, sums.data(), kSumBytes, cudaMemcpyHostToDevice, stream));
+    Check(ncclAllReduce(device_sums, device_sums, kSums, ncclFloat, ncclSum, comm, stream));
+    Check(cudaMemcpyAsync(sums.data(), device_sums, kSumBytes, cudaMemcpyDeviceToHost, stream));
+    Check(cudaStreamSynchronize(stream));
+    if (sums[kBatches] == 0) continue;
+    for (size_t i = 0; i < kFeatures; ++i) weights[i] -= kLearningRate * sums[i] / sums[kBatches];
+    if (ranktape_step) ranktape_step();
+
+    if (rank == 0 && step % kStepsPerCheckpoint == 0) {
+      std::printf("step %2d  loss %.4f\n", step, sums[kLoss] / sums[kBatches]);
+      std::fflush(stdout);
+      SaveCheckpoint(options, step, weights);
+    }
+  }
+
+  // NCCL has no barrier; an all-reduce of one number serves as one.
+  Check(ncclAllReduce(device_sums, device_sums, 1, ncclFloat, ncclSum, comm, stream));
+  Check(cudaStreamSynchronize(stream));
+  Check(cudaFree(device_sums));
+  Check(cudaStreamDestroy(stream));
+  Check(ncclCommDestroy(comm));
+}
+
+// As launchers do, ends the other ranks when one fails.
+int WaitForRanks(std::set<pid_t> running) {
+  int exit_code = 0;
+  while (!running.empty()) {
+    int status = 0;
+    const pid_t ended = wait(&status);
+    Check(ended > 0, "wait");
+    if (running.erase(ended) == 0 || status == 0 || exit_code != 0) continue;
+    std::fprintf(stderr, "trainer: a rank failed; ending the others\n");
+    exit_code = 1;
+    for (const pid_t pid : running) kill(pid, SIGTERM);
+  }
+  return exit_code;
+}
+
+int Launch(const Options& options) {
+  Check(mkdir(options.folder.c_str(), 0777) == 0 || errno == EEXIST, options.folder);
+  // All ranks are on this host.
+  setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  int id_pipe[2];
+  Check(pipe(id_pipe) == 0, "pipe");
+  std::set<pid_t> running;
+  for (int rank = 0; rank < options.ranks; ++rank) {
+    // Before any CUDA call: a child cannot use its parent's context.
+    const pid_t pid = fork();
+    if (pid == 0) {
+      Train(options, rank, ShareId(rank, options.ranks, id_pipe));
+      return 0;
+    }
+    if (pid < 0) {
+      for (const pid_t started : running) kill(started, SIGTERM);
+      Die("fork", std::strerror(errno));
+    }
+    running.insert(pid);
+  }
+  close(id_pipe[0]);
+  close(id_pipe[1]);
+  return WaitForRanks(running);
+}
+
+bool ParseOptions(const std::vector<std::string>& words, Options& options) {
+  constexpr long kMaxRanks = 64;
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (words[i] == "--fixed") {
+      options.fixed = true;
+    } else if (words[i] == "--ranks" && i + 1 < words.size()) {
+      char* end = nullptr;
+      const long ranks = std::strtol(words[++i].c_str(), &end, 10);
+      if (*end != '\0' || ranks < 1 || ranks > kMaxRanks) return false;
+      options.ranks = static_cast<int>(ranks);
+    } else if (options.folder.empty() && !words[i].starts_with('-')) {
+      options.folder = words[i];
+    } else {
+      return false;
+    }
+  }
+  return !options.folder.empty();
+}
+
+}  // namespace
+}  // namespace ranktape::demo
+
+int main(int argc, char** argv) {
+  ranktape::demo::Options options;
+  if (ParseOptions({argv + 1, argv + argc}, options)) return Launch(options);
+  std::fprintf(stderr, "usage: ranktape-demo-trainer FOLDER [--ranks 1..64] [--fixed]\n");
+  return 2;
+}
