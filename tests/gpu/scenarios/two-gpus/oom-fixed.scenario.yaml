@@ -1,0 +1,8 @@
+about: The mended trainer survives the same fault.
+run: ranktape-demo-trainer "$RANKTAPE_SCRATCH" --ranks 2 --fixed
+gpus: 2
+faults:
+  - oom rank=1 step=3 min=4MiB
+timeout: 1m
+expect:
+  outcome: ok
