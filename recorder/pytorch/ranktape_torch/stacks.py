@@ -22,7 +22,7 @@ def install() -> None:
         code = frame.f_code
         # This function's own position will have moved by the time that it is read.
         offset = frame.f_lasti if count else -1
-        known[count] = (
+        known[count] = native.KnownFrame(
             id(code),
             id(code.co_filename),
             id(code.co_name),
