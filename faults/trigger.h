@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <cstdio>
 
+#include "tape/record.h"
+
 namespace ranktape {
 
 enum class FaultKind : uint8_t { kOom, kKill, kReadDuringWrite };
@@ -52,6 +54,12 @@ struct Fault {
     return path[0] != '/' && fnmatch(anywhere, file, 0) == 0;
   }
 };
+
+// How a firing is marked on the tape.
+inline uint16_t FlagsOf(const Fault& fault, bool in_replay) {
+  if (fault.kind == FaultKind::kKill) return kKills;
+  return in_replay && fault.then == Reaction::kSkipStep ? kSkips : 0;
+}
 
 // What a fault has seen. With `rank=`, each rank has its own; without, the job shares one.
 struct Tally {

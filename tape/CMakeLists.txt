@@ -2,7 +2,7 @@
 set(schema ${CMAKE_CURRENT_BINARY_DIR}/tape.capnp.c++)
 add_custom_command(
   OUTPUT ${schema} ${CMAKE_CURRENT_BINARY_DIR}/tape.capnp.h
-  COMMAND CapnProto::capnp_tool compile -o$<TARGET_FILE:CapnProto::capnpc_cpp>:${PROJECT_BINARY_DIR}
+  COMMAND ${CAPNP} compile -oc++:${PROJECT_BINARY_DIR}
           --src-prefix=${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/tape.capnp
   DEPENDS tape.capnp)
 
@@ -12,4 +12,4 @@ target_link_libraries(tape_text PUBLIC absl::status absl::statusor absl::strings
 
 ranktape_library(tape reader.cc ring_reader.cc writer.cc ${schema})
 target_include_directories(tape SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
-target_link_libraries(tape PUBLIC tape_text CapnProto::capnp PkgConfig::zstd)
+target_link_libraries(tape PUBLIC tape_text PkgConfig::capnp PkgConfig::zstd)

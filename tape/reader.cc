@@ -130,7 +130,8 @@ std::vector<Chunk> ReadRings(const Header& header) {
 }  // namespace
 
 absl::StatusOr<TapeInfo> ReadTape(const std::string& folder,
-                                  const std::function<void(Chunk&)>& visit) {
+                                  const std::function<void(const Header&)>& start,
+                                  const std::function<void(const Chunk&)>& visit) {
   const std::string path = folder + "/" + std::string(kEventsFile);
   struct stat file {};
   if (stat(path.c_str(), &file) != 0 ? errno == ENOENT : !S_ISREG(file.st_mode)) {
@@ -153,6 +154,7 @@ absl::StatusOr<TapeInfo> ReadTape(const std::string& folder,
   ASSIGN_OR_RETURN(bool more, frames.Next(use_header));
   if (!more) return frames.Damaged("the file ends inside its header");
 
+  start(info.header);
   std::vector<Chunk> rings = ReadRings(info.header);
   std::map<ProcessId, uint64_t> newest;
   const auto use_chunk = [&](schema::Frame::Reader frame) {

@@ -17,6 +17,7 @@ struct TapeInfo {
 // Visits the chunks in the order written. A tape that was cut off gives those that are whole, and
 // then what its rings still hold. Damage elsewhere is an error.
 absl::StatusOr<TapeInfo> ReadTape(const std::string& folder,
-                                  const std::function<void(Chunk&)>& visit);
+                                  const std::function<void(const Header&)>& start,
+                                  const std::function<void(const Chunk&)>& visit);
 
 }  // namespace ranktape

@@ -76,6 +76,8 @@ enum Flag : uint16_t {
   kBusy = 0x800,
   kKeeps = 0x1000,
   kSkips = 0x2000,
+  kKills = 0x4000,
+  kGap = 0x8000,
 };
 
 struct Record {

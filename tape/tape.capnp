@@ -41,6 +41,7 @@ struct Definition {
   id @0 :UInt32;           # Per process, from 1. A record's 0 means none.
   union {
     text @1 :Data;         # A frame is "file:line", then optionally a tab and the function.
+                           # Inlined calls make several such lines, innermost first.
     stack @2 :List(UInt32);  # Texts of frames, innermost first.
   }
 }
@@ -123,13 +124,13 @@ enum Kind {
 
   error @36;          # text: the failed function; result; flagNccl, or else CUDA.
   badData @37;        # A replay found a wrong pattern. text: where.
-  fault @38;          # number: index of the fault that fired. flagSkips.
-  notice @39;         # text: something that could not be recorded.
+  fault @38;          # number: index of the fault that fired. flagSkips, flagKills.
+  notice @39;         # text: something that could not be recorded. flagGap.
 
   gone @40;           # Supervisor. object: the process whose end it noticed.
   launched @41;       # Supervisor. object: pid of the command.
   ending @42;         # Supervisor, about to end the job. result: Ending.
-  unsupported @43;    # Supervisor. text: a call that the simulator lacks.
+  unsupported @43;    # Supervisor. text: a call that the simulator lacks. It defines no other.
   finish @44;         # Supervisor. The last record of a whole tape.
 }
 
@@ -173,3 +174,5 @@ const flagCommand :UInt16 = 0x400;   # This helper's exit status is the job's.
 const flagBusy :UInt16 = 0x800;
 const flagKeeps :UInt16 = 0x1000;
 const flagSkips :UInt16 = 0x2000;    # The replay drops the rest of the step.
+const flagKills :UInt16 = 0x4000;
+const flagGap :UInt16 = 0x8000;      # Calls are missing from the tape, so it cannot show `ok`.

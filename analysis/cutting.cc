@@ -1,0 +1,116 @@
+#include "analysis/cutting.h"
+
+#include <algorithm>
+#include <csignal>
+#include <optional>
+
+#include "analysis/wait_graph.h"
+
+namespace ranktape {
+namespace {
+
+// A wait that was younger than this is no reason to think that a timeout ended it.
+constexpr uint64_t kPatience = 900 * kMillisecond;
+// A job that is stopped by hand is most likely in an ordinary wait. This one was not.
+constexpr uint64_t kLongSilence = 3 * kSecond;
+
+struct Trouble {
+  uint64_t time;
+  Rank rank;
+  bool looks_like_timeout;  // An abort, which is what watchdogs do.
+};
+
+std::optional<Trouble> FirstTrouble(const Job& job, Rank rank) {
+  const Program& program = job.programs[rank];
+  std::optional<Trouble> trouble;
+  for (const Action& action : program.actions) {
+    if (action.act == Act::kAbort && !trouble) trouble = {action.start, rank, true};
+    // It went on with a new communicator.
+    if (action.act == Act::kInit) trouble.reset();
+  }
+  const End& end = program.end;
+  if (end.Failed() && (!trouble || end.time < trouble->time)) {
+    trouble = {end.time, rank, end.how == End::How::kKilled && end.code == SIGABRT};
+  }
+  return trouble;
+}
+
+// Since when the rank had been waiting, whether or not its host was seen to.
+uint64_t WaitingSince(const WaitGraph& graph, Rank rank) {
+  const Devices::Call* oldest = graph.OldestUnfinished(rank);
+  const Action* blocked = graph.BlockedIn(rank);
+  return std::min(oldest != nullptr ? graph.devices().ActionOf(*oldest).start : kNever,
+                  blocked != nullptr ? blocked->start : kNever);
+}
+
+bool GaveUp(Job& job, const Trouble& trouble) {
+  const WaitGraph graph(job, job.rendezvous);
+  const uint64_t since = WaitingSince(graph, trouble.rank);
+  if (since == kNever || since + kPatience > trouble.time) return false;
+  if (!trouble.looks_like_timeout) return graph.IsStuck(trouble.rank);
+  std::vector<Rank> idle;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    if (graph.BlockedIn(rank) == nullptr && job.programs[rank].process != 0) idle.push_back(rank);
+  }
+  for (const Rank rank : idle) {
+    Program& program = job.programs[rank];
+    if (rank == trouble.rank) {
+      program.actions.push_back(
+          {.act = Act::kSync, .flags = kDevice, .start = since, .end = kNever});
+    } else if (!program.end.IsGone()) {
+      program.end.how = End::How::kBusy;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+void CutAt(Program& program, uint64_t time) {
+  std::erase_if(program.actions, [&](const Action& action) { return action.start >= time; });
+  for (Action& action : program.actions) {
+    if (action.end >= time) action.end = kNever;
+  }
+  const bool had_ended = program.end.how != End::How::kRunning && program.end.time < time;
+  if (!had_ended) program.end = {.how = End::How::kCut, .time = time};
+}
+
+void CutWhereRanksGaveUp(History& history) {
+  std::optional<Trouble> first;
+  std::optional<Trouble> first_timeout;
+  for (Rank rank = 0; rank < history.job.ranks; ++rank) {
+    const std::optional<Trouble> trouble = FirstTrouble(history.job, rank);
+    if (!trouble) continue;
+    if (!first || trouble->time < first->time) first = trouble;
+    if (trouble->looks_like_timeout && (!first_timeout || trouble->time < first_timeout->time)) {
+      first_timeout = trouble;
+    }
+  }
+  for (const std::optional<Trouble>& trouble : {first, first_timeout}) {
+    if (!trouble) continue;
+    Job before = history.job;
+    for (Program& program : before.programs) CutAt(program, trouble->time);
+    if (!GaveUp(before, *trouble)) continue;
+    history.job = std::move(before);
+    history.gave_up = true;
+    return;
+  }
+}
+
+void MarkStalls(History& history, uint64_t time) {
+  Job& job = history.job;
+  const WaitGraph graph(job, job.rendezvous);
+  std::vector<Rank> silent;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    const Program& program = job.programs[rank];
+    if (program.end.how != End::How::kCut || program.process == 0) continue;
+    const Action* blocked = graph.BlockedIn(rank);
+    const uint64_t last = program.actions.empty() ? 0 : program.actions.back().start;
+    if (blocked == nullptr && last + kLongSilence < time) silent.push_back(rank);
+    if (graph.IsWaiting(rank) && blocked->start + kLongSilence < time) history.gave_up = true;
+  }
+  if (!history.gave_up) return;
+  for (const Rank rank : silent) job.programs[rank].end.how = End::How::kBusy;
+}
+
+}  // namespace ranktape

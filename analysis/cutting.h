@@ -1,0 +1,21 @@
+// Finds the moment after which a history shows only clean-up, and cuts it there. Once a timeout
+// has aborted a communicator, or a launcher has begun to kill, the rest says nothing of the cause.
+#pragma once
+
+#include <vector>
+
+#include "analysis/history.h"
+
+namespace ranktape {
+
+// Leaves the program as it stood at `time`. If it had not ended by then, it ends `cut`.
+void CutAt(Program& program, uint64_t time);
+
+// If a rank aborted a communicator or died after waiting in vain, cuts the history just before.
+void CutWhereRanksGaveUp(History& history);
+
+// The history was cut from outside at `time`. Hosts that had long been silent by then, while
+// others waited for them, become `busy`.
+void MarkStalls(History& history, uint64_t time);
+
+}  // namespace ranktape

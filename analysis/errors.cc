@@ -1,0 +1,163 @@
+#include "analysis/errors.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "absl/strings/str_cat.h"
+#include "tape/files.h"
+#include "tape/words.h"
+
+namespace ranktape {
+namespace {
+
+bool IsDeviceError(const Action& action) {
+  // A cache that is refused a segment frees what it can and tries again.
+  return action.act == Act::kError ||
+         (action.act == Act::kAlloc && action.error != 0 && !action.Has(kSegment));
+}
+
+// Programs try paths that may not exist all the time. Such a failure counts only if the exception
+// that ended the program speaks of it, or with no exception, if nothing came after it.
+bool IsFatalFileError(const Job& job, const Program& program, size_t index) {
+  const Action& action = program.actions[index];
+  if (!action.IsFile() || action.error == 0 || !program.end.Failed()) return false;
+  if (action.act == Act::kWrite || action.act == Act::kFsync) return true;
+  if (program.end.message == 0) return index + 1 == program.actions.size();
+  return job.texts[program.end.message].find(BaseName(job.texts[action.name])) != std::string::npos;
+}
+
+// The messages with which Gloo and PyTorch's store report somebody else's failure.
+bool BlamesPeer(const std::string& message) {
+  constexpr const char* kSymptoms[] = {"Connection closed by peer",
+                                       "Connection reset by peer",
+                                       "Timed out waiting",
+                                       "Application timeout caused pair closure",
+                                       "DistStoreError",
+                                       "DistNetworkError",
+                                       "gloo/transport"};
+  return std::any_of(std::begin(kSymptoms), std::end(kSymptoms),
+                     [&](const char* text) { return message.find(text) != std::string::npos; });
+}
+
+// The fault that fired at the action before this position.
+const Action* FaultBefore(const Program& program, size_t index) {
+  for (size_t i = index; i-- > 0;) {
+    const Action& action = program.actions[i];
+    if (action.act == Act::kFault) return &action;
+    if (!action.Has(kSegment) && action.act != Act::kSync && action.act != Act::kSeen &&
+        action.act != Act::kFree && action.act != Act::kEventRecord) {
+      break;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::vector<size_t> DeviceErrors(const Program& program) {
+  std::vector<size_t> errors;
+  for (size_t i = 0; i < program.actions.size(); ++i) {
+    if (IsDeviceError(program.actions[i])) errors.push_back(i);
+  }
+  return errors;
+}
+
+Finding BlameError(const Job& job, Position where, bool went_on) {
+  const Program& program = job.programs[where.program];
+  const Action& action = program.actions[where.action];
+  Finding finding = FindingAt(job, where, Cause::kOom);
+  std::string text = job.NameOf(where.program);
+  if (action.act == Act::kAlloc) {
+    text += " failed to allocate " + RoundBytes(action.amount);
+  } else if (action.IsFile()) {
+    finding.cause = Cause::kIoError;
+    absl::StrAppend(&text, " got \"", std::strerror(action.error), "\" for ",
+                    job.texts[action.name]);
+  } else {
+    finding.cause = action.Has(kNccl) ? Cause::kNcclError : Cause::kDeviceError;
+    absl::StrAppend(&text, " got error ", action.error, " from ", job.texts[action.name]);
+  }
+  const Action* fault = FaultBefore(program, where.action);
+  const bool skips = fault != nullptr && fault->Has(kSkips);
+  finding.chain = {text + At(job, action.site) +
+                   (skips     ? " and skipped the rest of that step"
+                    : went_on ? " and went on"
+                              : "")};
+  return finding;
+}
+
+std::optional<Finding> UnrecoveredError(const Job& job, size_t index) {
+  const Program& program = job.programs[index];
+  const bool has_steps = CountsBefore(job, {index, program.actions.size()}).steps > 0;
+  std::optional<size_t> first;
+  bool called_since = false;
+  for (size_t i = program.actions.size(); i-- > 0;) {
+    const Action& action = program.actions[i];
+    // Without steps, a later call is the only sign of recovery.
+    if (action.act == Act::kStep || (action.act == Act::kCall && !has_steps)) break;
+    called_since = called_since || action.act == Act::kCall;
+    if (IsDeviceError(action) || (!called_since && IsFatalFileError(job, program, i))) first = i;
+  }
+  if (!first) return std::nullopt;
+  return BlameError(job, {index, *first}, !program.end.Failed());
+}
+
+std::string DescribeEnd(const Job& job, const End& end) {
+  if (end.how == End::How::kKilled) {
+    return end.code == 0 ? "died" : "was killed by SIG" + SignalName(end.code);
+  }
+  if (end.message != 0) return "failed with " + job.texts[end.message];
+  return absl::StrCat("exited with code ", end.code);
+}
+
+Finding FindingAtEnd(const Job& job, size_t index, Cause cause) {
+  const Program& program = job.programs[index];
+  Finding finding{.cause = cause,
+                  .where = {index, program.actions.size()},
+                  .site = program.end.site,
+                  .stack = program.end.stack,
+                  .time = program.end.time};
+  if (job.RankOf(index) != kNoRank) finding.culprits = {job.RankOf(index)};
+  for (size_t i = program.actions.size(); i-- > 0 && finding.site == 0;) {
+    finding.site = program.actions[i].site;
+    finding.stack = program.actions[i].stack;
+  }
+  return finding;
+}
+
+Finding ExplainFailure(const History& history, size_t index) {
+  const Job& job = history.job;
+  const Program& program = job.programs[index];
+  const End& end = program.end;
+  const bool was_killed = end.how == End::How::kKilled;
+  Finding finding = FindingAtEnd(job, index, was_killed ? Cause::kRankDeath : Cause::kException);
+  const std::string place = finding.site == 0 ? ""
+                            : end.site != 0   ? At(job, finding.site)
+                                              : ", last seen" + At(job, finding.site);
+  finding.chain = {job.NameOf(index) + " " + DescribeEnd(job, end) +
+                   (end.message == 0 ? place : "")};
+  if (end.message != 0) finding.chain = {job.NameOf(index) + place + " " + DescribeEnd(job, end)};
+
+  // An injected kill is where the process stopped, whatever its other threads recorded later.
+  for (size_t i = program.actions.size(); i-- > 0 && program.actions[i].act != Act::kStep;) {
+    const Action& action = program.actions[i];
+    if (!was_killed || action.act != Act::kFault || !action.Has(kKills)) continue;
+    if (action.site != 0) finding = FindingAt(job, {index, i}, Cause::kRankDeath);
+    finding.chain = {job.NameOf(index) + " " + DescribeEnd(job, end) + At(job, finding.site)};
+    return finding;
+  }
+  const bool is_own_doing = !was_killed || end.code == SIGABRT || end.code == SIGSEGV;
+  if (auto error = is_own_doing ? UnrecoveredError(job, index) : std::nullopt) {
+    error->chain.push_back("it then " + DescribeEnd(job, end));
+    return *error;
+  }
+  if (BlamesPeer(job.texts[end.message])) {
+    return {.where = finding.where,
+            .time = finding.time,
+            .chain = {finding.chain[0],
+                      "that error points to another rank, and the tape does not show which"}};
+  }
+  return finding;
+}
+
+}  // namespace ranktape

@@ -1,0 +1,46 @@
+// A candidate for the first cause, and the words that all kinds of finding share.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/verdict.h"
+
+namespace ranktape {
+
+// An action of a program, or with `action` past the last one, its end.
+struct Position {
+  size_t program = 0;
+  size_t action = 0;
+};
+
+struct Finding {
+  Cause cause = Cause::kUnknown;
+  // What it makes of a run by itself: a hang, a crash or corruption.
+  Outcome outcome = Outcome::kCrash;
+  std::vector<Rank> culprits;
+  Position where;
+  TextId site = 0;
+  TextId stack = 0;
+  uint64_t time = 0;
+  std::vector<std::string> chain;  // From the cause to what it led to.
+  std::vector<size_t> victims;     // Programs whose failure this explains.
+};
+
+// A finding that has the place and time of an action.
+Finding FindingAt(const Job& job, Position where, Cause cause);
+
+struct Counts {
+  uint64_t steps = 0;
+  uint64_t calls = 0;
+};
+Counts CountsBefore(const Job& job, Position where);
+
+// "rank 1" or "ranks 0,2-3"
+std::string NameRanks(std::vector<Rank> ranks);
+// " at train.py:41", or nothing.
+std::string At(const Job& job, TextId site);
+// "all_reduce f32[8] at train.py:41", with the group and the peer where they matter.
+std::string DescribeAction(const Job& job, const Action& action);
+
+}  // namespace ranktape

@@ -1,0 +1,21 @@
+// Opens what a user names as INPUT, telling the kinds apart by content.
+#pragma once
+
+#include <string>
+
+#include "analysis/history.h"
+#include "tape/status.h"
+
+namespace ranktape {
+
+struct Input {
+  History history;  // For a text tape only `job` is set.
+  bool is_recorded = false;
+};
+
+absl::StatusOr<Input> OpenInput(const std::string& path);
+
+// What happened on a recorded tape, or what the model makes of a text tape.
+absl::StatusOr<History> HistoryOf(const std::string& path);
+
+}  // namespace ranktape

@@ -1,0 +1,28 @@
+// Runs a job's programs with faults, deterministically and with no processes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/history.h"
+#include "faults/plan.h"
+
+namespace ranktape {
+
+struct ModelRun {
+  // Where a fault first fired.
+  struct Firing {
+    Rank rank = kNoRank;
+    std::string reader_path;  // For read-during-write: the file that the acted reader opens.
+  };
+
+  History history;
+  std::vector<Firing> firings;  // By fault.
+  // The file actions that ran, in order, as a program and an index into its actions. No other
+  // order is known to be free of deadlock under these faults, so a replay follows this one.
+  std::vector<std::pair<size_t, size_t>> file_order;
+};
+
+ModelRun RunModel(const Job& job, const Plan& plan);
+
+}  // namespace ranktape

@@ -1,0 +1,405 @@
+#include "analysis/process_log.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "analysis/sites.h"
+
+namespace ranktape {
+namespace {
+
+constexpr int kOutOfMemory = 2;     // cudaErrorMemoryAllocation
+constexpr int kNcclInProgress = 7;  // No failure: a non-blocking communicator is at work.
+constexpr uint64_t kLegacyStream = 1;
+constexpr uint64_t kPerThreadStream = 2;
+
+// Whether a call's fields can index the tables. A tape may come from anywhere.
+bool IsValidCall(const Record& call, int group_size) {
+  const auto within = [](auto value, size_t size) { return static_cast<size_t>(value) < size; };
+  if (call.operation == Operation::kNone || call.operation >= Operation::kBarrier) return false;
+  return within(call.outer, kOperations.size()) && within(call.dtype, kDtypes.size()) &&
+         within(call.reduction, kReductions.size()) && call.amount <= kMaxBytes / sizeof(double) &&
+         (Info(call.operation).peer == Peer::kNone || within(call.peer, group_size));
+}
+
+}  // namespace
+
+std::string ProcessLogBuilder::Names::Of(uint64_t handle) {
+  const auto [entry, is_new] = numbers.try_emplace(handle);
+  if (is_new) entry->second = unused.empty() ? ++count : unused.extract(unused.begin()).value();
+  return prefix + std::to_string(entry->second);
+}
+
+void ProcessLogBuilder::Names::Forget(uint64_t handle) {
+  if (const auto entry = numbers.extract(handle)) unused.insert(entry.mapped());
+}
+
+void ProcessLogBuilder::Add(const Chunk& chunk) {
+  log_.lost = std::max(log_.lost, chunk.lost);
+  for (const Definition& definition : chunk.definitions) {
+    if (definition.id != 0) definitions_.try_emplace(definition.id, definition);
+  }
+  for (const Record& record : chunk.records) Add(record);
+}
+
+ProcessLogBuilder::Place ProcessLogBuilder::PlaceOf(uint32_t stack) {
+  const auto [entry, is_new] = places_.try_emplace(stack);
+  if (is_new) {
+    std::vector<std::string> frames;
+    for (const uint32_t frame : definitions_[stack].stack) frames.push_back(Text(frame));
+    const std::string text = absl::StrJoin(frames, "\n");
+    entry->second = {Intern(SiteOf(absl::StrSplit(text, '\n'), context_.own_folder)), Intern(text)};
+  }
+  return entry->second;
+}
+
+ProcessLog::Entry ProcessLogBuilder::Make(Act act, const Record& record) {
+  const Place place = PlaceOf(record.stack);
+  return {.action = {.act = act,
+                     .flags = record.flags,
+                     .site = place.site,
+                     .stack = place.stack,
+                     .thread = record.thread,
+                     .start = record.time,
+                     .end = record.time},
+          .device = record.device};
+}
+
+void ProcessLogBuilder::PushOpen(ProcessLog::Entry entry, const Record& record) {
+  entry.action.end = kNever;
+  opened_[record.sequence] = {record.kind, log_.entries.size(), log_.entries.size() + 1};
+  Push(entry);
+}
+
+void ProcessLogBuilder::Add(const Record& record) {
+  if (log_.start == 0) log_.start = record.time;
+  if (record.kind == Kind::kReturned) return Returned(record);
+  if (record.kind <= Kind::kParked) return AddLifecycle(record);
+  if (record.kind <= Kind::kCapacity) log_.used_device = true;
+  if (record.kind <= Kind::kCall) return AddCommunication(record);
+  if (record.kind <= Kind::kQuery) return AddStreamWork(record);
+  if (record.kind <= Kind::kCapacity) return AddMemory(record);
+  if (record.kind >= Kind::kOpen && record.kind <= Kind::kRemove) return AddFile(record);
+
+  ProcessLog::Entry entry = Make(Act::kStep, record);
+  Action& action = entry.action;
+  switch (record.kind) {
+    case Kind::kStep:
+      log_.stepped = true;
+      break;
+    case Kind::kError:
+    case Kind::kBadData:
+      action.act = record.kind == Kind::kError ? Act::kError : Act::kBadData;
+      action.name = Intern(Text(record.text).empty() ? "?" : Text(record.text));
+      action.error = record.result;
+      break;
+    case Kind::kFault:
+      action.act = Act::kFault;
+      action.amount = record.number;
+      context_.fired.insert(record.number);
+      break;
+    case Kind::kNotice:
+      (action.Has(kGap) ? context_.gaps : context_.notices).insert(Text(record.text));
+      return;
+    default:
+      return;
+  }
+  Push(entry);
+}
+
+void ProcessLogBuilder::AddLifecycle(const Record& record) {
+  switch (record.kind) {
+    case Kind::kStart:
+      if (log_.parent_pid == 0) log_.parent_pid = static_cast<int>(record.object);
+      log_.program = Text(record.text);
+      if (record.peer >= 0 && record.peer < kMaxRanks && record.amount <= kMaxRanks) {
+        log_.launcher_rank = record.peer;
+        log_.launcher_world = static_cast<int>(record.amount);
+      }
+      return;
+    case Kind::kRank:
+      if (record.peer < kNoRank || record.peer >= kMaxRanks || record.amount > kMaxRanks) return;
+      log_.declared = record;
+      if (record.text != 0) log_.program = Text(record.text);
+      return;
+    case Kind::kException: {
+      const Place place = PlaceOf(record.stack);
+      log_.exception = End{.code = 1,
+                           .message = Intern(Text(record.text)),
+                           .site = place.site,
+                           .stack = place.stack,
+                           .time = record.time};
+      return;
+    }
+    case Kind::kExit:
+      log_.exit = record;
+      return;
+    case Kind::kParked:
+      log_.parked = record;
+      return;
+    case Kind::kReaped:
+    case Kind::kSignalled:
+      log_.about_others.push_back(record);
+      return;
+    default:
+      return;
+  }
+}
+
+void ProcessLogBuilder::AddCommunication(const Record& record) {
+  calling_threads_.insert(record.thread);
+  if (record.kind == Kind::kBatchBegin) {
+    batches_[record.thread] = {};
+    return;
+  }
+  if (record.kind == Kind::kBatchEnd) return EndBatch(record);
+  if (record.kind == Kind::kInit) {
+    if (record.amount > kMaxRanks || record.peer < 0 || record.number >= kMaxRanks) return;
+    const auto [id, is_new] =
+        context_.communicator_ids.try_emplace(record.object, context_.communicators.size());
+    if (is_new) context_.communicators.push_back({static_cast<int>(record.amount)});
+    if (record.peer >= context_.communicators[id->second].size) return;
+    if (!joined_.try_emplace({record.object, record.device}, id->second).second) return;
+    log_.memberships.push_back(
+        {id->second, Member{record.peer}, record.device, static_cast<Rank>(record.number)});
+  }
+  const auto joined = joined_.find({record.object, record.device});
+  if (joined == joined_.end()) return;
+  Communicator& communicator = context_.communicators[joined->second];
+
+  ProcessLog::Entry entry = Make(Act::kInit, record);
+  Action& action = entry.action;
+  action.group = joined->second;
+  switch (record.kind) {
+    case Kind::kGroupName:
+      if (communicator.name.empty()) communicator.name = Text(record.text);
+      return;
+    case Kind::kAbort:
+      OpenPolls(record.time);
+      joined_.erase(joined);
+      action.act = Act::kAbort;
+      return Push(entry);
+    case Kind::kDestroy:
+      // Finalising waits as destroying does, and the destruction still follows.
+      action.act = Act::kDestroy;
+      if (!action.Has(kKeeps)) joined_.erase(joined);
+      return PushOpen(entry, record);
+    case Kind::kSplit:
+      action.act = Act::kSplit;
+      break;
+    case Kind::kCall:
+      if (!IsValidCall(record, communicator.size)) return;
+      action.act = Act::kCall;
+      action.operation = record.operation;
+      action.outer = record.outer == record.operation ? Operation::kNone : record.outer;
+      action.dtype = record.dtype;
+      action.reduction = record.reduction;
+      action.amount = record.amount;
+      action.peer = Member{Info(record.operation).peer == Peer::kNone ? 0 : record.peer};
+      action.name = Intern(Text(record.text));
+      OnStream(entry, record.stream);
+      entry.device = record.device;
+      break;
+    default:
+      break;
+  }
+  if (const auto batch = batches_.find(record.thread); batch != batches_.end()) {
+    batch->second.push_back(entry);
+  } else {
+    PushOpen(entry, record);
+  }
+}
+
+// NCCL does a batch's work at its end, so that is where the actions go.
+void ProcessLogBuilder::EndBatch(const Record& record) {
+  auto batch = batches_.extract(record.thread);
+  if (!batch) return;
+  std::vector<ProcessLog::Entry>& entries = batch.mapped();
+  const auto calls = std::stable_partition(entries.begin(), entries.end(), [](const auto& entry) {
+    return entry.action.act != Act::kCall;
+  });
+  const size_t first = log_.entries.size();
+  for (auto entry = entries.begin(); entry != calls; ++entry) {
+    entry->action.end = kNever;
+    Push(*entry);
+  }
+  if (calls != entries.end()) {
+    ProcessLog::Entry mark = Make(Act::kBatchBegin, record);
+    mark.action.start = mark.action.end = calls->action.start;
+    Push(mark);
+    std::for_each(calls, entries.end(), [&](const auto& entry) { Push(entry); });
+    mark = Make(Act::kBatchEnd, record);
+    mark.action.end = kNever;
+    if (record.kind == Kind::kBatchEnd) Push(mark);
+  }
+  opened_[record.sequence] = {record.kind, first, log_.entries.size()};
+}
+
+void ProcessLogBuilder::Returned(const Record& record) {
+  const auto node = opened_.extract(record.object);
+  if (!node) return;
+  const Opened& opened = node.mapped();
+  const bool failed =
+      record.result != 0 && !(opened.kind <= Kind::kCall && record.result == kNcclInProgress);
+  for (size_t i = opened.first; i < opened.end; ++i) {
+    ProcessLog::Entry& entry = log_.entries[i];
+    if (entry.action.IsOpen()) entry.action.end = record.time;
+    // A call that failed did nothing. The `error` record after it stands in its place.
+    entry.dropped = failed || entry.action.Has(kKeeps);
+    if (opened.kind != Kind::kAlloc) continue;
+    if (record.result == kOutOfMemory) {
+      entry.dropped = false;
+      entry.action.error = kOutOfMemory;
+    } else if (!failed) {
+      entry.action.name = Intern(block_names_.Of(record.amount));
+      allocations_[record.amount * 2] = entry;
+    }
+  }
+}
+
+void ProcessLogBuilder::OnStream(ProcessLog::Entry& entry, uint64_t handle) {
+  if (handle <= kLegacyStream) return;
+  if (handle == kPerThreadStream) {
+    handle = uint64_t{entry.action.thread} << 32 | static_cast<uint16_t>(entry.device) << 4 | 3;
+    streams_.try_emplace(handle, Stream{entry.device, true});
+  }
+  Stream& stream = streams_.try_emplace(handle, Stream{entry.device}).first->second;
+  entry.device = stream.device;
+  entry.action.stream = Intern(stream_names_.Of(handle));
+  if (!std::exchange(stream.undeclared, false)) return;
+  Push({.action = {.act = Act::kStream,
+                   .flags = kBlocking,
+                   .stream = entry.action.stream,
+                   .thread = entry.action.thread,
+                   .start = entry.action.start,
+                   .end = entry.action.start},
+        .device = stream.device});
+}
+
+ProcessLog::Entry ProcessLogBuilder::MakeWait(Act act, const Record& record) {
+  ProcessLog::Entry entry = Make(act, record);
+  if (entry.action.Has(kEvent)) {
+    entry.action.name = Intern(event_names_.Of(record.object));
+    entry.device = event_devices_.try_emplace(record.object, record.device).first->second;
+  } else if (!entry.action.Has(kDevice)) {
+    OnStream(entry, record.stream);
+  }
+  return entry;
+}
+
+void ProcessLogBuilder::AddStreamWork(const Record& record) {
+  if (record.kind == Kind::kQuery) return AddQuery(record);
+  if (record.kind == Kind::kSync) return PushOpen(MakeWait(Act::kSync, record), record);
+  if (record.kind == Kind::kStreamCreate) {
+    stream_names_.numbers.erase(record.stream);
+    streams_[record.stream] = {record.device, (record.flags & kBlocking) != 0};
+    return;
+  }
+  const bool records = record.kind == Kind::kEventRecord;
+  ProcessLog::Entry entry = Make(records ? Act::kEventRecord : Act::kEventWait, record);
+  entry.action.name = Intern(event_names_.Of(record.object));
+  OnStream(entry, record.stream);
+  if (records) event_devices_[record.object] = entry.device;
+  Push(entry);
+}
+
+void ProcessLogBuilder::AddQuery(const Record& record) {
+  if (record.result == 0) {
+    polls_.erase(record.thread);
+    return Push(MakeWait((record.flags & kWaited) != 0 ? Act::kSync : Act::kSeen, record));
+  }
+  Poll& poll = polls_[record.thread];
+  const bool goes_on = poll.record.object == record.object && poll.record.stream == record.stream &&
+                       record.time - poll.last_time < kSecond;
+  if (!goes_on) poll = {.record = record, .entries = log_.entries.size()};
+  poll.last_time = record.time;
+}
+
+// A thread that was still polling at `now`, and had done nothing else since it began, is waiting.
+void ProcessLogBuilder::OpenPolls(uint64_t now) {
+  for (const auto& [thread, poll] : std::exchange(polls_, {})) {
+    const bool moved = std::any_of(
+        log_.entries.begin() + poll.entries, log_.entries.end(),
+        [id = thread](const ProcessLog::Entry& entry) { return entry.action.thread == id; });
+    if (moved || poll.last_time + kSecond < now) continue;
+    ProcessLog::Entry entry = MakeWait(Act::kSync, poll.record);
+    entry.action.end = kNever;
+    Push(entry);
+  }
+}
+
+void ProcessLogBuilder::AddMemory(const Record& record) {
+  if (record.kind == Kind::kCapacity) {
+    log_.capacity = std::max(log_.capacity, std::min(record.amount, kMaxBytes));
+    return;
+  }
+  ProcessLog::Entry entry = Make(record.kind == Kind::kAlloc ? Act::kAlloc : Act::kFree, record);
+  Action& action = entry.action;
+  const bool is_tensor = action.Has(kTensor);
+  Names& names = is_tensor ? tensor_names_ : block_names_;
+  // A segment and its first tensor have the same address.
+  const uint64_t key = record.object * 2 + (is_tensor ? 1 : 0);
+  if (action.Has(kPooled)) OnStream(entry, record.stream);
+
+  if (record.kind == Kind::kAlloc) {
+    action.amount = std::min(record.amount, kMaxBytes);
+    action.error = record.result;
+    action.name = Intern(is_tensor && action.error == 0 ? names.Of(record.object) : names.prefix);
+    if (is_tensor && action.error == 0) allocations_[key] = entry;
+  } else if (const auto allocation = allocations_.extract(key)) {
+    action.name = allocation.mapped().action.name;
+    action.flags = allocation.mapped().action.flags;
+    entry.device = allocation.mapped().device;
+    names.Forget(record.object);
+  } else if (action.flags == 0 || action.Has(kSegment)) {
+    action.act = Act::kSync;
+    action.flags = kDevice;
+  } else {
+    return;
+  }
+  is_tensor ? Push(entry) : PushOpen(entry, record);
+}
+
+void ProcessLogBuilder::AddFile(const Record& record) {
+  const int offset = static_cast<int>(record.kind) - static_cast<int>(Kind::kOpen);
+  ProcessLog::Entry entry = Make(static_cast<Act>(static_cast<int>(Act::kOpen) + offset), record);
+  entry.device = -1;
+  Action& action = entry.action;
+  action.error = record.result;
+  if (action.act >= Act::kWrite && action.act <= Act::kClose) {
+    const auto file = files_.find(record.number);
+    if (file == files_.end()) return;
+    action.name = file->second.name;
+    action.handle = file->second.handle;
+    action.amount = std::min(record.amount, kMaxBytes);
+    if (action.act == Act::kClose) files_.erase(file);
+    return Push(entry);
+  }
+  action.name = Intern(Text(record.text));
+  if (action.act == Act::kRename) action.target = Intern(Text(record.number));
+  if (action.name == 0 || (action.act == Act::kRename && action.target == 0)) return;
+  if (action.act == Act::kOpen) {
+    action.mode = static_cast<OpenMode>(record.peer & 3);
+    action.file = record.object;
+    action.handle = ++context_.handles;
+    if (action.error == 0) files_[record.number] = action;
+  }
+  Push(entry);
+}
+
+ProcessLog ProcessLogBuilder::Finish() && {
+  while (!batches_.empty()) EndBatch({.thread = batches_.begin()->first});
+  OpenPolls(log_.exit ? kNever : 0);
+  // Only a thread that makes calls holds its rank up by waiting.
+  for (ProcessLog::Entry& entry : log_.entries) {
+    const Action& action = entry.action;
+    const bool is_main = static_cast<int>(action.thread) == PidOf(log_.id);
+    if (action.IsOpen() && !is_main && !calling_threads_.contains(action.thread)) {
+      entry.dropped = true;
+    }
+  }
+  return std::move(log_);
+}
+
+}  // namespace ranktape

@@ -1,0 +1,50 @@
+#include <nlohmann/json.hpp>
+
+#include "analysis/report.h"
+
+namespace ranktape {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+}  // namespace
+
+std::string ReportJson(const Verdict& verdict) {
+  Json json = {{"outcome", Name(verdict.outcome)},
+               {"cause", Name(verdict.cause)},
+               {"culprits", verdict.culprits},
+               {"site", OrNull(verdict.site)},
+               {"step", verdict.step ? Json(*verdict.step) : Json()},
+               {"ranks", verdict.ranks},
+               {"progress", Json::array()},
+               {"summary", verdict.summary},
+               {"chain", verdict.chain},
+               {"stack", verdict.stack},
+               {"hazards", Json::array()},
+               {"faults", Json::array()},
+               {"notes", verdict.notes},
+               {"engine", verdict.engine},
+               {"signature", verdict.Signature()}};
+  for (const Progress& progress : verdict.progress) {
+    json["progress"].push_back({{"ranks", progress.ranks},
+                                {"calls", progress.calls},
+                                {"steps", progress.steps},
+                                {"state", progress.state},
+                                {"op", OrNull(progress.op)},
+                                {"site", OrNull(progress.site)}});
+  }
+  for (const Hazard& hazard : verdict.hazards) {
+    json["hazards"].push_back({{"cause", Name(hazard.cause)},
+                               {"path", OrNull(hazard.path)},
+                               {"site", OrNull(hazard.site)},
+                               {"what", hazard.what}});
+  }
+  for (const FaultStatus& fault : verdict.faults) {
+    json["faults"].push_back({{"fault", fault.text}, {"fired", fault.fired}});
+  }
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace ranktape

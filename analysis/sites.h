@@ -1,0 +1,14 @@
+// Picks the user's line out of a stack.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace ranktape {
+
+// "file:line" of the innermost frame outside installed packages and `own_folder`, with an
+// absolute file cut to its name, so that a site is the same on every machine. Empty if there is
+// none. Frames are as in tape.capnp.
+std::string SiteOf(const std::vector<std::string>& frames, const std::string& own_folder);
+
+}  // namespace ranktape

@@ -1,0 +1,82 @@
+// The answer to "what went wrong?", as docs/verdicts.md describes it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/history.h"
+
+namespace ranktape {
+
+enum class Outcome : uint8_t { kOk, kHang, kCrash, kCorruption, kUnknown };
+inline constexpr std::string_view kOutcomeNames[] = {"ok", "hang", "crash", "corruption",
+                                                     "unknown"};
+
+// Where two fit one event, the earlier wins.
+enum class Cause : uint8_t {
+  kNone,
+  kOom,
+  kDeviceError,
+  kNcclError,
+  kIoError,
+  kTornRead,
+  kFileRace,
+  kRankDeath,
+  kException,
+  kEarlyExit,
+  kMissingCall,
+  kExtraCall,
+  kMismatch,
+  kDeadlock,
+  kStall,
+  kTransport,
+  kUnknown,
+};
+inline constexpr std::string_view kCauseNames[] = {
+    "none",      "oom",        "device-error", "nccl-error", "io-error",     "torn-read",
+    "file-race", "rank-death", "exception",    "early-exit", "missing-call", "extra-call",
+    "mismatch",  "deadlock",   "stall",        "transport",  "unknown"};
+
+inline std::string Name(Outcome o) { return std::string(kOutcomeNames[static_cast<int>(o)]); }
+inline std::string Name(Cause cause) { return std::string(kCauseNames[static_cast<int>(cause)]); }
+
+// Ranks that got equally far. Empty strings are null in JSON, here and below.
+struct Progress {
+  std::vector<Rank> ranks;
+  uint64_t calls = 0;
+  uint64_t steps = 0;
+  std::string state;  // finished, failed, killed, waiting, busy, running or cut
+  std::string op;
+  std::string site;
+};
+
+struct Hazard {
+  Cause cause = Cause::kNone;
+  std::string path;
+  std::string site;
+  std::string what;
+};
+
+struct Verdict {
+  Outcome outcome = Outcome::kOk;
+  Cause cause = Cause::kNone;
+  std::vector<Rank> culprits;
+  std::string site;
+  std::optional<uint64_t> step;
+  int ranks = 0;
+  std::vector<Progress> progress;
+  std::string summary;  // One sentence.
+  std::vector<std::string> chain;
+  std::vector<std::string> stack;  // Of the cause, innermost first.
+  std::vector<Hazard> hazards;
+  std::vector<FaultStatus> faults;
+  std::vector<std::string> notes;
+  std::string engine;
+
+  std::string Signature() const;
+  bool AllFaultsFired() const;
+};
+
+}  // namespace ranktape

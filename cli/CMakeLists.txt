@@ -1,0 +1,7 @@
+add_executable(ranktape explain.cc main.cc output.cc record.cc replay.cc show.cc)
+set_target_properties(ranktape PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${RANKTAPE_BIN_DIR})
+target_compile_definitions(ranktape PRIVATE RANKTAPE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ranktape PRIVATE scenario_runner CLI11::CLI11)
+ranktape_sanitize(ranktape)
+# What the program loads into jobs, or starts, when it runs.
+add_dependencies(ranktape ranktape_preload ranktape_pytorch ranktape_simulator ranktape-worker)

@@ -1,0 +1,51 @@
+// The commands, with their arguments as the user typed them. Each returns its exit code.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/verdict.h"
+#include "replayer/replay.h"
+#include "tape/status.h"
+
+namespace ranktape::cli {
+
+enum ExitCode { kPassed = 0, kFailureFound = 1, kBadUsage = 2, kUndecided = 3, kEndedHang = 124 };
+
+struct RecordArguments {
+  std::string tape;
+  int sim_gpus = 0;
+  std::string sim_memory;
+  std::string sim_sends;
+  std::vector<std::string> faults;
+  std::string on_hang;
+  std::vector<std::string> command;
+};
+absl::StatusOr<int> RecordCommand(const RecordArguments& arguments);
+
+struct ExplainArguments {
+  std::string input;
+  bool json = false;
+  bool strict = false;
+};
+absl::StatusOr<int> ExplainCommand(const ExplainArguments& arguments);
+
+struct ReplayArguments {
+  std::string input;
+  std::optional<Engine> engine;
+  std::vector<std::string> faults;
+  std::string tape;
+  bool json = false;
+};
+absl::StatusOr<int> ReplayCommand(const ReplayArguments& arguments);
+
+absl::StatusOr<int> ShowCommand(const std::string& input);
+
+// Prints a verdict as a command's result.
+absl::StatusOr<int> PrintVerdict(const Verdict& verdict, bool json, bool strict);
+// Says on standard error which faults never fired.
+void WarnOfUnfiredFaults(const Verdict& verdict);
+absl::Status PrintResult(const std::string& text);
+
+}  // namespace ranktape::cli

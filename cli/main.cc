@@ -1,0 +1,146 @@
+// Declares the commands and their flags. It is the only file that includes CLI11, which is slow to
+// compile.
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <functional>
+
+#include "cli/commands.h"
+#include "replayer/scenarios/runner.h"
+#include "tape/words.h"
+
+namespace ranktape::cli {
+namespace {
+
+using Run = std::function<absl::StatusOr<int>()>;
+
+constexpr int kMaxSimulatedGpus = 64;
+constexpr char kInputHelp[] = "A recorded tape (a folder) or a text tape";
+
+void AddEngine(CLI::App& command, std::optional<Engine>& engine) {
+  const auto set = [&engine](const std::string& name) {
+    engine = name == "gpu" ? Engine::kGpu : name == "sim" ? Engine::kSim : Engine::kModel;
+  };
+  command
+      .add_option_function<std::string>(
+          "--on", set, "Default: GPUs if there is one for each rank, else sim, else model")
+      ->check(CLI::IsMember({"gpu", "sim", "model"}));
+}
+
+// One value for each flag, taken as it is: CLI11 would read brackets and commas as a list.
+void AddFaults(CLI::App& command, std::vector<std::string>& faults) {
+  command
+      .add_option("--fault", faults,
+                  "Inject a fault, such as 'oom rank=1 step=3 min=4MiB'; repeatable")
+      ->allow_extra_args(false)
+      ->type_name("FAULT");
+}
+
+void AddRecord(CLI::App& app, RecordArguments& arguments, Run& run) {
+  CLI::App& command = *app.add_subcommand("record", "Record a command and all its children");
+  command.add_option("-o,--output", arguments.tape, "The new tape's folder")->type_name("TAPE");
+  CLI::Option* gpus =
+      command.add_option("--sim-gpus", arguments.sim_gpus, "Run on so many simulated GPUs")
+          ->check(CLI::Range(1, kMaxSimulatedGpus));
+  command.add_option("--sim-memory", arguments.sim_memory, "Of each simulated GPU; default 16GiB")
+      ->type_name("SIZE")
+      ->needs(gpus);
+  command
+      .add_option("--sim-sends", arguments.sim_sends,
+                  "Whether small sends finish alone; default eager")
+      ->check(CLI::IsMember({"eager", "rendezvous"}))
+      ->needs(gpus);
+  AddFaults(command, arguments.faults);
+  command.add_option("--on-hang", arguments.on_hang, "Default: report, or end with --fault")
+      ->check(CLI::IsMember({"report", "end"}));
+  command.footer(
+      "The command follows --, as in:\n  ranktape record -o run -- torchrun --nproc-per-node 4 "
+      "train.py");
+  command.callback([&] {
+    run = [&]() -> absl::StatusOr<int> {
+      if (arguments.command.empty())
+        return BadInput("record needs a command: ranktape record [OPTIONS] -- COMMAND...");
+      return RecordCommand(arguments);
+    };
+  });
+}
+
+void AddExplain(CLI::App& app, ExplainArguments& arguments, Run& run) {
+  CLI::App& command =
+      *app.add_subcommand("explain", "Say what went wrong, and name the first cause");
+  command.add_option("INPUT", arguments.input, kInputHelp)->required();
+  command.add_flag("--json", arguments.json, "Print the verdict as JSON");
+  command.add_flag("--strict", arguments.strict, "Exit 1 on a hazard too");
+  command.callback([&] { run = [&] { return ExplainCommand(arguments); }; });
+}
+
+void AddReplay(CLI::App& app, ReplayArguments& arguments, Run& run) {
+  CLI::App& command = *app.add_subcommand("replay", "Run a tape again, with faults");
+  command.add_option("INPUT", arguments.input, kInputHelp)->required();
+  AddEngine(command, arguments.engine);
+  AddFaults(command, arguments.faults);
+  command.add_option("-o,--output", arguments.tape, "Keep the replay's own tape here")
+      ->type_name("TAPE");
+  command.add_flag("--json", arguments.json, "Print the verdict as JSON");
+  command.footer("Example:\n  ranktape replay run --fault 'kill rank=2 call=17'");
+  command.callback([&] { run = [&] { return ReplayCommand(arguments); }; });
+}
+
+void AddTest(CLI::App& app, ScenarioOptions& options, Run& run) {
+  CLI::App& command = *app.add_subcommand("test", "Run scenarios and compare their verdicts");
+  command.add_option("PATH", options.paths, "Scenario files, or folders to search")->required();
+  AddEngine(command, options.engine);
+  command.add_option("--junit", options.junit, "Also write the results as JUnit XML")
+      ->type_name("FILE");
+  command.callback([&] { run = [&] { return RunScenarios(options); }; });
+}
+
+void AddShow(CLI::App& app, std::string& input, Run& run) {
+  CLI::App& command = *app.add_subcommand("show", "Print a tape's text form");
+  command.add_option("INPUT", input, kInputHelp)->required();
+  command.callback([&] { run = [&] { return ShowCommand(input); }; });
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app(
+      "Records multi-GPU jobs, names why they hang or crash, and replays them with faults.",
+      "ranktape");
+  app.set_version_flag("--version", "ranktape " RANKTAPE_VERSION);
+  app.require_subcommand(0, 1);
+  RecordArguments record;
+  ExplainArguments explain;
+  ReplayArguments replay;
+  ScenarioOptions test;
+  std::string shown;
+  Run run;
+  AddRecord(app, record, run);
+  AddExplain(app, explain, run);
+  AddReplay(app, replay, run);
+  AddTest(app, test, run);
+  AddShow(app, shown, run);
+
+  // The job's words never pass through the parser.
+  if (argc > 1 && std::string_view(argv[1]) == "record") {
+    char** dashes = std::find(argv, argv + argc, std::string_view("--"));
+    if (dashes != argv + argc) record.command.assign(dashes + 1, argv + argc);
+    argc = static_cast<int>(dashes - argv);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kPassed : kBadUsage;
+  }
+  if (!run) {
+    std::fputs(app.help().c_str(), stderr);
+    return kBadUsage;
+  }
+  const absl::StatusOr<int> code = run();
+  if (code.ok()) return *code;
+  std::fprintf(stderr, "ranktape: %s\n", Printable(MessageOf(code.status())).c_str());
+  return absl::IsInvalidArgument(code.status()) ? kBadUsage : kUndecided;
+}
+
+}  // namespace
+}  // namespace ranktape::cli
+
+int main(int argc, char** argv) { return ranktape::cli::Main(argc, argv); }

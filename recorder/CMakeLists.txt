@@ -1,0 +1,6 @@
+add_subdirectory(preload)
+add_subdirectory(pytorch)
+
+ranktape_library(recorder
+  children.cc collector.cc installation.cc supervisor.cc symbols.cc watcher.cc)
+target_link_libraries(recorder PUBLIC analysis PRIVATE PkgConfig::dw)

@@ -1,0 +1,66 @@
+// Moves records from a session's rings onto the tape, and keeps track of who is moving.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "recorder/symbols.h"
+#include "tape/ring_reader.h"
+#include "tape/writer.h"
+
+namespace ranktape {
+
+// Of one process.
+struct Activity {
+  uint64_t moved = 0;  // When its last record that means progress was drained.
+  int open_calls = 0;
+  bool polls = false;
+  bool is_worker = false;  // It uses a device, or says that it is a rank.
+
+  bool IsWaiting() const { return open_calls > 0 || polls; }
+};
+
+class Collector {
+ public:
+  Collector(TapeWriter writer, const Header& header)
+      : writer_(std::move(writer)), header_(header) {}
+
+  // Drains the rings. With `flush`, all that they held is then on the tape.
+  void Poll(bool flush);
+  // Writes a record of the supervisor's own.
+  void Note(Record record, const std::string& text = "");
+
+  // Of the processes that are alive.
+  const std::map<ProcessId, Activity>& activities() const { return activities_; }
+  // When a worker last moved or ended.
+  uint64_t moved() const { return moved_; }
+  // Removes the shared-memory objects that the job created and left.
+  void RemoveSharedMemory() const;
+
+ private:
+  struct Source {
+    RingReader ring;
+    Chunk pending;
+    uint64_t flushed = 0;
+    uint64_t lost = 0;  // As the tape has it.
+    std::map<uint32_t, std::string> short_texts;
+  };
+
+  void Drain(Source& source, bool is_gone);
+  void Observe(const Record& record, Activity& activity);
+  void Flush(Source& source);
+  void Append(const Chunk& chunk);
+
+  TapeWriter writer_;
+  Header header_;
+  Symbols symbols_;
+  std::map<std::string, Source> sources_;  // By file name.
+  std::map<ProcessId, Activity> activities_;
+  std::set<std::string> shared_memory_;
+  uint64_t moved_ = 0;
+  uint64_t sequence_ = 0;
+  bool has_warned_ = false;
+};
+
+}  // namespace ranktape

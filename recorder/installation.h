@@ -1,0 +1,24 @@
+// Where ranktape's own libraries lie, and the environment that loads them into a job.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "recorder/supervisor.h"
+
+namespace ranktape {
+
+// ../lib/ranktape, seen from the running program.
+std::string LibraryFolder();
+
+// Creates what it needs in the session's folder.
+absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recording,
+                                                        const std::string& session_folder);
+
+// The library folder as the job sees it.
+std::string LibraryFolderOfJob(const std::string& session_folder);
+
+// The calls that the job made and the simulator lacks.
+std::vector<std::string> UnsupportedCalls(const std::string& session_folder);
+
+}  // namespace ranktape

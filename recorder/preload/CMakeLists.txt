@@ -1,0 +1,20 @@
+# The hooks inside the job. They need only libc, because a job brings its own C++ libraries, and
+# so they are linked as C, with any C++ symbol an error.
+add_library(ranktape_preload SHARED
+  annotations.cc call_hooks.cc communicator_hooks.cc device_calls.cc file_hooks.cc holds.cc
+  journal.cc memory_hooks.cc open_files.cc process_hooks.cc ranks.cc real.cc stacks.cc
+  stdio_hooks.cc stream_hooks.cc)
+set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
+set_target_properties(ranktape_preload PROPERTIES
+  LINKER_LANGUAGE C
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON
+  LIBRARY_OUTPUT_DIRECTORY ${RANKTAPE_LIB_DIR})
+target_compile_definitions(ranktape_preload PRIVATE
+  "RANKTAPE_API=__attribute__((visibility(\"default\")))")
+# libc declares many pointers non-null that jobs do pass as null, and expect an error for.
+target_compile_options(ranktape_preload PRIVATE
+  -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
+  -fno-delete-null-pointer-checks -U_FORTIFY_SOURCE)
+target_link_options(ranktape_preload PRIVATE -Wl,--no-undefined -Wl,-z,now)
+target_link_libraries(ranktape_preload PRIVATE nvidia::headers)

@@ -1,0 +1,165 @@
+// Defines what annotate.h declares.
+
+#include "recorder/preload/annotations.h"
+
+#include <algorithm>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+
+#include "recorder/preload/journal.h"
+#include "recorder/preload/open_files.h"
+#include "recorder/preload/ranks.h"
+#include "recorder/preload/stacks.h"
+
+namespace ranktape::preload {
+
+constinit thread_local Annotations annotations{};
+std::atomic<bool> allocations_are_segments{false};
+
+ranktape_outcome OfferAllocation(int device, uint64_t bytes) {
+  const int fault = BeforeAllocation(device, bytes);
+  if (fault == kNoFault) return annotations.outcome = RANKTAPE_GO_ON;
+  const bool skips = FlagsOf(session->faults[fault].fault, session->replay) == kSkips;
+  return annotations.outcome = skips ? RANKTAPE_FAIL_AND_SKIP_STEP : RANKTAPE_FAIL;
+}
+
+namespace {
+
+constexpr int kOutOfMemory = 2;  // cudaErrorMemoryAllocation
+
+void EmitText(Kind kind, const char* text, void* caller) {
+  if (session != nullptr) Emit({.stack = QuickStack(caller), .text = TextId(text), .kind = kind});
+}
+
+}  // namespace
+
+extern "C" {
+
+void ranktape_step() {
+  if (!Recording()) return;
+  const uint32_t stack = QuickStack(CALLER);
+  Emit({.stack = stack, .kind = Kind::kStep});
+  AfterStep(stack);
+}
+
+void ranktape_declare_rank(int rank, int world_size) {
+  if (session == nullptr || rank < 0 || world_size <= rank) return;
+  DeclareRank(rank, world_size);
+  Emit({.amount = static_cast<uint64_t>(world_size), .peer = rank, .kind = Kind::kRank});
+}
+
+void ranktape_declare_helper(const char* name, int owner, int is_command) {
+  if (session == nullptr) return;
+  DeclareRank(owner, 0);
+  Emit({.text = TextId(name),
+        .peer = owner,
+        .kind = Kind::kRank,
+        .flags = static_cast<uint16_t>(kHelper | (is_command != 0 ? kCommand : 0))});
+}
+
+void ranktape_set_stack_source(const ranktape_stack_source* source) { SetStackSource(source); }
+
+void ranktape_set_site(const char* site) {
+  thread.has_site = site != nullptr;
+  thread.site = site != nullptr && session != nullptr ? StackOfText(site) : 0;
+}
+
+void ranktape_begin_call(const char* name, const char* shape, const char* group) {
+  if (annotations.call_depth++ > 0 || session == nullptr) return;
+  annotations.outer = OperationNamed(name != nullptr ? name : "");
+  annotations.shape = TextId(shape);
+  annotations.group = TextId(group);
+}
+
+void ranktape_end_call() {
+  if (annotations.call_depth == 0 || --annotations.call_depth > 0) return;
+  annotations.outer = Operation::kNone;
+  annotations.shape = annotations.group = 0;
+  annotations.continues = false;
+}
+
+void ranktape_name_next_group(const char* group) {
+  if (session != nullptr) annotations.next_group = TextId(group);
+}
+
+void ranktape_continue_call() { annotations.continues = true; }
+
+void ranktape_set_segments(int on) { allocations_are_segments = on != 0; }
+
+ranktape_outcome ranktape_before_tensor(uint64_t bytes, int device) {
+  return Recording() ? OfferAllocation(device, bytes) : RANKTAPE_GO_ON;
+}
+
+ranktape_outcome ranktape_last_outcome() { return annotations.outcome; }
+
+void ranktape_tensor_allocated(const void* pointer, uint64_t bytes, int device) {
+  if (!Recording()) return;
+  Emit({.object = reinterpret_cast<uint64_t>(pointer),
+        .amount = bytes,
+        .stack = QuickStack(CALLER),
+        .result = pointer == nullptr ? kOutOfMemory : 0,
+        .kind = Kind::kAlloc,
+        .flags = kTensor,
+        .device = static_cast<int16_t>(device)});
+}
+
+void ranktape_tensor_freed(const void* pointer, int device) {
+  if (!Recording()) return;
+  Emit({.object = reinterpret_cast<uint64_t>(pointer),
+        .kind = Kind::kFree,
+        .flags = kTensor,
+        .device = static_cast<int16_t>(device)});
+}
+
+void ranktape_refuse_allocations(int on) { annotations.refuses_allocations = on != 0; }
+
+void ranktape_set_quiet(int on) {
+  if (thread.is_quiet == (on != 0)) return;
+  thread.is_quiet = on != 0;
+  thread.muted += thread.is_quiet ? 1 : -1;
+}
+
+void ranktape_alias_paths(const char* first, const char* second) {
+  const char* paths[] = {first, second};
+  for (int i = 0; i < 2; ++i) {
+    std::free(const_cast<char*>(thread.aliases[i]));
+    thread.aliases[i] = paths[i] != nullptr ? strdup(paths[i]) : nullptr;
+  }
+}
+
+void ranktape_file_failed(const char* call, int fd, int flags, int error) {
+  if (Recording()) FileFailed(call, fd, flags, error);
+}
+
+void ranktape_call_failed(const char* function, int result) {
+  if (!Recording() || function == nullptr) return;
+  Emit({.stack = QuickStack(CALLER),
+        .text = TextId(function),
+        .result = result,
+        .kind = Kind::kError,
+        .flags = static_cast<uint16_t>(std::strncmp(function, "nccl", 4) == 0 ? kNccl : 0)});
+}
+
+void ranktape_exception(const char* message, const char* frames) {
+  if (session == nullptr) return;
+  Emit({.stack = frames != nullptr ? StackOfText(frames) : WholeStack(),
+        .text = TextId(message),
+        .kind = Kind::kException});
+}
+
+void ranktape_bad_data(const char* where) { EmitText(Kind::kBadData, where, CALLER); }
+
+void ranktape_notice(const char* text) { EmitText(Kind::kNotice, text, CALLER); }
+
+void ranktape_parked(int busy) {
+  if (session == nullptr) return;
+  FlushFiles();
+  Emit({.stack = QuickStack(CALLER),
+        .kind = Kind::kParked,
+        .flags = static_cast<uint16_t>(busy != 0 ? kBusy : 0)});
+}
+
+}  // extern "C"
+
+}  // namespace ranktape::preload

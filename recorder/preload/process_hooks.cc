@@ -1,0 +1,138 @@
+// How processes start and end, and who ends whom.
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "recorder/preload/journal.h"
+#include "recorder/preload/open_files.h"
+#include "recorder/preload/ranks.h"
+#include "recorder/preload/real.h"
+
+namespace ranktape::preload {
+namespace {
+
+bool RecordingHere() { return Recording() && IsOwnProcess(); }
+
+void Start(bool forked) {
+  const KeepErrno keep;
+  if (forked && session == nullptr) return;
+  OpenJournal(forked);
+  if (session == nullptr) return;
+  if (forked) ForgetFiles();
+  const Launch launch = StartRanks(forked);
+  Emit({.object = static_cast<uint64_t>(getppid()),
+        .amount = static_cast<uint64_t>(launch.world),
+        .text = TextId(program_invocation_short_name),
+        .peer = launch.rank,
+        .kind = Kind::kStart});
+}
+
+void Exiting(int code) {
+  if (session == nullptr || !IsOwnProcess()) return;
+  FlushFiles();
+  Emit({.result = code, .kind = Kind::kExit});
+}
+
+// waitpid and its kin also report children that only stopped.
+pid_t Reaped(pid_t pid, int status, int* out) {
+  if (pid <= 0) return pid;
+  if (out != nullptr) *out = status;
+  if (RecordingHere() && (WIFEXITED(status) || WIFSIGNALED(status))) {
+    Emit({.object = static_cast<uint64_t>(pid), .result = status, .kind = Kind::kReaped});
+  }
+  return pid;
+}
+
+void Signalling(pid_t target, int signal) {
+  const bool asks_to_end = signal == SIGTERM || signal == SIGKILL || signal == SIGINT ||
+                           signal == SIGHUP || signal == SIGQUIT || signal == SIGABRT;
+  if (asks_to_end && RecordingHere())
+    Emit({.peer = target, .result = signal, .kind = Kind::kSignalled});
+}
+
+void ExitNow(int code, bool call) {
+  const auto real = REAL(_exit);
+  if (!call) return;
+  Exiting(code);
+  real(code);
+}
+
+__attribute__((constructor)) void Load() {
+  // Looking a function up is not safe in a signal handler or after vfork.
+  ExitNow(0, false);
+  Start(false);
+  if (session == nullptr) return;
+  pthread_atfork(nullptr, nullptr, [] { Start(true); });
+  on_exit([](int code, void*) { Exiting(code); }, nullptr);
+}
+
+}  // namespace
+
+RANKTAPE_HOOK void _exit(int code) {
+  ExitNow(code, true);
+  __builtin_unreachable();
+}
+
+RANKTAPE_HOOK void _Exit(int code) noexcept {
+  ExitNow(code, true);
+  __builtin_unreachable();
+}
+
+RANKTAPE_HOOK pid_t wait4(pid_t pid, int* out, int options, rusage* usage) noexcept {
+  int status = 0;
+  const pid_t reaped = REAL(wait4)(pid, &status, options, usage);
+  return Reaped(reaped, status, out);
+}
+
+RANKTAPE_HOOK pid_t waitpid(pid_t pid, int* out, int options) {
+  int status = 0;
+  const pid_t reaped = REAL(waitpid)(pid, &status, options);
+  return Reaped(reaped, status, out);
+}
+
+RANKTAPE_HOOK pid_t wait(int* out) { return waitpid(-1, out, 0); }
+
+RANKTAPE_HOOK pid_t wait3(int* out, int options, rusage* usage) noexcept {
+  return wait4(-1, out, options, usage);
+}
+
+RANKTAPE_HOOK int waitid(idtype_t type, id_t id, siginfo_t* info, int options) {
+  const int result = REAL(waitid)(type, id, info, options);
+  if (result != 0 || info == nullptr) return result;
+  if (info->si_code == CLD_EXITED) Reaped(info->si_pid, W_EXITCODE(info->si_status, 0), nullptr);
+  if (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED) {
+    Reaped(info->si_pid, W_EXITCODE(0, info->si_status), nullptr);
+  }
+  return result;
+}
+
+RANKTAPE_HOOK int kill(pid_t pid, int signal) noexcept {
+  Signalling(pid, signal);
+  return REAL(kill)(pid, signal);
+}
+
+RANKTAPE_HOOK int killpg(pid_t group, int signal) noexcept {
+  Signalling(-group, signal);
+  return REAL(killpg)(group, signal);
+}
+
+// A job that ranktape ends gets no chance to remove these, so the supervisor does.
+RANKTAPE_HOOK int shm_open(const char* name, int flags, mode_t mode) {
+  const auto real = REAL(shm_open);
+  if (!RecordingHere() || (flags & O_CREAT) == 0) return real(name, flags, mode);
+  const int before = errno;
+  const int fd = real(name, flags | O_EXCL, mode);
+  if (fd >= 0) Emit({.text = TextId(name), .kind = Kind::kSharedMemory});
+  if (fd >= 0 || errno != EEXIST || (flags & O_EXCL) != 0) return fd;
+  errno = before;
+  return real(name, flags, mode);
+}
+
+}  // namespace ranktape::preload

@@ -1,0 +1,103 @@
+// libc's FILE streams, whose own opens and writes do not pass through the exported functions.
+// C++ streams open with fopen and then use the descriptor, and so does torch.save.
+
+#include <fcntl.h>
+#include <stdio_ext.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "recorder/preload/open_files.h"
+#include "recorder/preload/real.h"
+
+namespace ranktape::preload {
+namespace {
+
+int FlagsOf(const char* mode) {
+  if (mode[0] == 'w') return O_WRONLY | O_TRUNC;
+  if (mode[0] == 'a') return O_WRONLY | O_APPEND;
+  return std::strchr(mode, '+') != nullptr ? O_RDWR : O_RDONLY;
+}
+
+// fileno sets errno for a stream that has no descriptor.
+int DescriptorOf(FILE* file) {
+  const KeepErrno keep;
+  return file != nullptr ? fileno_unlocked(file) : -1;
+}
+
+FILE* Open(FILE* (*real)(const char*, const char*), const char* path, const char* mode) {
+  Opening opening(AT_FDCWD, path, FlagsOf(mode));
+  FILE* file = real(path, mode);
+  opening.Done(DescriptorOf(file));
+  return file;
+}
+
+// Counts what fprintf and its kin wrote, and what is about to leave the buffer. A writer that is to
+// be held is held now, while that is still missing from the file.
+void BeforeFlush(FILE* file, int fd) {
+  const KeepErrno keep;
+  if (__fpending(file) == 0) return;
+  if (IsToBeHeld(fd)) HoldFile(fd);
+  const bool appends = (fcntl(fd, F_GETFL) & O_APPEND) != 0;
+  const off_t missing = appends ? 0 : ftello(file) - static_cast<off_t>(BytesSoFar(fd));
+  WroteUncounted(fd, missing > 0 ? missing : 0);
+}
+
+}  // namespace
+
+RANKTAPE_HOOK FILE* fopen(const char* path, const char* mode) {
+  return Open(REAL(fopen), path, mode);
+}
+RANKTAPE_HOOK FILE* fopen64(const char* path, const char* mode) {
+  return Open(REAL(fopen64), path, mode);
+}
+
+RANKTAPE_HOOK size_t fwrite(const void* items, size_t size, size_t count, FILE* file) {
+  const auto real = REAL(fwrite);
+  const int fd = DescriptorOf(file);
+  if (!IsTracked(fd) || size * count == 0) return real(items, size, count, file);
+  const size_t bytes = size * count;
+  const auto part = [&](size_t offset, size_t length) {
+    const uint64_t time = Now();
+    const size_t written = real(static_cast<const char*>(items) + offset, 1, length, file);
+    Wrote(fd, written < length ? -1 : static_cast<ssize_t>(written), time);
+    return written;
+  };
+  size_t first = 0;
+  if (IsToBeHeld(fd)) {
+    first = part(0, bytes / 2);
+    REAL(fflush)(file);
+    HoldFile(fd);
+  }
+  return (first + part(first, bytes - first)) / size;
+}
+
+RANKTAPE_HOOK size_t fread(void* items, size_t size, size_t count, FILE* file) {
+  const size_t result = REAL(fread)(items, size, count, file);
+  if (const int fd = DescriptorOf(file); IsTracked(fd))
+    Read(fd, static_cast<ssize_t>(result * size));
+  return result;
+}
+
+RANKTAPE_HOOK int fflush(FILE* file) {
+  const int fd = DescriptorOf(file);
+  if (IsTracked(fd)) BeforeFlush(file, fd);
+  const int result = REAL(fflush)(file);
+  if (result != 0 && IsTracked(fd)) Wrote(fd, -1, 0);
+  return result;
+}
+
+RANKTAPE_HOOK int fclose(FILE* file) {
+  const int fd = DescriptorOf(file);
+  if (!IsTracked(fd)) return REAL(fclose)(file);
+  // The last bytes are written, and may fail, before the close is recorded.
+  const int flushed = __fpending(file) > 0 ? fflush(file) : 0;
+  const int error = errno;
+  Closing(fd);
+  const int closed = REAL(fclose)(file);
+  if (flushed != 0) errno = error;
+  return flushed != 0 ? flushed : closed;
+}
+
+}  // namespace ranktape::preload

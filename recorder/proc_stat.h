@@ -1,0 +1,44 @@
+// Reads /proc/PID/stat. The hooks inside a job use this too, so it makes only raw system calls.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace ranktape {
+
+struct ProcStat {
+  bool exists = false;
+  bool is_dead = true;  // Gone, or a zombie with no thread left.
+  int parent = 0;
+  uint64_t start_ticks = 0;
+};
+
+inline ProcStat ReadProcStat(int pid) {
+  char text[1024];
+  std::snprintf(text, sizeof text, "/proc/%d/stat", pid);
+  const long fd = syscall(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return {};
+  const long size = syscall(SYS_read, fd, text, sizeof text - 1);
+  syscall(SYS_close, fd);
+  text[size > 0 ? size : 0] = '\0';
+  // The second field is the program's name, which may hold anything.
+  char* at = std::strrchr(text, ')');
+  if (at == nullptr || at[1] == '\0' || at[2] == '\0') return {};
+  const char state = at[2];
+  at += 3;
+  constexpr int kParent = 4, kThreads = 20, kStart = 22;
+  uint64_t fields[kStart + 1] = {};
+  for (int field = kParent; field <= kStart; ++field) fields[field] = std::strtoull(at, &at, 10);
+  return {.exists = true,
+          .is_dead = (state == 'Z' || state == 'X') && fields[kThreads] <= 1,
+          .parent = static_cast<int>(fields[kParent]),
+          .start_ticks = fields[kStart]};
+}
+
+}  // namespace ranktape

@@ -1,0 +1,229 @@
+#include "recorder/supervisor.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdio>
+#include <map>
+#include <random>
+
+#include "analysis/report.h"
+#include "recorder/children.h"
+#include "recorder/collector.h"
+#include "recorder/installation.h"
+#include "recorder/session.h"
+#include "recorder/watcher.h"
+
+namespace ranktape {
+namespace {
+
+static_assert(kMaxFaults == Session::kMaxFaults);
+
+constexpr uint64_t kTick = 20 * kMillisecond;
+// How long ranks that outlive the command may stand still before the tape is closed on them.
+constexpr uint64_t kGrace = 5 * kSecond;
+
+Header MakeHeader(const Recording& recording, const std::string& session_folder) {
+  char host[HOST_NAME_MAX + 1] = {};
+  gethostname(host, sizeof host - 1);
+  std::random_device random;
+  Header header{.host = host,
+                .program = recording.commands[0][0],
+                .simulated = recording.simulation.gpus > 0,
+                .replay = recording.replay,
+                .rendezvous = recording.simulation.rendezvous,
+                .ring_folder = session_folder,
+                .session = uint64_t{random()} << 32 | random(),
+                .own_folder = LibraryFolderOfJob(session_folder)};
+  for (const PlannedFault& fault : recording.plan) header.faults.push_back(fault.text);
+  return header;
+}
+
+void FillSession(Session& session, const Recording& recording, const Header& header) {
+  session.id = header.session;
+  session.supervisor = getpid();
+  session.replay = recording.replay;
+  session.lossless = recording.replay || !recording.plan.empty();
+  session.fault_count = recording.plan.size();
+  for (size_t i = 0; i < recording.plan.size(); ++i) {
+    session.faults[i].fault = recording.plan[i].fault;
+    session.faults[i].hold.has_command = !recording.plan[i].reader.empty();
+  }
+}
+
+class Supervisor {
+ public:
+  Supervisor(const Recording& recording, const Header& header, Session& session,
+             std::vector<std::string> environment, TapeWriter writer, Children& children)
+      : recording_(recording),
+        header_(header),
+        session_(session),
+        environment_(std::move(environment)),
+        children_(children),
+        collector_(std::move(writer), header),
+        watcher_(recording.tape, recording.replay),
+        readers_started_(recording.plan.size()) {}
+
+  absl::StatusOr<Recorded> Run() {
+    for (const Command& command : recording_.commands) {
+      const absl::StatusOr<int> pid = Start(command, IsUnattended());
+      if (!pid.ok()) {
+        children_.KillAll([](int, int) {});
+        return pid.status();
+      }
+      commands_.insert(*pid);
+      if (first_ == 0) first_ = *pid;
+    }
+    if (!recording_.replay)
+      collector_.Note({.object = static_cast<uint64_t>(first_), .kind = Kind::kLaunched});
+
+    const uint64_t began = Now();
+    while (!result_.ending && !IsOver()) {
+      for (const Children::Signal signal : children_.Sleep(kTick)) Receive(signal);
+      children_.Reap(on_reaped_);
+      collector_.Poll(false);
+      StartReaders();
+      if (recording_.deadline_ns != 0 && Now() > began + recording_.deadline_ns)
+        End(Ending::kInterrupted);
+      if (!result_.ending) Watch();
+    }
+    Finish();
+    return result_;
+  }
+
+ private:
+  // Nobody sits in front of the job itself: it is a replay, or a scenario's.
+  bool IsUnattended() const { return recording_.replay || !recording_.log.empty(); }
+
+  absl::StatusOr<int> Start(const Command& command, bool quiet_input) {
+    return children_.Start(command, environment_, recording_.folder, recording_.log, quiet_input);
+  }
+
+  bool IsOver() const {
+    if (!commands_.empty() || !readers_.empty()) return false;
+    const bool has_ranks =
+        std::any_of(collector_.activities().begin(), collector_.activities().end(),
+                    [](const auto& entry) { return entry.second.is_worker; });
+    const uint64_t since =
+        recording_.end_on_hang ? std::max(command_ended_, collector_.moved()) : command_ended_;
+    return !has_ranks || Now() > since + kGrace;
+  }
+
+  void Reaped(int pid, int status) {
+    collector_.Note(
+        {.object = static_cast<uint64_t>(pid), .result = status, .kind = Kind::kReaped});
+    if (commands_.erase(pid) > 0) command_ended_ = Now();
+    if (pid == first_)
+      result_.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    if (const auto reader = readers_.extract(pid))
+      ++session_.faults[reader.mapped()].hold.commands_ended;
+  }
+
+  void Receive(Children::Signal signal) {
+    if (signal.number != SIGUSR1 && signal.number != SIGUSR2) {
+      const bool insists =
+          std::exchange(result_.signal, signal.number) != 0 && recording_.end_on_hang;
+      if (IsUnattended() || insists || commands_.empty()) return End(Ending::kInterrupted);
+      // The job may have had it, and died of it, a moment before we woke.
+      collector_.Note({.time = Now() - 5 * kTick,
+                       .peer = -1,
+                       .result = signal.number,
+                       .kind = Kind::kSignalled});
+    }
+    if (!signal.from_terminal && !IsUnattended() && commands_.contains(first_))
+      kill(first_, signal.number);
+  }
+
+  void StartReaders() {
+    for (size_t i = 0; i < recording_.plan.size(); ++i) {
+      Hold& hold = session_.faults[i].hold;
+      for (; readers_started_[i] < hold.commands_wanted; ++readers_started_[i]) {
+        const absl::StatusOr<int> pid = Start({"/bin/sh", "-c", recording_.plan[i].reader}, true);
+        if (pid.ok()) readers_[*pid] = i;
+        if (!pid.ok()) ++hold.commands_ended;
+      }
+    }
+  }
+
+  void Watch() {
+    if (has_reported_ || !readers_.empty()) return;
+    const std::optional<Ending> ending = watcher_.Check(collector_);
+    if (!ending) return;
+    if (recording_.end_on_hang) return End(*ending);
+    has_reported_ = true;
+    std::fprintf(stderr,
+                 "\nranktape: this job can no longer finish. It is left running; --on-hang end "
+                 "would end it.\n\n%s\n",
+                 ReportText(watcher_.verdict()).c_str());
+  }
+
+  void End(Ending ending) {
+    if (result_.ending) return;
+    if (ending != Ending::kLeftovers) result_.ending = ending;
+    collector_.Note({.result = static_cast<int>(ending), .kind = Kind::kEnding});
+    if (!children_.KillAll(on_reaped_)) {
+      std::fputs("ranktape: some processes of the job are stuck in the kernel and did not die\n",
+                 stderr);
+    }
+    collector_.Poll(true);
+    collector_.RemoveSharedMemory();
+  }
+
+  void Finish() {
+    collector_.Poll(true);
+    if (recording_.end_on_hang && children_.AnyAlive()) End(Ending::kLeftovers);
+    // A writer that is killed during its hold cannot say that a reader came.
+    for (uint32_t i = 0; i < session_.fault_count; ++i) {
+      if (session_.faults[i].hold.arrivals > 0)
+        collector_.Note({.number = i, .kind = Kind::kFault});
+    }
+    for (const std::string& call : UnsupportedCalls(header_.ring_folder)) {
+      collector_.Note({.kind = Kind::kUnsupported}, call);
+    }
+    collector_.Note({.kind = Kind::kFinish});
+  }
+
+  const Recording& recording_;
+  const Header& header_;
+  Session& session_;
+  std::vector<std::string> environment_;
+  Children& children_;
+  Collector collector_;
+  Watcher watcher_;
+  const Children::OnReaped on_reaped_ = [this](int pid, int status) { Reaped(pid, status); };
+  std::set<int> commands_;
+  int first_ = 0;
+  uint64_t command_ended_ = 0;
+  std::map<int, size_t> readers_;  // From pid to fault.
+  std::vector<uint32_t> readers_started_;
+  bool has_reported_ = false;
+  Recorded result_;
+};
+
+}  // namespace
+
+absl::StatusOr<Recorded> Supervise(const Recording& recording) {
+  // First, so that no signal ends us before the session's folder is removed.
+  Children children;
+  ASSIGN_OR_RETURN(const TempFolder folder, TempFolder::InMemory());
+  ASSIGN_OR_RETURN(const Mapping<Session> session,
+                   MapFile<Session>(folder.path() + "/" + kSessionFile, Access::kCreate));
+  ASSIGN_OR_RETURN(std::vector<std::string> environment, JobEnvironment(recording, folder.path()));
+  const Header header = MakeHeader(recording, folder.path());
+  FillSession(*session, recording, header);
+  const bool is_new = !IsFolder(recording.tape);
+  ASSIGN_OR_RETURN(TapeWriter writer, TapeWriter::Create(recording.tape, header));
+
+  absl::StatusOr<Recorded> result =
+      Supervisor(recording, header, *session, std::move(environment), std::move(writer), children)
+          .Run();
+  if (!result.ok()) {
+    // Nothing ran, so the name is left free for the next try.
+    unlink((recording.tape + "/" + std::string(kEventsFile)).c_str());
+    if (is_new) rmdir(recording.tape.c_str());
+  }
+  return result;
+}
+
+}  // namespace ranktape

@@ -1,0 +1,45 @@
+// Starts a job under the recorder, drains its rings into a tape, watches it and ends it.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "faults/plan.h"
+#include "tape/record.h"
+
+namespace ranktape {
+
+using Command = std::vector<std::string>;
+
+struct Simulation {
+  int gpus = 0;  // 0: no simulator.
+  uint64_t memory = uint64_t{16} << 30;
+  bool rendezvous = false;
+};
+
+struct Recording {
+  std::string tape;  // A new or empty folder.
+  // A job is one command. A replay has one for each worker.
+  std::vector<Command> commands;
+  std::vector<std::string> environment;  // NAME=value, added to ranktape's own.
+  std::string folder;                    // Where the commands start. Empty: here.
+  std::string log;  // If set, the job's output goes to this file, and it gets no input.
+  Simulation simulation;
+  Plan plan;
+  bool end_on_hang = false;
+  bool replay = false;
+  uint64_t deadline_ns = 0;  // After this long the job is ended. 0: never.
+};
+
+struct Recorded {
+  int exit_code = 0;             // Of the first command, as a shell reports it.
+  std::optional<Ending> ending;  // Why ranktape ended the job, if it did.
+  int signal = 0;                // One that told ranktape to stop.
+};
+
+// One job at a time: while it runs, this owns the process's signals and children.
+absl::StatusOr<Recorded> Supervise(const Recording& recording);
+
+}  // namespace ranktape

@@ -1,0 +1,32 @@
+// Decides, while a job runs, that it can no longer finish. That takes quiet and proof: the ranks
+// have stood still for a second, and the wait graph of the tape so far shows some of them stuck.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "analysis/verdict.h"
+#include "recorder/collector.h"
+
+namespace ranktape {
+
+class Watcher {
+ public:
+  Watcher(std::string tape, bool replay) : tape_(std::move(tape)), replay_(replay) {}
+
+  // Call it often. It reads the tape only when the job has gone quiet.
+  std::optional<Ending> Check(Collector& collector);
+
+  // Of the hang that Check found.
+  const Verdict& verdict() const { return verdict_; }
+
+ private:
+  bool IsDue(const Collector& collector, uint64_t now) const;
+
+  std::string tape_;
+  bool replay_;
+  uint64_t next_look_ = 0;
+  Verdict verdict_;
+};
+
+}  // namespace ranktape

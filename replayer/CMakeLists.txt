@@ -1,0 +1,5 @@
+ranktape_library(replayer replay.cc)
+target_link_libraries(replayer PUBLIC recorder PRIVATE ${CMAKE_DL_LIBS})
+
+add_subdirectory(scenarios)
+add_subdirectory(worker)

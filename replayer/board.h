@@ -1,0 +1,36 @@
+// What a replay and its workers share: a folder, and a small mapping in it.
+//
+//   ranktape-worker FOLDER INDEX         runs FOLDER/INDEX.tape, a text tape with one program: rank
+//                                        INDEX's, or its only helper's if INDEX is past the ranks
+//   ranktape-worker FOLDER --read PATH   acts a reader of the recorded PATH; exits 1 if it is torn
+//
+// FOLDER/board is a Board, and FOLDER/files/ stands in for every recorded path.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace ranktape {
+
+struct Board {
+  // How a group's members find each other. The first to arrive makes NCCL's unique id.
+  struct Meeting {
+    enum State : uint32_t { kEmpty, kClaimed, kReady };
+    std::atomic<uint32_t> state;
+    char unique_id[128];
+  };
+
+  // How many actions with a turn are done. Turns are 1, 2, 3 ... over all programs, in file order.
+  std::atomic<uint32_t> turns_done;
+  // Set by a worker that cannot do its part, which says why in `failure` and exits. The replay
+  // then has no verdict.
+  std::atomic<uint32_t> failed;
+  char failure[504];
+
+  // One Meeting for each group of the job follows.
+  static size_t Bytes(size_t groups) { return sizeof(Board) + groups * sizeof(Meeting); }
+  Meeting& MeetingOf(int group) { return reinterpret_cast<Meeting*>(this + 1)[group]; }
+};
+
+}  // namespace ranktape

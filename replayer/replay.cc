@@ -1,0 +1,246 @@
+#include "replayer/replay.h"
+
+#include <dlfcn.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <map>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "analysis/diagnosis.h"
+#include "analysis/model.h"
+#include "analysis/recorded.h"
+#include "recorder/installation.h"
+#include "recorder/supervisor.h"
+#include "replayer/board.h"
+#include "tape/files.h"
+#include "tape/text.h"
+#include "tape/words.h"
+
+namespace ranktape {
+namespace {
+
+// Each simulated rank is a process with a few threads, and a mailbox for every peer.
+constexpr int kMaxSimulatedRanks = 64;
+constexpr size_t kMaxHelpers = 1024;
+
+std::string ShellQuote(const std::string& word) {
+  return "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
+}
+
+// What the workers' buffers take at most: for each rank, its largest call twice over.
+uint64_t BufferBytes(const Job& job) {
+  uint64_t total = 0;
+  for (const Program& program : job.programs) {
+    double largest = 0;
+    for (const Action& call : program.actions) {
+      if (call.act != Act::kCall) continue;
+      const int size = job.groups[call.group].size();
+      const int blocks = CountBlocks(Info(call.operation).input, size, true) +
+                         CountBlocks(Info(call.operation).output, size, true);
+      largest = std::max(largest, static_cast<double>(call.CallBytes()) * blocks);
+    }
+    total = std::min<double>(total + largest, kMaxBytes);
+  }
+  return total;
+}
+
+// Why the simulator cannot hold the job, or nothing.
+std::string SimulatorLimit(const Job& job) {
+  if (job.ranks > kMaxSimulatedRanks) {
+    return absl::StrCat("the tape has ", job.ranks, " ranks, and the simulator runs up to ",
+                        kMaxSimulatedRanks);
+  }
+  const uint64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  if (const uint64_t needed = BufferBytes(job); needed > memory / 2) {
+    return "the tape's calls need " + RoundBytes(needed) + " of buffers, and this machine has " +
+           RoundBytes(memory) + " of memory";
+  }
+  return "";
+}
+
+absl::StatusOr<Engine> ChooseEngine(const Job& job, std::optional<Engine> wanted) {
+  if (wanted == Engine::kModel) return Engine::kModel;
+  const int gpus = wanted == Engine::kSim ? 0 : CountGpus();
+  if (gpus > 0 && gpus >= job.ranks) return Engine::kGpu;
+  if (wanted == Engine::kGpu) {
+    return CannotRun(
+        absl::StrCat("the tape has ", job.ranks, " ranks, and this machine has ", gpus,
+                     " GPUs. Use --on sim or --on model, or a machine with a GPU for each rank"));
+  }
+  const std::string limit = SimulatorLimit(job);
+  if (limit.empty()) return Engine::kSim;
+  if (wanted) return CannotRun(limit + ". Use --on model");
+  std::fprintf(stderr, "ranktape: %s, so the model runs it\n", limit.c_str());
+  return Engine::kModel;
+}
+
+// The job as the workers get it: the file actions that need an order have the model's, as turns.
+Job WithTurns(const Job& source, const ModelRun& model, const Plan& plan) {
+  Job job = source;
+  std::map<TextId, std::set<size_t>> users;
+  for (size_t p = 0; p < job.programs.size(); ++p) {
+    for (Action& action : job.programs[p].actions) {
+      action.turn = 0;
+      if (action.IsFile()) users[action.name].insert(p);
+      if (action.target != 0) users[action.target].insert(p);
+    }
+  }
+  const auto needs_order = [&](TextId path) {
+    return users[path].size() > 1 ||
+           std::any_of(plan.begin(), plan.end(), [&](const PlannedFault& planned) {
+             return path != 0 && planned.fault.Matches(job.texts[path].c_str());
+           });
+  };
+  uint32_t turn = 0;
+  for (const auto& [program, index] : model.file_order) {
+    Action& action = job.programs[program].actions[index];
+    if (needs_order(action.name) || needs_order(action.target)) action.turn = ++turn;
+  }
+  return job;
+}
+
+// Left to themselves, the workers would race for a fault that names no rank.
+Plan WithRanksAndReaders(Plan plan, const ModelRun& model, const Command& worker) {
+  for (size_t i = 0; i < plan.size(); ++i) {
+    Fault& fault = plan[i].fault;
+    const ModelRun::Firing& firing = model.firings[i];
+    if (fault.range_count == 0 && fault.path[0] == '\0' && firing.rank != kNoRank) {
+      fault.ranges[0][0] = fault.ranges[0][1] = firing.rank;
+      fault.range_count = 1;
+    }
+    if (fault.kind != FaultKind::kReadDuringWrite) continue;
+    plan[i].reader = firing.reader_path.empty()
+                         ? ""
+                         : absl::StrCat("exec ", ShellQuote(worker[0]), " ", ShellQuote(worker[1]),
+                                        " --read ", ShellQuote(firing.reader_path));
+  }
+  return plan;
+}
+
+absl::Status CheckDiskSpace(const Job& job, const std::string& folder) {
+  // Files that are removed or written again give their space back.
+  double needed = 0;
+  for (const Program& program : job.programs) {
+    std::map<TextId, double> sizes;
+    double total = 0;
+    double peak = 0;
+    for (const Action& action : program.actions) {
+      if (!action.IsFile() || action.error != 0) continue;
+      double& size = sizes[action.name];
+      const bool restarts = action.act == Act::kOpen && action.mode <= OpenMode::kWrite;
+      if (restarts || action.act == Act::kRemove) total -= std::exchange(size, 0);
+      if (action.act == Act::kRename)
+        total -= std::exchange(sizes[action.target], std::exchange(size, 0));
+      size += action.amount;
+      peak = std::max(peak, total += action.amount);
+    }
+    needed += peak;
+  }
+  struct statvfs disk {};
+  if (statvfs(folder.c_str(), &disk) != 0) return absl::OkStatus();
+  const double free = static_cast<double>(disk.f_bavail) * disk.f_frsize;
+  if (needed <= free * 0.9) return absl::OkStatus();
+  return CannotRun("the tape's files need " + RoundBytes(std::min<double>(needed, kMaxBytes)) +
+                   ", and " + folder + " has " + RoundBytes(free) +
+                   " free. Set TMPDIR, or use --on model");
+}
+
+absl::StatusOr<Verdict> RunWorkers(const Job& source, const Replay& replay, Engine engine,
+                                   const ModelRun& model) {
+  if (source.programs.size() > source.ranks + kMaxHelpers) {
+    return CannotRun(
+        absl::StrCat("the tape has more than ", kMaxHelpers, " helpers. Use --on model"));
+  }
+  ASSIGN_OR_RETURN(const TempFolder scratch, TempFolder::OnDisk());
+  const std::string& folder = scratch.path();
+  RETURN_IF_ERROR(CheckDiskSpace(source, folder));
+  if (mkdir((folder + "/files").c_str(), 0700) != 0)
+    return CannotRun(WithErrno("cannot create " + folder + "/files"));
+  ASSIGN_OR_RETURN(const Mapping<Board> board, MapFile<Board>(folder + "/board", Access::kCreate,
+                                                              Board::Bytes(source.groups.size())));
+
+  const Command worker = {LibraryFolder() + "/ranktape-worker", folder};
+  Recording recording{.tape = replay.tape.empty() ? folder + "/tape" : replay.tape,
+                      .simulation = {.gpus = engine == Engine::kSim ? std::max(source.ranks, 1) : 0,
+                                     // The workers hold the tape to its own capacity.
+                                     .memory = kMaxBytes,
+                                     .rendezvous = source.rendezvous},
+                      .plan = WithRanksAndReaders(replay.plan, model, worker),
+                      .end_on_hang = true,
+                      .replay = true,
+                      .deadline_ns = replay.deadline_ns};
+  // All workers are on this host. Lazy loading could deadlock against a waiting collective.
+  recording.environment = {"NCCL_SOCKET_IFNAME=lo", "CUDA_MODULE_LOADING=EAGER"};
+  const Job job = WithTurns(source, model, replay.plan);
+  for (size_t p = 0; p < job.programs.size(); ++p) {
+    RETURN_IF_ERROR(WriteFile(absl::StrCat(folder, "/", p, ".tape"), PrintProgram(job, p)));
+    recording.commands.push_back({worker[0], worker[1], absl::StrCat(p)});
+  }
+
+  ASSIGN_OR_RETURN(const Recorded recorded, Supervise(recording));
+  if (recorded.signal != 0)
+    return absl::CancelledError("interrupted by SIG" + SignalName(recorded.signal));
+  if (board->failed != 0) {
+    return CannotRun("a replay worker could not run: " +
+                     std::string(board->failure, strnlen(board->failure, sizeof board->failure)));
+  }
+  ASSIGN_OR_RETURN(const History history, LoadRecorded(recording.tape));
+  if (std::any_of(history.job.programs.begin(), history.job.programs.begin() + history.job.ranks,
+                  [](const Program& program) { return program.process == 0; }) ||
+      history.job.ranks != job.ranks) {
+    return CannotRun("the replay's workers did not start; " + worker[0] +
+                     " needs the CUDA runtime and NCCL on the library path");
+  }
+  return Diagnose(history);
+}
+
+}  // namespace
+
+int CountGpus() {
+  // The driver is left loaded: it does not survive being unloaded.
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  if (driver == nullptr) return 0;
+  const auto init = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"));
+  const auto get_count = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDeviceGetCount"));
+  // Its threads must not take the signals that the supervisor waits for.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  int count = 0;
+  const bool works =
+      init != nullptr && get_count != nullptr && init(0) == 0 && get_count(&count) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return works ? count : 0;
+}
+
+absl::StatusOr<Verdict> RunReplay(const Job& job, const Replay& replay) {
+  ASSIGN_OR_RETURN(const Engine engine, ChooseEngine(job, replay.engine));
+  if (engine == Engine::kModel && !replay.tape.empty()) {
+    return BadInput("the model runs no processes, and so records no tape for -o");
+  }
+  const ModelRun model = RunModel(job, replay.plan);
+  Verdict verdict;
+  if (engine == Engine::kModel || job.programs.empty()) {
+    verdict = Diagnose(model.history);
+  } else {
+    ASSIGN_OR_RETURN(verdict, RunWorkers(job, replay, engine, model));
+  }
+  for (size_t i = 0; i < replay.plan.size(); ++i) {
+    const Fault& fault = replay.plan[i].fault;
+    if (fault.kind != FaultKind::kOom || !verdict.faults[i].fired) continue;
+    verdict.notes.push_back(
+        std::string("a tape cannot say how its program would react; this replay assumes that it ") +
+        (fault.then == Reaction::kCrash ? "crashes (then=crash)"
+                                        : "skips the step (then=skip-step)"));
+  }
+  return verdict;
+}
+
+}  // namespace ranktape

@@ -1,0 +1,27 @@
+// Replays a job with faults: in worker processes under the recorder, or in the model.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "analysis/verdict.h"
+#include "faults/plan.h"
+
+namespace ranktape {
+
+enum class Engine : uint8_t { kGpu, kSim, kModel };
+
+// How many GPUs the driver shows. 0 where there is none.
+int CountGpus();
+
+struct Replay {
+  std::optional<Engine> engine;  // By default, the most faithful one that fits.
+  Plan plan;
+  std::string tape;          // Where to keep the replay's own tape. Empty: nowhere.
+  uint64_t deadline_ns = 0;  // 0: none.
+};
+
+// Being interrupted is a Cancelled error.
+absl::StatusOr<Verdict> RunReplay(const Job& job, const Replay& replay);
+
+}  // namespace ranktape

@@ -1,0 +1,31 @@
+// What a file's name says about it. The hooks inside a job use this too, so it needs only libc.
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+
+namespace ranktape {
+
+inline bool EndsWithAny(std::string_view path, std::initializer_list<std::string_view> endings) {
+  for (const std::string_view ending : endings) {
+    if (path.ends_with(ending)) return true;
+  }
+  return false;
+}
+
+inline bool LooksLikeLog(std::string_view path) {
+  return EndsWithAny(path,
+                     {".log", ".out", ".err", ".txt", ".csv", ".tsv", ".jsonl", ".lock", ".pid"}) ||
+         path.find(".tfevents.") != path.npos;
+}
+
+inline bool LooksLikeCheckpoint(std::string_view path) {
+  if (EndsWithAny(path, {".py", ".pyc", ".so", ".sh"}) || LooksLikeLog(path)) return false;
+  std::string_view name = path;
+  name.remove_prefix(path.rfind('/') + 1);
+  return EndsWithAny(name, {".pt", ".pth", ".safetensors", ".distcp", ".pdparams", ".pdopt",
+                            "model.bin"}) ||
+         name.find("ckpt") != name.npos || name.find("checkpoint") != name.npos;
+}
+
+}  // namespace ranktape
