@@ -3,12 +3,13 @@
 #include <filesystem>
 #include <iostream>
 
-#include "absl/strings/str_join.h"
+#include "absl/strings/str_cat.h"
 #include "replayer/scenarios/results.h"
 #include "replayer/scenarios/scenario.h"
 #include "replayer/scenarios/search.h"
 #include "replayer/scenarios/trial.h"
 #include "tape/files.h"
+#include "tape/words.h"
 
 namespace ranktape {
 namespace {
@@ -26,8 +27,10 @@ absl::StatusOr<std::vector<Scenario>> LoadAll(const std::vector<std::string>& pa
       errors.push_back(MessageOf(scenario.status()));
     }
   }
-  if (!errors.empty()) return BadInput(absl::StrJoin(errors, "\n"));
-  return scenarios;
+  if (errors.empty()) return scenarios;
+  if (errors.size() == 1) return BadInput(errors.front());
+  for (const std::string& error : errors) std::cerr << "ranktape: " << Printable(error) << '\n';
+  return BadInput(absl::StrCat(errors.size(), " scenario files are bad, so none was run"));
 }
 
 // `ranktape test --junit *.yaml` makes the first scenario the report's name.
