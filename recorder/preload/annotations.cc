@@ -34,6 +34,7 @@ void EmitText(Kind kind, const char* text, void* caller) {
 
 }  // namespace
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 void ranktape_step() {
@@ -161,5 +162,6 @@ void ranktape_parked(int busy) {
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 
 }  // namespace ranktape::preload
