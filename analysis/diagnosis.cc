@@ -87,6 +87,14 @@ class Diagnosis {
     return ranks;
   }
 
+  bool JobFailed() const {
+    for (size_t p = 0; p < job_.programs.size(); ++p) {
+      if ((job_.IsRank(p) || job_.programs[p].is_command) && job_.programs[p].end.Failed())
+        return true;
+    }
+    return false;
+  }
+
   void Undecided(const std::string& why) {
     verdict_.outcome = Outcome::kUnknown;
     verdict_.cause = Cause::kUnknown;
@@ -206,8 +214,13 @@ class Diagnosis {
 
   void Adopt(const Finding& finding) {
     const bool hangs = graph_.AnyStuck() && !history_.has_holes;
-    const bool crashed = history_.ended_by_launcher && finding.cause != Cause::kNone;
-    verdict_.outcome = crashed ? Outcome::kCrash : hangs ? Outcome::kHang : finding.outcome;
+    verdict_.outcome = history_.ended_by_launcher ? Outcome::kCrash
+                       : hangs                    ? Outcome::kHang
+                                                  : finding.outcome;
+    // A reader on the side may die of a torn file while the job itself finishes.
+    if (verdict_.outcome == Outcome::kCrash && finding.cause == Cause::kTornRead && !JobFailed()) {
+      verdict_.outcome = Outcome::kCorruption;
+    }
     verdict_.cause = finding.cause;
     const std::set<Rank> culprits(finding.culprits.begin(), finding.culprits.end());
     verdict_.culprits.assign(culprits.begin(), culprits.end());
@@ -228,7 +241,9 @@ class Diagnosis {
     if (history_.ended_by_launcher)
       verdict_.chain.emplace_back("the job's launcher ended the other ranks");
     if (history_.gave_up) verdict_.chain.emplace_back("a timeout or a signal then ended the job");
-    verdict_.summary = verdict_.chain.empty() ? "ranks wait in vain" : verdict_.chain[0];
+    verdict_.summary = !finding.summary.empty() ? finding.summary
+                       : verdict_.chain.empty() ? "ranks wait in vain"
+                                                : verdict_.chain[0];
   }
 
   const History& history_;

@@ -23,6 +23,7 @@ struct Finding {
   TextId site = 0;
   TextId stack = 0;
   uint64_t time = 0;
+  std::string summary;             // If the first line of the chain will not do.
   std::vector<std::string> chain;  // From the cause to what it led to.
   std::vector<size_t> victims;     // Programs whose failure this explains.
 };

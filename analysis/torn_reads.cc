@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "analysis/errors.h"
 #include "tape/file_names.h"
-#include "tape/words.h"
+#include "tape/files.h"
 
 namespace ranktape {
 namespace {
@@ -90,6 +90,9 @@ bool IsTorn(const Job& job, const Use& writer, const Use& reader) {
 Finding Explain(const Job& job, const Use& writer, const Use& reader) {
   Finding finding = FindingAt(job, writer.where, Cause::kTornRead);
   const std::string who = job.NameOf(reader.where.program);
+  finding.summary = absl::StrCat(BaseName(job.texts[writer.open->name]), " was read while ",
+                                 job.NameOf(writer.where.program), " was still writing it",
+                                 At(job, writer.open->site));
   finding.chain = {
       absl::StrCat(job.NameOf(writer.where.program), " wrote ", job.texts[writer.open->name],
                    " in place", At(job, writer.open->site)),

@@ -21,6 +21,8 @@ inline bool LooksLikeLog(std::string_view path) {
 
 inline bool LooksLikeCheckpoint(std::string_view path) {
   if (EndsWithAny(path, {".py", ".pyc", ".so", ".sh"}) || LooksLikeLog(path)) return false;
+  // Python reads its own .pth files at every start.
+  if (path.ends_with(".pth") && path.find("-packages/") != path.npos) return false;
   std::string_view name = path;
   name.remove_prefix(path.rfind('/') + 1);
   return EndsWithAny(name, {".pt", ".pth", ".safetensors", ".distcp", ".pdparams", ".pdopt",

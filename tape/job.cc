@@ -42,8 +42,8 @@ Rank Job::RankOf(size_t program) const {
 std::string Job::NameOf(size_t program) const {
   if (IsRank(program)) return "rank " + std::to_string(program);
   const Program& helper = programs[program];
-  if (helper.owner == kNoRank) return "process " + helper.name;
-  return "rank " + std::to_string(helper.owner) + "'s helper " + helper.name;
+  if (helper.owner == kNoRank) return "the process '" + helper.name + "'";
+  return "rank " + std::to_string(helper.owner) + "'s helper '" + helper.name + "'";
 }
 
 bool SurvivesSkip(const Action& action) {
