@@ -53,6 +53,21 @@ std::optional<YAML::Mark> FindSecondDocument(const std::string& text) {
   return second.mark;
 }
 
+// The two causes of bad YAML that cannot be seen, and that the parser's message does not name.
+std::string InvisibleCause(const std::string& text) {
+  std::istringstream lines(text);
+  std::string line;
+  for (int number = 1; std::getline(lines, line); ++number) {
+    if (line.find('\t') < line.find_first_not_of(" \t")) {
+      return absl::StrCat("; line ", number, " is indented with a tab, and YAML takes only spaces");
+    }
+    if (line.find("\u00a0") != line.npos) {
+      return absl::StrCat("; line ", number, " has a no-break space, which is no space in YAML");
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 Field::Field(std::string file, std::string key, const YAML::Node& node, const YAML::Mark& mark)
@@ -70,7 +85,8 @@ absl::StatusOr<Field> Field::Load(const std::string& file) {
     const YAML::Node root = YAML::Load(text);
     return Field(file, "", root, root.IsNull() ? YAML::Mark() : root.Mark());
   } catch (const YAML::Exception& error) {
-    return ErrorAt(file, error.mark, "not valid YAML: " + Printable(error.msg));
+    return ErrorAt(file, error.mark,
+                   "not valid YAML: " + Printable(error.msg) + InvisibleCause(text));
   }
 }
 

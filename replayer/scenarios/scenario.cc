@@ -83,7 +83,6 @@ absl::Status ReadFaults(const Field& field, Scenario& scenario) {
 absl::Status ReadTimeout(const Field& field, Scenario& scenario) {
   ASSIGN_OR_RETURN(const std::string text, field.Text());
   ASSIGN_OR_RETURN(scenario.timeout_ns, field.Placed(ParseDuration(text)));
-  if (scenario.timeout_ns == 0) return field.Error("timeout must be more than 0, such as 90s");
   return absl::OkStatus();
 }
 
