@@ -5,6 +5,7 @@ faults:
   - read-during-write path='*/latest.*' nth=1
 timeout: 2m
 expect:
+  outcome: corruption
   cause: torn-read
   culprits: [0]
   site: train.py:54
