@@ -22,5 +22,4 @@ add_subdirectory(scenarios)
 
 if(RANKTAPE_TESTS)
   add_subdirectory(tests)
-  add_subdirectory(bench)
 endif()

@@ -11,8 +11,6 @@
 namespace ranktape {
 namespace {
 
-constexpr int kOutOfMemory = 2;  // cudaErrorMemoryAllocation
-
 // A job's declarations, with programs that have done nothing yet.
 Job Unstarted(const Job& job) {
   Job run{.ranks = job.ranks,

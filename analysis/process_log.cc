@@ -9,7 +9,6 @@
 namespace ranktape {
 namespace {
 
-constexpr int kOutOfMemory = 2;     // cudaErrorMemoryAllocation
 constexpr int kNcclInProgress = 7;  // No failure: a non-blocking communicator is at work.
 constexpr uint64_t kLegacyStream = 1;
 constexpr uint64_t kPerThreadStream = 2;
@@ -382,6 +381,7 @@ void ProcessLogBuilder::AddFile(const Record& record) {
   if (action.act == Act::kOpen) {
     action.mode = static_cast<OpenMode>(record.peer & 3);
     action.file = record.object;
+    action.start -= std::min(record.amount, record.time);
     action.handle = ++context_.handles;
     if (action.error == 0) files_[record.number] = action;
   }

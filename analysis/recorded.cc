@@ -244,7 +244,7 @@ class Loader {
       for (Action& action : program.actions) {
         if (!action.IsFile() || !(is_contested(action.name) || is_contested(action.target)))
           continue;
-        time = std::max(time, action.start);
+        time = std::max(time, action.IsOpen() ? action.start : action.end);
         contested.emplace_back(time, &action);
       }
     }

@@ -75,16 +75,22 @@ bool FailedAfter(const Job& job, const Use& reader) {
          });
 }
 
+// A reader that failed needs only to have had the file open during the write. One that went on must
+// certainly have missed a part.
 bool IsTorn(const Job& job, const Use& writer, const Use& reader) {
-  const uint64_t began = writer.open->start;
-  const uint64_t first = reader.first != 0 ? reader.first : reader.open->start;
+  if (writer.where.program == reader.where.program || writer.last == 0) return false;
+  const uint64_t first = reader.first != 0 ? reader.first : reader.open->end;
   const uint64_t last = reader.first != 0 ? reader.last : reader.closed;
-  if (writer.where.program == reader.where.program || first > writer.last || last < began)
-    return false;
-  if (FailedAfter(job, reader)) return true;
+  if (FailedAfter(job, reader)) {
+    const bool is_closed_soon = writer.closed != kNever && writer.closed < writer.last + kSecond;
+    return reader.open->start < (is_closed_soon ? writer.closed : writer.last) &&
+           last > writer.open->start;
+  }
   if (!writer.held && LooksLikeLog(job.texts[writer.open->name])) return false;
   // A reader that began inside the write and read on past its end may have got it all.
-  return first > began ? last < writer.last && writer.last != kNever : reader.first != 0;
+  const uint64_t began = writer.open->end;
+  return first > began ? last < writer.last && writer.last != kNever
+                       : reader.first != 0 && last > began;
 }
 
 Finding Explain(const Job& job, const Use& writer, const Use& reader) {

@@ -46,7 +46,7 @@ absl::StatusOr<int> RecordCommand(const RecordArguments& arguments) {
   const int exit_code = ended_hang ? kEndedHang : recorded.exit_code;
   if (ended_hang)
     std::fputs("\nranktape: the job could no longer finish, and was ended.\n", stderr);
-  std::fprintf(stderr, "ranktape: the tape is %s\n", Printable(recording.tape).c_str());
+  std::fprintf(stderr, "ranktape: wrote the tape to %s\n", Printable(recording.tape).c_str());
   // A long job that went well should not have to wait for its tape to be read.
   if (exit_code == 0 && recording.plan.empty() && arguments.sim_gpus == 0) return exit_code;
 

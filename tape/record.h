@@ -103,6 +103,9 @@ struct Record {
 };
 static_assert(sizeof(Record) == 80);
 
+// The result of an allocation that found no room, as CUDA numbers it.
+inline constexpr int kOutOfMemory = 2;
+
 // Names a process for good, although pids are reused.
 using ProcessId = uint64_t;
 inline constexpr ProcessId kSupervisor = 0;

@@ -112,7 +112,7 @@ enum Kind {
   step @27;
 
   open @28;           # text: absolute path; number: handle; object: file identity; peer: OpenMode;
-                      # result: errno. A failed open has no handle.
+                      # result: errno; amount: nanoseconds that it took. A failed one has no handle.
   write @29;          # number: handle; amount: bytes since the last such record; result: errno.
                       # time: that of the latest write.
   read @30;           # Likewise.

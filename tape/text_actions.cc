@@ -26,7 +26,6 @@ constexpr std::pair<std::string_view, End::How> kEnds[] = {{"exit", End::How::kE
 constexpr std::pair<std::string_view, Flag> kLayers[] = {
     {"tensor", kTensor}, {"segment", kSegment}, {"pooled", kPooled}};
 constexpr std::array<std::string_view, 4> kModes = {"read", "write", "append", "update"};
-constexpr int kOutOfMemory = 2;  // cudaErrorMemoryAllocation
 constexpr int kMaxErrno = 4095;
 
 std::string ErrnoName(int error) {

@@ -26,8 +26,6 @@ ranktape_outcome OfferAllocation(int device, uint64_t bytes) {
 
 namespace {
 
-constexpr int kOutOfMemory = 2;  // cudaErrorMemoryAllocation
-
 void EmitText(Kind kind, const char* text, void* caller) {
   if (session != nullptr) Emit({.stack = QuickStack(caller), .text = TextId(text), .kind = kind});
 }

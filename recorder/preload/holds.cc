@@ -5,6 +5,7 @@
 #include "recorder/preload/journal.h"
 #include "recorder/preload/ranks.h"
 #include "recorder/proc_stat.h"
+#include "tape/file_names.h"
 
 namespace ranktape::preload {
 namespace {
@@ -45,6 +46,13 @@ int WatchingFault(const char* path) {
 }
 
 }  // namespace
+
+int HoldStillToCome(const char* path) {
+  const int fault = WatchingFault(path);
+  const bool is_due =
+      fault != kNoFault && !session->replay && session->faults[fault].hold.arrivals == 0;
+  return is_due && !LooksLikeLog(path) ? fault : kNoFault;
+}
 
 void ArmHold(int fault) {
   Hold& hold = session->faults[fault].hold;

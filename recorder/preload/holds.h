@@ -6,6 +6,9 @@
 
 namespace ranktape::preload {
 
+// The fault that will hold a later write of this file, or -1. Until then readers are kept out of
+// its writes, by arming it: a race by luck would make the run's course a matter of luck too.
+int HoldStillToCome(const char* path);
 // Before the file is opened.
 void ArmHold(int fault);
 // With a part written. Returns when the writer may go on.

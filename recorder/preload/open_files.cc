@@ -25,6 +25,7 @@ struct File {
   bool reads;
   Visit visit;
   std::atomic<int> hold;  // The fault + 1.
+  int shield;             // The fault that stays armed until the close.
   std::atomic<uint64_t> total;
   std::atomic<uint64_t> recorded;
   std::atomic<uint64_t> time;  // Of the latest transfer, or 0 if that is on the tape.
@@ -124,11 +125,13 @@ Opening::Opening(int folder, const char* path, int flags) {
   mode_ = ModeOf(flags);
   if (mode_ == OpenMode::kRead) {
     visit_ = BeginVisit(path_);
-    return;
+  } else {
+    stack_ = WholeStack();
+    hold_ = BeforeOpenForWriting(path_, stack_);
+    if (hold_ == kNoFault && mode_ == OpenMode::kWrite) shield_ = HoldStillToCome(path_);
+    if (std::max(hold_, shield_) != kNoFault) ArmHold(std::max(hold_, shield_));
   }
-  stack_ = WholeStack();
-  hold_ = BeforeOpenForWriting(path_, stack_);
-  if (hold_ != kNoFault) ArmHold(hold_);
+  began_ = Now();
 }
 
 int Opening::Done(int fd) {
@@ -144,6 +147,7 @@ int Opening::Done(int fd) {
                 .result = fd < 0 ? keep.value() : 0,
                 .kind = Kind::kOpen};
 
+  record.amount = record.time - began_;
   struct stat info {};
   bool tracks = fd >= 0 && fd < kMaxDescriptors && fstat(fd, &info) == 0 && S_ISREG(info.st_mode);
   const uint64_t identity[] = {info.st_dev, info.st_ino};
@@ -159,13 +163,14 @@ int Opening::Done(int fd) {
   }
   VisitOpened(visit_, tracks);
   if (!tracks) {
-    if (hold_ != kNoFault) DisarmHold(hold_);
+    if (std::max(hold_, shield_) != kNoFault) DisarmHold(std::max(hold_, shield_));
     return fd;
   }
   File& file = files[fd];
   file.reads = reads;
   file.visit = visit_;
   file.hold = hold_ + 1;
+  file.shield = shield_;
   file.total = file.recorded = file.time = 0;
   file.has_transferred = false;
   file.handle = record.number;
@@ -215,6 +220,7 @@ void Closing(int fd) {
   Flush(file);
   Emit({.number = file.handle.exchange(0), .kind = Kind::kClose});
   if (const int hold = file.hold.exchange(0)) DisarmHold(hold - 1);
+  if (file.shield != kNoFault) DisarmHold(file.shield);
   EndVisit(file.visit);
 }
 

@@ -27,6 +27,8 @@ class Opening {
   bool is_candidate_ = false;
   OpenMode mode_ = OpenMode::kRead;
   uint32_t stack_ = 0;
+  uint64_t began_ = 0;
+  int shield_ = -1;
   int hold_ = -1;
   Visit visit_{};
 };

@@ -54,3 +54,5 @@ def _watch_group(group_name: str, group: Any) -> None:
         watched = native.adapter().ranktape_torch_watch_backend(holder, native.encode(name))
         if not watched and "nccl" in type(backend).__name__.lower():
             raise guard.UnsupportedError(f"this PyTorch's {type(backend).__name__} is unknown")
+        if "gloo" in type(backend).__name__.lower():
+            native.recorder.ranktape_notice(b"calls on Gloo groups are not recorded")

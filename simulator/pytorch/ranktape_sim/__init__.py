@@ -5,8 +5,10 @@
 
 import atexit
 import ctypes
+import functools
 import os
 import sys
+from typing import Any
 
 
 def load() -> None:
@@ -24,6 +26,7 @@ def load() -> None:
     try:
         backends.keep_to_plain_kernels()
         torch.cuda._lazy_call(_install)  # type: ignore[no-untyped-call]
+        _install_with_first_nccl_group()
     except Exception as error:  # It would break `import torch`, even for a job without CUDA.
         print(f"ranktape simulator: {error!r}", file=sys.stderr)
         device.report_unsupported(f"PyTorch {torch.__version__}")
@@ -31,6 +34,24 @@ def load() -> None:
     atexit.register(device.detach)
 
 
+def _install_with_first_nccl_group() -> None:
+    """A barrier can be a job's first use of CUDA, and it starts CUDA without telling Python."""
+    import torch.distributed
+
+    if not torch.distributed.is_available():
+        return
+    module: Any = torch.distributed.distributed_c10d
+    register = module._register_process_group
+
+    def register_and_install(name: str, group: Any) -> None:
+        register(name, group)
+        if any("nccl" in group._get_backend(d).name().lower() for d in group._device_types):
+            _install()
+
+    module._register_process_group = register_and_install
+
+
+@functools.cache
 def _install() -> None:
     import torch
 
