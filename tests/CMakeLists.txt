@@ -1,4 +1,38 @@
 find_package(GTest REQUIRED)
 
+# A GoogleTest program, as one CTest test.
+function(ranktape_unit_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  string(REPLACE "." "_" target ${name}_test)
+  add_executable(${target} ${arg_SOURCES})
+  target_link_libraries(${target} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  # Optimising a test's macros takes longer than running them.
+  target_compile_options(${target} PRIVATE -O0)
+  ranktape_sanitize(${target})
+  add_test(NAME ${name} COMMAND ${target})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+# One CTest test for each test_*.py of the current folder.
+function(ranktape_python_tests prefix)
+  file(GLOB files CONFIGURE_DEPENDS test_*.py)
+  foreach(file ${files})
+    get_filename_component(name ${file} NAME_WE)
+    string(REGEX REPLACE "^test_" "${prefix}." name ${name})
+    add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/.venv/bin/python -B -m pytest -q ${file})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600
+                         ENVIRONMENT RANKTAPE=${RANKTAPE_BIN_DIR}/ranktape)
+    if(name MATCHES pytorch)
+      set_tests_properties(${name} PROPERTIES LABELS pytorch RUN_SERIAL ON TIMEOUT 900)
+    endif()
+  endforeach()
+endfunction()
+
+add_subdirectory(tape)
+add_subdirectory(faults)
+add_subdirectory(analysis)
+add_subdirectory(recorder)
+add_subdirectory(replayer)
+add_subdirectory(e2e)
 add_subdirectory(simulator)
 add_subdirectory(gpu)

@@ -1,0 +1,75 @@
+"""Bad usage and bad files give exit code 2, a place and a cause, and change nothing."""
+
+import pytest
+from program import run, verdict
+
+TAPE = "ranks 2\nrank 0-1:\n  barrier\n"
+MARK = ["--", "touch", "ran"]
+
+
+def refusal(folder, *arguments):
+    before = sorted(folder.iterdir())
+    result = run(*arguments, cwd=folder)
+    assert (result.returncode, result.stdout) == (2, ""), result
+    assert sorted(folder.iterdir()) == before
+    return result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "record"),
+        (["explian"], "explian"),
+        (["explain"], "INPUT"),
+        (["explain", "absent"], "absent: No such file"),
+        (["explain", "."], "not a tape"),
+        (["record"], "needs a command"),
+        (["record", "--", "./absent"], "./absent"),
+        (["record", "--sim-gpus", "0", *MARK], "--sim-gpus"),
+        (["record", "--on-hang", "wait", *MARK], "--on-hang"),
+        (["record", "--fault", "oom rnak=1", *MARK], "column 5: unexpected 'rnak='"),
+        (["replay", "job.tape", "--on", "tpu"], "--on"),
+        (["replay", "job.tape", "--fault", "kill call=x"], "column 6: 'x' is not a whole number"),
+    ],
+)
+def test_bad_usage(tmp_path, arguments, message):
+    (tmp_path / "job.tape").write_text(TAPE)
+    assert message in refusal(tmp_path, *arguments)
+
+
+@pytest.mark.parametrize("command", ["explain", "replay", "show"])
+def test_a_bad_text_tape(tmp_path, command):
+    (tmp_path / "job.tape").write_text(TAPE + "  all_redcue f32[8]\n")
+    assert "job.tape:4:3: unknown action 'all_redcue'" in refusal(tmp_path, command, "job.tape")
+
+
+@pytest.fixture
+def events(tmp_path):
+    assert run("record", "-o", tmp_path / "tape", "--", "true").returncode == 0
+    return tmp_path / "tape/events"
+
+
+def test_a_damaged_tape(tmp_path, events):
+    content = events.read_bytes()
+    events.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    assert "tape/events: damaged at byte " in refusal(tmp_path, "explain", "tape")
+
+
+def test_a_cut_tape_is_read_but_is_never_ok(events):
+    events.write_bytes(events.read_bytes()[:-1])
+    assert verdict("explain", events.parent)["outcome"] == "unknown"
+
+
+def test_a_part_of_a_tape(tmp_path, events):
+    assert "name the folder" in refusal(tmp_path, "explain", events)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["record", "-o", "tape", *MARK], ["replay", "job.tape", "-o", "tape"]]
+)
+def test_an_existing_tape_is_untouched(tmp_path, events, arguments):
+    (tmp_path / "job.tape").write_text(TAPE)
+    before = events.read_bytes()
+    assert "never overwritten" in refusal(tmp_path, *arguments)
+    assert list(events.parent.iterdir()) == [events]
+    assert events.read_bytes() == before

@@ -1,0 +1,1 @@
+ranktape_unit_test(faults SOURCES faults_test.cc LIBRARIES faults)
