@@ -90,7 +90,7 @@ absl::Status ParsePosition(Words& words, Fault& fault) {
 }
 
 absl::Status Parse(PlannedFault& planned) {
-  ASSIGN_OR_RETURN(Words words, Words::Split(planned.text));
+  ASSIGN_OR_RETURN(Words words, Words::Split(WithPlainSpaces(planned.text)));
   ASSIGN_OR_RETURN(const std::string name, words.Next("a kind: oom, kill or read-during-write"));
   std::vector<std::string> names;
   for (const KindInfo& kind : kKinds) {

@@ -19,6 +19,7 @@ namespace {
 
 // A chunk holds at most one ring. The limit keeps a damaged file from claiming all memory.
 constexpr size_t kMaxFrameBytes = 64 << 20;
+constexpr std::string_view kZeroChecksum("\0\0\0\0", 4);
 
 class FrameReader {
  public:
@@ -39,19 +40,24 @@ class FrameReader {
     offset_ = std::ftell(file_.get());
     FramePrefix prefix{};
     if (!Fill(&prefix, sizeof prefix)) return false;
-    if (prefix.bytes == 0 && prefix.inverse == 0 && RestIsZero()) return false;
     if (prefix.bytes != ~prefix.inverse || prefix.bytes > kMaxFrameBytes) {
+      // The top byte of a true inverse is never zero.
+      if (prefix.inverse >> 24 == 0 && RestIsZero()) return false;
       return Damaged("the frame's length is wrong");
     }
     std::string packed(prefix.bytes, '\0');
     if (!Fill(packed.data(), packed.size())) return false;
+    const auto broken = [&](const std::string& cause) -> absl::StatusOr<bool> {
+      if (packed.ends_with(kZeroChecksum) && RestIsZero()) return false;
+      return Damaged(cause);
+    };
     const auto size = ZSTD_getFrameContentSize(packed.data(), packed.size());
     if (size > kMaxFrameBytes || size % sizeof(capnp::word) != 0) {
-      return Damaged("the frame's content size is wrong");
+      return broken("the frame's content size is wrong");
     }
     auto words = kj::heapArray<capnp::word>(size / sizeof(capnp::word));
     const size_t result = ZSTD_decompress(words.begin(), size, packed.data(), packed.size());
-    if (ZSTD_isError(result) != 0) return Damaged(ZSTD_getErrorName(result));
+    if (ZSTD_isError(result) != 0) return broken(ZSTD_getErrorName(result));
     try {
       capnp::FlatArrayMessageReader message(words, {.traversalLimitInWords = 2 * words.size()});
       RETURN_IF_ERROR(use(message.getRoot<schema::Frame>()));

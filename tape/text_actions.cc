@@ -28,11 +28,6 @@ constexpr std::pair<std::string_view, Flag> kLayers[] = {
 constexpr std::array<std::string_view, 4> kModes = {"read", "write", "append", "update"};
 constexpr int kMaxErrno = 4095;
 
-std::string ErrnoName(int error) {
-  const char* name = strerrorname_np(error);
-  return name != nullptr ? name : std::to_string(error);
-}
-
 // The number of elements in "[8,4]".
 absl::StatusOr<uint64_t> CountElements(const std::string& shape) {
   if (!shape.starts_with('[') || !shape.ends_with(']')) {

@@ -186,8 +186,9 @@ class Parser {
     const char line_end = text.find('\n') == text.npos ? '\r' : '\n';
     int number = 0;
     const absl::string_view all(text.data(), text.size());
-    for (const absl::string_view raw : absl::StrSplit(all, line_end)) {
-      absl::StatusOr<Words> words = Words::Split({raw.data(), raw.size()});
+    for (const absl::string_view part : absl::StrSplit(all, line_end)) {
+      const std::string raw = WithPlainSpaces({part.data(), part.size()});
+      absl::StatusOr<Words> words = Words::Split(raw);
       RETURN_IF_ERROR(At(++number, words.status()));
       if (words->empty()) continue;
       int indent = 0;

@@ -199,6 +199,26 @@ absl::Status Words::Error(const std::string& message) const {
   return BadInput(absl::StrCat("column ", column_, ": ", message));
 }
 
+std::string WithPlainSpaces(std::string_view line) {
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  if (line.find(kNoBreakSpace) == line.npos) return std::string(line);
+  std::string plain;
+  std::string ignored;
+  for (size_t at = 0; at < line.size();) {
+    const size_t from = at;
+    if (line[at] == '\'' || line[at] == '"') {
+      ReadQuoted(line, at, ignored);
+      plain += line.substr(from, at - from);
+    } else if (line.substr(at).starts_with(kNoBreakSpace)) {
+      plain += ' ';
+      at += kNoBreakSpace.size();
+    } else {
+      plain += line[at++];
+    }
+  }
+  return plain;
+}
+
 absl::StatusOr<uint64_t> ParseCount(std::string_view text, uint64_t limit) {
   uint64_t count = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
@@ -277,6 +297,11 @@ bool EndsProcess(int signal) {
 std::string SignalName(int signal) {
   const char* name = sigabbrev_np(signal);
   return name != nullptr ? name : std::to_string(signal);
+}
+
+std::string ErrnoName(int error) {
+  const char* name = strerrorname_np(error);
+  return name != nullptr ? name : std::to_string(error);
 }
 
 std::string FormatBytes(uint64_t bytes) {

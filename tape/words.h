@@ -56,6 +56,9 @@ class Words {
   int column_ = 1;
 };
 
+// Outside quotes, turns the no-break spaces of text that was pasted from a web page into spaces.
+std::string WithPlainSpaces(std::string_view line);
+
 using RankRange = std::pair<int, int>;  // First and last.
 
 absl::StatusOr<uint64_t> ParseCount(std::string_view text, uint64_t limit);
@@ -77,6 +80,7 @@ std::string RoundBytes(uint64_t bytes);
 // Keeps the order, and writes a negative rank as "?".
 std::string FormatRanks(const std::vector<int>& ranks);
 std::string SignalName(int signal);
+std::string ErrnoName(int error);
 // As one word that Words::Split reads back.
 std::string Quote(std::string_view text);
 // With control characters escaped, for a terminal.

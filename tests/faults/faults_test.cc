@@ -19,6 +19,7 @@ Fault Parsed(const std::string& text) { return ParseFault(text).value().fault; }
 
 TEST(FaultText, Oom) {
   for (const char* text : {"oom rank=1 step=3 min=4MiB then=skip-step",
+                           "oom\u00a0rank=1\u00a0step=3 min=4\u00a0MiB then=skip-step",
                            "  OOM Then=Skip-Step min=4 MiB step = 3 ranks='1'\r\n"}) {
     const Fault fault = Parsed(text);
     EXPECT_EQ(fault.kind, FaultKind::kOom);

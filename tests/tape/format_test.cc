@@ -301,10 +301,14 @@ TEST_F(TapeFile, CutAnywhereIsReadAsFarAsItIsWhole) {
 }
 
 TEST_F(TapeFile, ZeroesLeftByAPowerLossAreACut) {
-  const absl::StatusOr<TapeInfo> info = Read(bytes_.substr(0, ends_[1]) + std::string(4096, '\0'));
-  ASSERT_TRUE(info.ok()) << info.status();
-  EXPECT_FALSE(info->finished);
-  ExpectWhatWasWritten(1);
+  constexpr size_t kChecksumBytes = 4;
+  for (size_t size = ends_[1]; size <= ends_[2] - kChecksumBytes && !HasFailure(); ++size) {
+    SCOPED_TRACE(size);
+    const absl::StatusOr<TapeInfo> info = Read(bytes_.substr(0, size) + std::string(4096, '\0'));
+    ASSERT_TRUE(info.ok()) << info.status();
+    EXPECT_FALSE(info->finished);
+    ExpectWhatWasWritten(1);
+  }
 }
 
 TEST_F(TapeFile, AFlippedByteIsAnErrorThatNamesItsFrame) {

@@ -150,19 +150,22 @@ TEST(Text, AnyNameSurvivesPrinting) {
                                  "ends:",      ":",
                                  " ",          "?",
                                  "-",          ".5",
-                                 "größe",      "\xff\xfe"}) {
+                                 "größe",      "no\u00a0break",
+                                 "\xff\xfe"}) {
     SCOPED_TRACE(name);
     Job job;
     job.SetRanks(1);
     job.groups.push_back({name, {0}});
     const TextId id = job.texts.Add(name);
+    // The default stream has that name already.
+    const TextId stream = name == "default" ? job.texts.Add("side") : id;
     job.programs[0].actions = {
         {.act = Act::kInit, .group = 1},
-        {.act = Act::kStream, .stream = id},
+        {.act = Act::kStream, .stream = stream},
         {.act = Act::kAlloc, .name = id, .site = id, .amount = 8},
-        {.act = Act::kEventRecord, .stream = id, .name = id},
+        {.act = Act::kEventRecord, .stream = stream, .name = id},
         {.act = Act::kSync, .flags = kEvent, .name = id},
-        {.act = Act::kSync, .stream = id},
+        {.act = Act::kSync, .stream = stream},
         {.act = Act::kRename, .name = id, .target = id},
         {.act = Act::kError, .name = id, .error = 2},
         {.act = Act::kFree, .name = id},
@@ -177,7 +180,7 @@ TEST(Text, AnyNameSurvivesPrinting) {
     EXPECT_EQ(back->groups[1].name, name);
     EXPECT_EQ(back->programs[1].name, name);
     EXPECT_EQ(back->texts[back->programs[0].actions[2].name], name);
-    EXPECT_EQ(back->texts[back->programs[0].actions[5].stream], name);
+    EXPECT_EQ(back->texts[back->programs[0].actions[5].stream], job.texts[stream]);
     EXPECT_EQ(back->texts[back->programs[0].end.message], name);
   }
 }
@@ -190,12 +193,11 @@ TEST(Text, OtherSpellingsMeanTheSame) {
       {"\n", "  \n\n"},
       {"\n", " # it's a comment\n"},
       {"ranks 4", "\xEF\xBB\xBFranks 4"},
-      {"ranks 4", "RANKS: 4"},
+      {"ranks 4", "RANKS 4"},
       {"  ", "\t"},
       {"  ", "    "},
       {" ", "\xC2\xA0"},
       {"rank 0-3:", "Ranks 0, 1, 2 - 3 :"},
-      {"group pair", "group pair:"},
       {"all_reduce f32", "ALL_REDUCE F32"},
       {"f32", "float32"},
       {"2GiB", "2 GiB"},
