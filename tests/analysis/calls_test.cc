@@ -77,7 +77,6 @@ rank 0-5:
 std::string OnlyOn(const std::string& ranks) {
   return "ranks 3\nrank 0-2:\n  all_reduce f32[8] site=a:1\n  sync\nrank " + ranks + R"(:
   broadcast i64[2] root=0 site=a:2
-  sync
 rank 0-2:
   all_gather f32[4] site=a:3
   all_reduce f32[16] site=a:4
@@ -87,6 +86,15 @@ rank 0-2:
 TEST(Calls, OneLeftOutIsMissing) { EXPECT_EQ(Brief(OnlyOn("0,2")), "hang missing-call [1] a:2"); }
 
 TEST(Calls, OneAddedIsExtra) { EXPECT_EQ(Brief(OnlyOn("0")), "hang extra-call [0] a:2"); }
+
+// No rank gets past the odd call, so only the steps before it show what should have come.
+TEST(Calls, EarlierStepsShowWhatWasLeftOut) {
+  const std::string first = "    broadcast i64[2] root=0 site=a:1\n    sync\n";
+  const std::string rest = "    all_reduce f32[8] site=a:2\n    sync\n    step\n";
+  EXPECT_EQ(Brief("ranks 3\nrank 0,2:\n  repeat 4:\n" + first + rest + "rank 1:\n  repeat 3:\n" +
+                  first + rest + "rank 1:\n" + rest),
+            "hang missing-call [1] a:1");
+}
 
 TEST(Calls, ALoopLeftEarlyIsAMissingCall) {
   EXPECT_EQ(Brief(R"(ranks 3

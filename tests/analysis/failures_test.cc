@@ -102,9 +102,10 @@ TEST(Kill, NamesTheDeadRankAndNotThoseWhoWait) {
   EXPECT_EQ(verdict.progress[1].state, "killed");
 }
 
-TEST(Faults, TheEarlierOfTwoIsTheCause) {
-  EXPECT_EQ(Brief(kTraining, {"kill rank=2 call=4", "oom rank=1 step=1 min=4MiB then=skip-step"}),
-            "hang oom [1] train.py:41");
+TEST(Faults, OfTwoInOneStepTheHigherCauseWins) {
+  const Verdict verdict = Judge(kTraining, {"kill rank=0 call=3", "oom rank=1 step=3 min=4MiB"});
+  EXPECT_TRUE(verdict.AllFaultsFired());
+  EXPECT_EQ(Brief(verdict), "hang oom [1] train.py:41");
 }
 
 TEST(Faults, OneThatNeverFiresIsReported) {

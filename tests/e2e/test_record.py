@@ -150,7 +150,7 @@ def test_a_job_outlives_its_supervisor_and_is_read_from_its_rings(tape, tmp_path
 def test_one_process_may_drive_several_ranks(tape):
     result = run(*record(tape, "--", NCCL_JOB, "drive-all"))
     assert result.returncode == 0, result
-    expected = ["batch:", f"all_reduce f32[8] site={site('driven')}"] * 4
+    expected = [f"all_reduce f32[8] site={site('driven')}"] * 4
     assert calls(tape) == dict.fromkeys(range(3), expected)
     assert brief(verdict("explain", tape)) == OK
     assert brief(verdict("replay", tape, "--on", "sim")) == OK
