@@ -15,7 +15,7 @@ RANKTAPE = Path(os.environ["RANKTAPE"]).resolve()
 BUILD = RANKTAPE.parent.parent
 TRAINER = RANKTAPE.with_name("ranktape-demo-trainer")
 NCCL_JOB = BUILD / "tests/e2e/nccl_job"
-DEADLINE = 120
+DEADLINE = 60
 # Real GPUs are hidden, so that every machine gives the same results.
 ENVIRONMENT = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "NCCL_SOCKET_IFNAME": "lo"}
 
