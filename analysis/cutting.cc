@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <csignal>
+#include <functional>
 #include <optional>
 
+#include "analysis/errors.h"
 #include "analysis/wait_graph.h"
 
 namespace ranktape {
@@ -94,6 +96,41 @@ void CutWhereRanksGaveUp(History& history) {
     history.job = std::move(before);
     history.gave_up = true;
     return;
+  }
+}
+
+void CutSiblingsOfFailedRanks(History& history) {
+  Job& job = history.job;
+  std::set<ProcessId> explained;
+  std::vector<Rank> unmarked;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    const Program& program = job.programs[rank];
+    if (!program.end.Failed()) continue;
+    const bool was_killed = std::any_of(program.actions.begin(), program.actions.end(),
+                                        [](const Action& action) { return action.Has(kKills); });
+    if (was_killed || UnrecoveredError(job, rank)) {
+      explained.insert(program.process);
+    } else {
+      unmarked.push_back(rank);
+    }
+  }
+  for (const Rank rank : unmarked) {
+    if (!explained.contains(job.programs[rank].process)) continue;
+    job.programs[rank].end = {.how = End::How::kCut, .time = job.programs[rank].end.time};
+    history.ended_by_launcher = true;
+  }
+}
+
+void MarkRanksOfStuckThreads(Job& job) {
+  const WaitGraph graph(job, job.rendezvous);
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    Program& program = job.programs[rank];
+    if (graph.IsStuck(rank) &&
+        std::none_of(program.actions.begin(), program.actions.end(),
+                     std::mem_fn(&Action::IsOpen)) &&
+        graph.OldestUnfinished(rank) == nullptr) {
+      program.end.how = End::How::kBusy;
+    }
   }
 }
 

@@ -18,4 +18,12 @@ void CutWhereRanksGaveUp(History& history);
 // others waited for them, become `busy`.
 void MarkStalls(History& history, uint64_t time);
 
+// Where one process drove several ranks and one of them met a kill or an error, the others did not
+// fail themselves. They become `cut`.
+void CutSiblingsOfFailedRanks(History& history);
+
+// A rank that is stuck only because its thread waits for another rank becomes `busy`. That way its
+// program says so too, and a replay with a process for each rank hangs alike.
+void MarkRanksOfStuckThreads(Job& job);
+
 }  // namespace ranktape

@@ -35,6 +35,7 @@ Frontier Devices::Issue(Rank rank, size_t index) {
       return Meet(rank, index, Purpose::kSplit);
     case Act::kDestroy:
     case Act::kAbort: {
+      if (action.act == Act::kDestroy && !action.IsOpen()) state.left.insert(action.group);
       const auto latest = state.latest.find(action.group);
       return latest == state.latest.end() ? Frontier{} : Frontier{latest->second};
     }
@@ -258,7 +259,8 @@ bool Devices::TrySlot(int id, size_t slot, const std::vector<bool>* helpful) {
     const Call* call = CallAt(channel, member, slot);
     const Rank rank = channel.members[member];
     if (call == nullptr) {
-      if (helpful == nullptr || (rank != kNoRank && !(*helpful)[rank])) return false;
+      if (helpful == nullptr) return false;
+      if (rank != kNoRank && (!(*helpful)[rank] || HasLeft(rank, channel.group))) return false;
     } else if (!call->done) {
       if (!batches_[call->batch].started || IsLost(batches_[call->batch])) return false;
       unfinished.push_back(channel.calls[member][slot]);

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 #include <vector>
@@ -77,6 +78,8 @@ class Devices {
 
   bool IsDone(const Frontier& frontier) const;
   bool IsLost(const Batch& batch) const { return ranks_[batch.rank].lost && !batch.done; }
+  // It has destroyed its communicator, and so will make no more calls on it.
+  bool HasLeft(Rank rank, int group) const { return ranks_[rank].left.contains(group); }
   // All that the rank has launched.
   Frontier Launched(Rank rank) const;
   bool SlotClashes(const Channel& channel, size_t slot) const;
@@ -103,6 +106,7 @@ class Devices {
     std::map<int, int> latest;  // By group: its last batch.
     std::map<int, int> member;  // By group.
     std::vector<size_t> batch;  // Calls that wait for the end of their batch.
+    std::set<int> left;
     bool in_batch = false;
     bool lost = false;
   };

@@ -119,9 +119,12 @@ class Diagnosis {
     std::map<std::tuple<Cause, TextId, int>, size_t> alike;
     for (Rank rank = 0; rank < job_.ranks; ++rank) {
       const End& end = job_.programs[rank].end;
-      if (!end.Failed() || explained.contains(rank) || DiedWithSibling(rank)) continue;
+      if (!end.Failed() || explained.contains(rank)) continue;
       const Finding finding = ExplainFailure(history_, rank);
-      const TextId site = finding.cause == Cause::kRankDeath ? 0 : finding.site;
+      // Of a death, only the last recorded site is known, and that depends on timing.
+      const bool shares_end = finding.cause == Cause::kRankDeath ||
+                              (finding.cause == Cause::kException && SharesProcess(rank));
+      const TextId site = shares_end ? 0 : finding.site;
       const auto [entry, is_new] =
           alike.try_emplace({finding.cause, site, end.code}, findings.size());
       if (is_new) {
@@ -133,20 +136,11 @@ class Diagnosis {
     }
   }
 
-  // One process drove several ranks, and it was another of them that met the fault or the error.
-  bool DiedWithSibling(Rank rank) const {
-    const auto is_marked = [&](Rank other) {
-      const std::vector<Action>& actions = job_.programs[other].actions;
-      return std::any_of(actions.begin(), actions.end(),
-                         [](const Action& a) { return a.act == Act::kFault && a.Has(kKills); }) ||
-             UnrecoveredError(job_, other).has_value();
-    };
+  bool SharesProcess(Rank rank) const {
     const ProcessId process = job_.programs[rank].process;
-    for (Rank other = 0; process != 0 && other < job_.ranks; ++other) {
-      if (other != rank && job_.programs[other].process == process && is_marked(other))
-        return !is_marked(rank);
-    }
-    return false;
+    return process != 0 &&
+           std::count_if(job_.programs.begin(), job_.programs.begin() + job_.ranks,
+                         [&](const Program& other) { return other.process == process; }) > 1;
   }
 
   // A replay's workers saw wrong data, and nothing else explains it.
@@ -155,8 +149,9 @@ class Diagnosis {
     std::optional<Finding> skip;
     for (size_t p = 0; p < job_.programs.size(); ++p) {
       const std::vector<Action>& actions = job_.programs[p].actions;
-      const auto bad = std::find_if(actions.begin(), actions.end(),
-                                    [](const Action& a) { return a.act == Act::kBadData; });
+      const auto bad = std::find_if(actions.begin(), actions.end(), [&](const Action& a) {
+        return a.act == Act::kBadData && !WasReadWhileOpen(job_, a.name);
+      });
       if (bad != actions.end() && !symptom) {
         symptom = Finding{.chain = {"the data of " + job_.texts[bad->name] + " was wrong"}};
       }
@@ -179,10 +174,12 @@ class Diagnosis {
     for (size_t p = job_.ranks; p < job_.programs.size(); ++p) {
       if (!job_.programs[p].is_command || !job_.programs[p].end.Failed()) continue;
       Finding finding = ExplainFailure(history_, p);
-      for (size_t other = job_.ranks; other < job_.programs.size(); ++other) {
-        if (other == p || job_.programs[other].end.message == 0 ||
-            job_.programs[p].end.message != 0)
-          continue;
+      // A launcher's own error only says that a child failed.
+      const std::string& message = job_.texts[job_.programs[p].end.message];
+      const bool passes_on = message.empty() || message.find("Process") < message.find(':') ||
+                             message.find("Child") < message.find(':');
+      for (size_t other = job_.ranks; passes_on && other < job_.programs.size(); ++other) {
+        if (other == p || job_.programs[other].end.message == 0) continue;
         const std::string symptom = finding.chain[0];
         finding = ExplainFailure(history_, other);
         finding.chain.push_back(symptom);
@@ -238,8 +235,7 @@ class Diagnosis {
       for (std::string& line : DescribeWaits(job_, graph_))
         verdict_.chain.push_back(std::move(line));
     }
-    if (history_.ended_by_launcher)
-      verdict_.chain.emplace_back("the job's launcher ended the other ranks");
+    if (history_.ended_by_launcher) verdict_.chain.emplace_back("the other ranks were then ended");
     if (history_.gave_up) verdict_.chain.emplace_back("a timeout or a signal then ended the job");
     verdict_.summary = !finding.summary.empty() ? finding.summary
                        : verdict_.chain.empty() ? "ranks wait in vain"

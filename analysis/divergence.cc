@@ -16,6 +16,8 @@ using Purpose = Devices::Purpose;
 // How many calls may be left out or added, and how many earlier places are tried for that.
 constexpr size_t kMaxShift = 64;
 constexpr size_t kMaxTries = 256;
+// The most calls that a loop is taken to have.
+constexpr size_t kMaxPeriod = 4096;
 
 // What two calls must share in order to compute what was meant.
 auto Terms(const Action& call) {
@@ -71,6 +73,10 @@ class ChannelCheck {
     const Devices::Call* call = devices_.CallAt(channel_, member, slot);
     return {rank, call != nullptr ? call->action : job_.programs[rank].actions.size()};
   }
+  bool LeftCleanly(Rank rank) const {
+    const End& end = job_.programs[rank].end;
+    return !end.Failed() && (end.IsGone() || devices_.HasLeft(rank, channel_.group));
+  }
   bool AllAreGone() const {
     return std::all_of(channel_.members.begin(), channel_.members.end(), [&](Rank rank) {
       return rank != kNoRank && job_.programs[rank].end.IsGone();
@@ -91,8 +97,7 @@ class ChannelCheck {
                  Terms(devices_.ActionOf(*other.call)) == Terms(devices_.ActionOf(*call));
         });
         side = same != sides_.end() ? &*same : &sides_.emplace_back(Side{.call = call});
-      } else if (rank == kNoRank || job_.programs[rank].end.how != End::How::kExited ||
-                 job_.programs[rank].end.Failed()) {
+      } else if (rank == kNoRank || !LeftCleanly(rank)) {
         continue;
       }
       side->members.push_back(member);
@@ -108,7 +113,7 @@ class ChannelCheck {
       const Side& side = sides_[i];
       parts.push_back(NameRanks(side.ranks) +
                       (side.call == nullptr
-                           ? " had already exited"
+                           ? " had already left"
                            : " reached " + DescribeAction(job_, devices_.ActionOf(*side.call))));
     }
     return absl::StrJoin(parts, ", but ") + (sides_.size() > 4 ? ", and so on" : "");
@@ -163,8 +168,10 @@ class ChannelCheck {
     if (last.call == nullptr && sides_.size() == 2 && !(has_majority && &last == &most)) {
       Finding finding = FindingAtEnd(job_, last.ranks[0], Cause::kEarlyExit);
       finding.culprits = last.ranks;
-      finding.chain = {NameRanks(last.ranks) + " exited with code 0 while others still needed " +
-                       (last.ranks.size() == 1 ? "it" : "them")};
+      finding.chain = {
+          NameRanks(last.ranks) +
+          (job_.programs[last.ranks[0]].end.IsGone() ? " exited with code 0" : " left the group") +
+          " while others still needed " + (last.ranks.size() == 1 ? "it" : "them")};
       return finding;
     }
     const size_t member = odd.call != nullptr ? odd.members[0] : most.members[0];
@@ -190,15 +197,39 @@ class ChannelCheck {
     return finding;
   }
 
+  // The call that a member made, or past its last one, the call that came next the time before.
+  // Null if there is no such time.
+  const Action* Expected(size_t member, size_t slot) const {
+    if (slot < Length(member)) return &CallOf(member, slot);
+    const size_t last = Length(member) - 1;
+    if (job_.programs[channel_.members[member]].end.IsGone()) return nullptr;
+    for (size_t period = 1; period <= std::min(last, kMaxPeriod); ++period) {
+      if (!IsSameCall(CallOf(member, last - period), CallOf(member, last))) continue;
+      return slot - period < last ? &CallOf(member, slot - period) : nullptr;
+    }
+    return nullptr;
+  }
+
   // Whether `ahead`, from `slot` on, makes the calls that `behind` makes `shift` slots later.
   bool Aligns(size_t ahead, size_t behind, size_t slot, size_t shift) const {
-    if (slot >= Length(ahead) || slot + shift >= Length(behind)) return false;
     size_t i = slot;
-    for (; i < Length(ahead) && i + shift < Length(behind); ++i) {
-      if (!IsSameCall(CallOf(ahead, i), CallOf(behind, i + shift))) return false;
+    for (; i < Length(ahead); ++i) {
+      // A guess at what a blocked rank would do next serves only where nothing is known.
+      const Action* other =
+          i == slot || i + shift < Length(behind) ? Expected(behind, i + shift) : nullptr;
+      if (other == nullptr) break;
+      if (!IsSameCall(CallOf(ahead, i), *other)) return false;
     }
-    // Two calls in swapped order line up in both directions, and are a mismatch.
-    return i + shift > slot_ || i > slot_;
+    return i > slot && i + shift > slot_;
+  }
+
+  // In a loop, one call that differs also lines up as one that was added. It is not, if it comes
+  // from the same line, or if the histories agree after it and are equally long.
+  bool IsReplaced(size_t usual, size_t other, size_t slot) const {
+    if (slot != slot_) return false;
+    if (CallOf(usual, slot).site != 0 && CallOf(usual, slot).site == CallOf(other, slot).site)
+      return true;
+    return Length(usual) == Length(other) && Aligns(usual, other, slot + 1, 0);
   }
 
   // A call that was left out or added may pair silently for a while. Only the sites then differ.
@@ -208,11 +239,13 @@ class ChannelCheck {
     size_t tries = 0;
     for (size_t slot = 0; slot <= slot_ && slot < std::min(Length(usual), Length(other)); ++slot) {
       if (IsSameCall(CallOf(usual, slot), CallOf(other, slot))) continue;
-      if (++tries > kMaxTries) break;
+      if (++tries > kMaxTries || IsReplaced(usual, other, slot)) break;
       for (size_t shift = 1; shift <= kMaxShift; ++shift) {
         const bool is_missing = Aligns(other, usual, slot, shift);
         const bool is_extra = Aligns(usual, other, slot, shift);
-        if (is_missing && is_extra) break;
+        // Two calls in swapped order line up in both directions. So do the two calls of a short
+        // loop, of which a rank more likely left one out than made the other twice.
+        if (is_missing && is_extra && slot + shift < Length(usual)) break;
         if (!is_missing && !is_extra) continue;
         const Action& call = CallOf(is_missing ? usual : other, slot);
         Finding finding = FindingAt(job_, Where(other, slot),
@@ -240,6 +273,10 @@ class ChannelCheck {
   // before a call that was made only once and still paired.
   bool LedHere(size_t member, size_t error, const Side& peers) const {
     const Position here = Where(member, slot_);
+    // It is the peers that left, or that did something new while this rank kept to its routine.
+    if (peers.call == nullptr) return false;
+    if (slot_ < Length(member) && IsRoutine(member, slot_) && !IsRoutine(peers.members[0], slot_))
+      return false;
     if (CountsBefore(job_, here).steps <= CountsBefore(job_, {here.program, error}).steps + 1 &&
         CountsBefore(job_, here).steps > 0) {
       return true;
@@ -254,7 +291,7 @@ class ChannelCheck {
     for (size_t slot = first; slot <= slot_ && slot < Length(peer); ++slot) {
       if (uses[{Terms(CallOf(peer, slot)), CallOf(peer, slot).site}] == 1) return false;
     }
-    return peers.call != nullptr;
+    return true;
   }
 
   std::optional<Finding> FindHandledError() const {

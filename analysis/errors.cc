@@ -138,14 +138,6 @@ Finding ExplainFailure(const History& history, size_t index) {
                    (end.message == 0 ? place : "")};
   if (end.message != 0) finding.chain = {job.NameOf(index) + place + " " + DescribeEnd(job, end)};
 
-  // An injected kill is where the process stopped, whatever its other threads recorded later.
-  for (size_t i = program.actions.size(); i-- > 0 && program.actions[i].act != Act::kStep;) {
-    const Action& action = program.actions[i];
-    if (!was_killed || action.act != Act::kFault || !action.Has(kKills)) continue;
-    if (action.site != 0) finding = FindingAt(job, {index, i}, Cause::kRankDeath);
-    finding.chain = {job.NameOf(index) + " " + DescribeEnd(job, end) + At(job, finding.site)};
-    return finding;
-  }
   const bool is_own_doing = !was_killed || end.code == SIGABRT || end.code == SIGSEGV;
   if (auto error = is_own_doing ? UnrecoveredError(job, index) : std::nullopt) {
     error->chain.push_back("it then " + DescribeEnd(job, end));

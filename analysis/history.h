@@ -19,7 +19,7 @@ struct History {
   std::vector<FaultStatus> faults;
   // A replay or the model ran it. The times of unrelated events then mean nothing.
   bool reenacted = false;
-  // A rank failed, and the job's own launcher ended the others.
+  // A rank failed, and the job's own launcher ended the others, or they shared its process.
   bool ended_by_launcher = false;
   // The history stops where a timeout, or somebody's patience, ran out on waiting ranks.
   bool gave_up = false;

@@ -209,7 +209,9 @@ class Model {
                .site = at.site,
                .stack = at.stack,
                .amount = i});
-      if (fault.kind == FaultKind::kKill) Stop(p, {.how = End::How::kKilled, .code = fault.signal});
+      if (fault.kind == FaultKind::kKill)
+        Stop(p,
+             {.how = End::How::kKilled, .code = fault.signal, .site = at.site, .stack = at.stack});
       return i;
     }
     return std::nullopt;

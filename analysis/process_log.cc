@@ -97,6 +97,7 @@ void ProcessLogBuilder::Add(const Record& record) {
       action.act = Act::kFault;
       action.amount = record.number;
       context_.fired.insert(record.number);
+      if (action.Has(kKills)) log_.killed = action;
       break;
     case Kind::kNotice:
       (action.Has(kGap) ? context_.gaps : context_.notices).insert(Text(record.text));
@@ -135,7 +136,9 @@ void ProcessLogBuilder::AddLifecycle(const Record& record) {
       log_.exit = record;
       return;
     case Kind::kParked:
-      log_.parked = record;
+      log_.parked = End{.how = (record.flags & kBusy) != 0 ? End::How::kBusy : End::How::kCut,
+                        .site = PlaceOf(record.stack).site,
+                        .time = record.time};
       return;
     case Kind::kReaped:
     case Kind::kSignalled:
@@ -329,6 +332,7 @@ void ProcessLogBuilder::OpenPolls(uint64_t now) {
 }
 
 void ProcessLogBuilder::AddMemory(const Record& record) {
+  if (log_.device < 0) log_.device = record.device;
   if (record.kind == Kind::kCapacity) {
     log_.capacity = std::max(log_.capacity, std::min(record.amount, kMaxBytes));
     return;

@@ -53,13 +53,15 @@ struct ProcessLog {
   std::vector<Membership> memberships;
   std::vector<Entry> entries;
   bool used_device = false;
+  int device = -1;  // The first that it selected or used.
   bool stepped = false;
   uint64_t capacity = 0;
   uint64_t lost = 0;
   // The ways in which its end was seen.
   std::optional<End> exception;
   std::optional<Record> exit;
-  std::optional<Record> parked;
+  std::optional<End> parked;
+  std::optional<Action> killed;  // The fault.
   std::optional<Record> reaped;
   uint64_t gone = 0;
   // Its `reaped` and `signalled` records.

@@ -85,10 +85,7 @@ class Loader {
   }
 
   End EndOf(const ProcessLog& log) const {
-    if (log.parked) {
-      const bool is_busy = (log.parked->flags & kBusy) != 0;
-      return {.how = is_busy ? End::How::kBusy : End::How::kCut, .time = log.parked->time};
-    }
+    if (log.parked) return *log.parked;
     const bool is_gone = log.reaped || log.gone != 0;
     if (!is_gone && !info_.finished && !ending_) return {.how = End::How::kRunning};
     End end{.how = End::How::kKilled,
@@ -101,6 +98,11 @@ class Loader {
       end.code = log.reaped ? WEXITSTATUS(log.reaped->result) : log.exit->result & 0xff;
     } else if (!is_gone) {
       end.how = End::How::kCut;
+    }
+    // An injected kill is where the process stopped, whatever its other threads recorded later.
+    if (end.how == End::How::kKilled && log.killed) {
+      end.site = log.killed->site;
+      end.stack = log.killed->stack;
     }
     if (!log.exception || (end.how == End::How::kExited && end.code == 0)) return end;
     // The exception is what ended it, whatever then became of its teardown. A replay names the
@@ -211,9 +213,11 @@ class Loader {
       std::erase_if(program.actions,
                     [&](const Action& action) { return action.start > program.end.time; });
     }
+    if (ending_ && ending_->result == static_cast<int>(Ending::kHang)) MarkRanksOfStuckThreads(job);
     CutWhereRanksGaveUp(history_);
     if (history_.gave_up) return;
     const uint64_t killed = CutKilledRanks();
+    CutSiblingsOfFailedRanks(history_);
     const uint64_t stopped = std::min(killed, ending_ ? ending_->time : kNever);
     if (stopped != kNever && !history_.ended_by_launcher && !history_.reenacted) {
       MarkStalls(history_, stopped);

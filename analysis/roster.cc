@@ -70,7 +70,40 @@ class Roster {
     // With no launcher and no communicator, a process that trains is rank 0 of a job of one.
     if (claims_.empty()) {
       for (const int process : loners_) claims_.push_back({process, 0, Claim::kWorked, 1});
+    } else {
+      ClaimVacancies();
     }
+  }
+
+  // Without a launcher, a process that never got to join has no rank of record. It is the missing
+  // one if its device has that number, or if no other process could be.
+  void ClaimVacancies() {
+    std::set<Rank> taken;
+    std::set<int> claimed;
+    std::set<std::pair<int, std::string>> families;
+    int world = 0;
+    for (const Claim& claim : claims_) {
+      taken.insert(claim.rank);
+      claimed.insert(claim.process);
+      families.emplace(processes_.parents[claim.process], Log(claim).program);
+      world = std::max(world, claim.world);
+    }
+    std::vector<int> candidates;
+    for (int process = 0; process < static_cast<int>(processes_.logs.size()); ++process) {
+      const ProcessLog& log = processes_.logs[process];
+      if (claimed.contains(process) || log.declared) continue;
+      if (log.device >= 0 && log.device < world && taken.insert(log.device).second) {
+        claims_.push_back({process, log.device, Claim::kWorked, world});
+      } else if (families.contains({processes_.parents[process], log.program})) {
+        candidates.push_back(process);
+      }
+    }
+    if (candidates.size() != 1 || static_cast<int>(taken.size()) + 1 != world ||
+        !processes_.ends[candidates[0]].Failed())
+      return;
+    Rank vacant = 0;
+    while (taken.contains(vacant)) ++vacant;
+    claims_.push_back({candidates[0], vacant, Claim::kWorked, world});
   }
 
   bool Overlap(const Claim& earlier, const Claim& later) const {

@@ -63,6 +63,13 @@ void CollectUses(const Job& job, size_t index, std::map<uint64_t, FileUses>& fil
   }
 }
 
+std::map<uint64_t, FileUses> CollectUses(const Job& job) {
+  std::map<uint64_t, FileUses> files;
+  for (size_t program = 0; program < job.programs.size(); ++program)
+    CollectUses(job, program, files);
+  return files;
+}
+
 // Whether the program failed with nothing more to show for itself after this read.
 bool FailedAfter(const Job& job, const Use& reader) {
   const Program& program = job.programs[reader.where.program];
@@ -115,10 +122,22 @@ Finding Explain(const Job& job, const Use& writer, const Use& reader) {
 
 }  // namespace
 
+bool WasReadWhileOpen(const Job& job, TextId path) {
+  for (const auto& [file, uses] : CollectUses(job)) {
+    for (const Use& reader : uses.readers) {
+      const auto overlaps = [&](const Use& writer) {
+        return reader.open->start < writer.closed && reader.closed > writer.open->start;
+      };
+      if (reader.open->name == path &&
+          std::any_of(uses.writers.begin(), uses.writers.end(), overlaps))
+        return true;
+    }
+  }
+  return false;
+}
+
 std::vector<Finding> FindTornReads(const Job& job) {
-  std::map<uint64_t, FileUses> files;
-  for (size_t program = 0; program < job.programs.size(); ++program)
-    CollectUses(job, program, files);
+  std::map<uint64_t, FileUses> files = CollectUses(job);
   std::vector<Finding> findings;
   for (auto& [file, uses] : files) {
     const auto by_start = [](const Use& a, const Use& b) { return a.open->start < b.open->start; };

@@ -9,4 +9,8 @@ namespace ranktape {
 
 std::vector<Finding> FindTornReads(const Job& job);
 
+// Whether a program ever opened the path to read it while that file was open for writing. A replay
+// worker then finds it incomplete, whether or not that is a fault.
+bool WasReadWhileOpen(const Job& job, TextId path);
+
 }  // namespace ranktape

@@ -49,7 +49,8 @@ void WaitGraph::BlockSiblings() {
   for (Rank rank = 0; rank < job_.ranks; ++rank) {
     Host& host = hosts_[rank];
     const Program& program = job_.programs[rank];
-    if (host.blocked_in != nullptr || program.actions.empty()) continue;
+    if (host.blocked_in != nullptr || program.actions.empty() || program.end.how == End::How::kBusy)
+      continue;
     const auto sibling = blocked.find({program.process, program.actions.back().thread});
     if (sibling == blocked.end()) continue;
     host.blocked_in = sibling->second->blocked_in;

@@ -13,7 +13,8 @@ namespace ranktape::preload {
 namespace {
 
 constexpr size_t kMaxCommunicators = 4096;
-constexpr int kMaxCreating = 64;
+// In one batch. Every thread of the job pays for this on its stack.
+constexpr int kMaxCreating = 32;
 
 // A communicator whose handle NCCL has not given out yet.
 struct Creating {
@@ -95,9 +96,10 @@ ncclResult_t Expect(ncclResult_t result, const Creating& creating) {
 // With NCCL_COMM_ID set, every id is the same. The ranks of a communicator agree on how many they
 // have made from it.
 uint64_t IdentityOf(const ncclUniqueId& id, int16_t device) {
-  static std::atomic<uint32_t> made[64];
+  static std::atomic<uint32_t> made[kMaxDevices];
   const uint64_t hash = Hash(&id, sizeof id);
-  return std::getenv("NCCL_COMM_ID") != nullptr ? Mix(hash, made[device & 63]++) : hash;
+  return std::getenv("NCCL_COMM_ID") != nullptr ? Mix(hash, made[device & (kMaxDevices - 1)]++)
+                                                : hash;
 }
 
 template <typename Hook, typename... Arguments>
@@ -201,13 +203,13 @@ RANKTAPE_HOOK ncclResult_t ncclCommInitRankScalable(ncclComm_t* out, int size, i
 
 RANKTAPE_HOOK ncclResult_t ncclCommInitAll(ncclComm_t* out, int size, const int* devices) {
   const auto hook = HOOKED(ncclCommInitAll);
-  if (!Recording() || out == nullptr || size < 1 || size > kMaxCreating)
+  if (!Recording() || out == nullptr || size < 1 || size > kMaxDevices)
     return hook.Checked(out, size, devices);
   const uint64_t identity = Mix(getpid(), Now());
   const auto device = [&](int i) {
     return static_cast<int16_t>(devices != nullptr ? devices[i] : i);
   };
-  uint64_t sequences[kMaxCreating];
+  uint64_t sequences[kMaxDevices];
   for (int i = 0; i < size; ++i)
     sequences[i] = EmitInit(identity, i, size, device(i), hook.Stack());
   const ncclResult_t result = hook.Checked(out, size, devices);

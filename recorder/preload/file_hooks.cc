@@ -176,7 +176,9 @@ RANKTAPE_HOOK int close(int fd) {
 
 RANKTAPE_HOOK int dup2(int from, int to) noexcept {
   if (from != to && IsTracked(to)) Closing(to);
-  return RealDup2()(from, to);
+  const int result = RealDup2()(from, to);
+  if (result >= 0 && from != to && IsTracked(from)) Moved(from, to);
+  return result;
 }
 
 RANKTAPE_HOOK int rename(const char* from, const char* to) noexcept {

@@ -121,6 +121,7 @@ bool OpenRing(const Session& shared) {
 
 }  // namespace
 
+int OwnPid() { return own_pid; }
 bool IsOwnProcess() { return getpid() == own_pid; }
 
 void OpenJournal(bool forked) {

@@ -28,6 +28,7 @@ extern char session_folder[];
 
 inline bool Recording() { return session != nullptr && thread.muted == 0; }
 
+int OwnPid();
 // A child of vfork shares our memory until it execs, and must leave no trace in it.
 bool IsOwnProcess();
 

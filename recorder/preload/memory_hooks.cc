@@ -68,6 +68,16 @@ auto Free(const Hook& hook, Record record, void* pointer, Rest... rest) {
 
 }  // namespace
 
+// It shows which rank a process was going to be, if it dies before it joins a communicator.
+RANKTAPE_HOOK cudaError_t cudaSetDevice(int device) {
+  static std::atomic<int> noted_by{0};
+  const cudaError_t result = HOOKED(cudaSetDevice).Checked(device);
+  if (result == cudaSuccess && Recording() && noted_by.exchange(OwnPid()) != OwnPid()) {
+    Emit({.kind = Kind::kCapacity, .device = static_cast<int16_t>(device)});
+  }
+  return result;
+}
+
 RANKTAPE_HOOK cudaError_t cudaMalloc(void** pointer, size_t bytes) {
   return Allocate(HOOKED(cudaMalloc), __func__, {}, pointer, bytes);
 }

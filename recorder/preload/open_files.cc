@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <string_view>
@@ -25,18 +26,27 @@ struct File {
   bool reads;
   Visit visit;
   std::atomic<int> hold;  // The fault + 1.
+  uint64_t truncated;     // The file's identity, if it was opened empty.
   int shield;             // The fault that stays armed until the close.
   std::atomic<uint64_t> total;
   std::atomic<uint64_t> recorded;
-  std::atomic<uint64_t> time;  // Of the latest transfer, or 0 if that is on the tape.
+  std::atomic<uint64_t> time;    // Of the latest transfer, or 0 if that is on the tape.
+  std::atomic<uint64_t> latest;  // Of the open or the latest transfer.
   std::atomic<bool> has_transferred;
 };
 
 File files[kMaxDescriptors];
 std::atomic<int> highest{-1};
 
+// A crash handler's own stack has no room for us, and nothing there may unwind or take a lock.
+bool CanRecordPaths() {
+  stack_t stack{};
+  return Recording() && IsOwnProcess() && sigaltstack(nullptr, &stack) == 0 &&
+         (stack.ss_flags & SS_ONSTACK) == 0;
+}
+
 // Makes the path absolute without touching the file system, which may be slow.
-bool Absolute(int folder, const char* path, int alias, char (&out)[PATH_MAX]) {
+bool Absolute(int folder, const char* path, int alias, char (&out)[kMaxPath]) {
   if (thread.aliases[alias] != nullptr)
     return std::snprintf(out, sizeof out, "%s", thread.aliases[alias]) > 0;
   if (path == nullptr) return false;
@@ -89,6 +99,33 @@ void Flush(File& file) {
         .kind = file.reads ? Kind::kRead : Kind::kWrite});
 }
 
+uint64_t IdentityOf(const struct stat& info) {
+  const uint64_t identity[] = {info.st_dev, info.st_ino};
+  return Hash(identity, sizeof identity);
+}
+
+void RaiseHighest(int fd) {
+  for (int top = highest; top < fd && !highest.compare_exchange_weak(top, fd);) {
+  }
+}
+
+// Children that inherit the descriptor, mappings and putc write without passing any hook. The
+// file's own size and time tell how much and until when.
+void CountUnseenWrites(int fd, File& file) {
+  struct stat info {};
+  timespec wall{};
+  if (fstat(fd, &info) != 0 || IdentityOf(info) != file.truncated ||
+      static_cast<uint64_t>(info.st_size) <= file.total)
+    return;
+  clock_gettime(CLOCK_REALTIME, &wall);
+  const int64_t age =
+      (wall.tv_sec - info.st_mtim.tv_sec) * int64_t{kSecond} + wall.tv_nsec - info.st_mtim.tv_nsec;
+  const uint64_t now = Now();
+  file.total = info.st_size;
+  file.time = std::max(file.latest.load(), now - std::clamp<int64_t>(age, 0, now));
+  Flush(file);
+}
+
 ssize_t Transferred(int fd, ssize_t result, uint64_t time, bool reads) {
   const KeepErrno keep;
   File& file = files[fd];
@@ -102,7 +139,7 @@ ssize_t Transferred(int fd, ssize_t result, uint64_t time, bool reads) {
   }
   // Finding a file empty is worth a record, and finding its end is not.
   if (result < 0 || (file.has_transferred.exchange(true) && result == 0)) return result;
-  file.time = time;
+  file.time = file.latest = time;
   if ((file.total += result) >= 2 * file.recorded) Flush(file);
   return result;
 }
@@ -115,12 +152,22 @@ void EmitPaths(Kind kind, const char* path, const char* target, int error) {
         .kind = kind});
 }
 
+[[gnu::noinline]] void EmitRename(int from_folder, const char* from, int to_folder, const char* to,
+                                  int error) {
+  char path[kMaxPath];
+  char target[kMaxPath];
+  if (error != EFAULT && Absolute(from_folder, from, 0, path) &&
+      Absolute(to_folder, to, 1, target) && !IsPlumbing(target)) {
+    EmitPaths(Kind::kRename, path, target, error);
+  }
+}
+
 }  // namespace
 
 Opening::Opening(int folder, const char* path, int flags) {
   if (!Recording() || (flags & (O_DIRECTORY | O_PATH)) != 0) return;
   const KeepErrno keep;
-  if (!Absolute(folder, path, 0, path_) || IsPlumbing(path_) || !IsOwnProcess()) return;
+  if (!CanRecordPaths() || !Absolute(folder, path, 0, path_) || IsPlumbing(path_)) return;
   is_candidate_ = true;
   mode_ = ModeOf(flags);
   if (mode_ == OpenMode::kRead) {
@@ -150,8 +197,7 @@ int Opening::Done(int fd) {
   record.amount = record.time - began_;
   struct stat info {};
   bool tracks = fd >= 0 && fd < kMaxDescriptors && fstat(fd, &info) == 0 && S_ISREG(info.st_mode);
-  const uint64_t identity[] = {info.st_dev, info.st_ino};
-  record.object = Hash(identity, sizeof identity);
+  record.object = IdentityOf(info);
   std::atomic<uint64_t>& written = session->written[record.object % Session::kWrittenSlots];
   if (tracks && !reads) written = record.object;
   tracks = tracks && (is_named || written == record.object);
@@ -171,11 +217,12 @@ int Opening::Done(int fd) {
   file.visit = visit_;
   file.hold = hold_ + 1;
   file.shield = shield_;
+  file.truncated = mode_ == OpenMode::kWrite ? record.object : 0;
   file.total = file.recorded = file.time = 0;
+  file.latest = record.time + 1;
   file.has_transferred = false;
   file.handle = record.number;
-  for (int top = highest; top < fd && !highest.compare_exchange_weak(top, fd);) {
-  }
+  RaiseHighest(fd);
   return fd;
 }
 
@@ -218,28 +265,37 @@ void Closing(int fd) {
   const KeepErrno keep;
   File& file = files[fd];
   Flush(file);
+  if (file.truncated != 0) CountUnseenWrites(fd, file);
   Emit({.number = file.handle.exchange(0), .kind = Kind::kClose});
   if (const int hold = file.hold.exchange(0)) DisarmHold(hold - 1);
   if (file.shield != kNoFault) DisarmHold(file.shield);
   EndVisit(file.visit);
 }
 
+void Moved(int from, int to) {
+  if (to >= kMaxDescriptors || !IsOwnProcess()) return;
+  const KeepErrno keep;
+  // The writes may come from another program, so this is the last chance to hold them up.
+  if (IsToBeHeld(from)) {
+    HoldFile(from);
+    WroteUncounted(from, 0);
+  }
+  std::memcpy(static_cast<void*>(&files[to]), &files[from], sizeof(File));
+  files[from].handle = 0;
+  RaiseHighest(to);
+}
+
 int Renamed(int from_folder, const char* from, int to_folder, const char* to, int result) {
   const KeepErrno keep;
-  char path[PATH_MAX];
-  char target[PATH_MAX];
-  if (Recording() && Absolute(from_folder, from, 0, path) && Absolute(to_folder, to, 1, target) &&
-      !IsPlumbing(target) && IsOwnProcess()) {
-    EmitPaths(Kind::kRename, path, target, result != 0 ? keep.value() : 0);
-  }
+  if (CanRecordPaths())
+    EmitRename(from_folder, from, to_folder, to, result != 0 ? keep.value() : 0);
   return result;
 }
 
 int Removed(int folder, const char* name, int result) {
   const KeepErrno keep;
-  char path[PATH_MAX];
-  if (Recording() && result == 0 && Absolute(folder, name, 0, path) && !IsPlumbing(path) &&
-      IsOwnProcess()) {
+  char path[kMaxPath];
+  if (result == 0 && CanRecordPaths() && Absolute(folder, name, 0, path) && !IsPlumbing(path)) {
     EmitPaths(Kind::kRemove, path, nullptr, 0);
   }
   return result;

@@ -15,6 +15,9 @@
 
 namespace ranktape::preload {
 
+// Longer paths are not recorded. The hooks run on the job's stacks, which can be small.
+inline constexpr size_t kMaxPath = 1024;
+
 // Brackets a call that opens a file.
 class Opening {
  public:
@@ -23,7 +26,7 @@ class Opening {
   int Done(int fd);
 
  private:
-  char path_[PATH_MAX];
+  char path_[kMaxPath];
   bool is_candidate_ = false;
   OpenMode mode_ = OpenMode::kRead;
   uint32_t stack_ = 0;
@@ -47,6 +50,8 @@ int Synced(int fd, int result);
 // The bytes that have been counted for the file.
 uint64_t BytesSoFar(int fd);
 void Closing(int fd);
+// dup2 was called, as for a shell's `>`: the file is followed under its new descriptor.
+void Moved(int from, int to);
 int Renamed(int from_folder, const char* from, int to_folder, const char* to, int result);
 int Removed(int folder, const char* path, int result);
 

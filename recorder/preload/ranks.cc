@@ -14,8 +14,6 @@
 namespace ranktape::preload {
 namespace {
 
-constexpr int kMaxDevices = 64;
-
 // In order of precedence: torchrun may itself have been started by srun or mpirun.
 constexpr const char* kLauncherVariables[][2] = {{"RANK", "WORLD_SIZE"},
                                                  {"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"},

@@ -7,6 +7,7 @@
 
 namespace ranktape::preload {
 
+inline constexpr int kMaxDevices = 64;
 inline constexpr int kNoDevice = -1;
 inline constexpr int kNoFault = -1;
 

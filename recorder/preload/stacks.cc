@@ -5,7 +5,7 @@
 #include <link.h>
 #include <unistd.h>
 
-#include <climits>
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 
@@ -20,6 +20,7 @@ namespace {
 
 constexpr size_t kMaxFrames = 256;
 constexpr int kMaxNativeFrames = 32;
+constexpr size_t kMaxFrameBytes = 512;
 
 struct Frames {
   uint32_t ids[kMaxFrames];
@@ -41,11 +42,13 @@ void AddNativeFrame(void* address, Frames& frames) {
   link_map* module = nullptr;
   if (dladdr1(address, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) == 0) return;
   if (dladdr(&source, &own) != 0 && own.dli_fbase == info.dli_fbase) return;
-  char path[PATH_MAX];
-  if (realpath(module->l_name[0] != '\0' ? module->l_name : "/proc/self/exe", path) == nullptr)
-    return;
-  char frame[PATH_MAX + 64];
-  std::snprintf(frame, sizeof frame, "%s%s+0x%lx", kNativeFrame, path,
+  char frame[kMaxFrameBytes];
+  size_t size = std::snprintf(frame, sizeof frame, "%s%s", kNativeFrame, module->l_name);
+  if (module->l_name[0] == '\0') {
+    size += std::max<ssize_t>(readlink("/proc/self/exe", frame + size, sizeof frame - size), 0);
+  }
+  if (size >= sizeof frame) return;
+  std::snprintf(frame + size, sizeof frame - size, "+0x%lx",
                 reinterpret_cast<uintptr_t>(address) - module->l_addr - 1);
   frames.Add(frame);
 }

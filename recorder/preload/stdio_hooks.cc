@@ -44,17 +44,8 @@ void BeforeFlush(FILE* file, int fd) {
   WroteUncounted(fd, missing > 0 ? missing : 0);
 }
 
-}  // namespace
-
-RANKTAPE_HOOK FILE* fopen(const char* path, const char* mode) {
-  return Open(REAL(fopen), path, mode);
-}
-RANKTAPE_HOOK FILE* fopen64(const char* path, const char* mode) {
-  return Open(REAL(fopen64), path, mode);
-}
-
-RANKTAPE_HOOK size_t fwrite(const void* items, size_t size, size_t count, FILE* file) {
-  const auto real = REAL(fwrite);
+size_t Write(size_t (*real)(const void*, size_t, size_t, FILE*), const void* items, size_t size,
+             size_t count, FILE* file) {
   const int fd = DescriptorOf(file);
   if (!IsTracked(fd) || size * count == 0) return real(items, size, count, file);
   const size_t bytes = size * count;
@@ -71,6 +62,24 @@ RANKTAPE_HOOK size_t fwrite(const void* items, size_t size, size_t count, FILE* 
     HoldFile(fd);
   }
   return (first + part(first, bytes - first)) / size;
+}
+
+}  // namespace
+
+RANKTAPE_HOOK FILE* fopen(const char* path, const char* mode) {
+  return Open(REAL(fopen), path, mode);
+}
+RANKTAPE_HOOK FILE* fopen64(const char* path, const char* mode) {
+  return Open(REAL(fopen64), path, mode);
+}
+
+RANKTAPE_HOOK size_t fwrite(const void* items, size_t size, size_t count, FILE* file) {
+  return Write(REAL(fwrite), items, size, count, file);
+}
+
+#undef fwrite_unlocked
+RANKTAPE_HOOK size_t fwrite_unlocked(const void* items, size_t size, size_t count, FILE* file) {
+  return Write(REAL(fwrite_unlocked), items, size, count, file);
 }
 
 RANKTAPE_HOOK size_t fread(void* items, size_t size, size_t count, FILE* file) {
