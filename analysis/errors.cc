@@ -17,12 +17,14 @@ bool IsDeviceError(const Action& action) {
 }
 
 // Programs try paths that may not exist all the time. Such a failure counts only if the exception
-// that ended the program speaks of it, or with no exception, if nothing came after it.
+// that ended the program speaks of it. With no exception, another error than that counts if
+// nothing came after it.
 bool IsFatalFileError(const Job& job, const Program& program, size_t index) {
   const Action& action = program.actions[index];
   if (!action.IsFile() || action.error == 0 || !program.end.Failed()) return false;
   if (action.act == Act::kWrite || action.act == Act::kFsync) return true;
-  if (program.end.message == 0) return index + 1 == program.actions.size();
+  if (program.end.message == 0)
+    return action.error != ENOENT && index + 1 == program.actions.size();
   return job.texts[program.end.message].find(BaseName(job.texts[action.name])) != std::string::npos;
 }
 
@@ -37,6 +39,11 @@ bool BlamesPeer(const std::string& message) {
                                        "gloo/transport"};
   return std::any_of(std::begin(kSymptoms), std::end(kSymptoms),
                      [&](const char* text) { return message.find(text) != std::string::npos; });
+}
+
+bool MayFollowFromOom(const std::string& message) {
+  return message.empty() || message.find("emory") != std::string::npos ||
+         message.find("reduction") != std::string::npos;
 }
 
 // The fault that fired at the action before this position.
@@ -96,6 +103,10 @@ std::optional<Finding> UnrecoveredError(const Job& job, size_t index) {
     // Without steps, a later call is the only sign of recovery.
     if (action.act == Act::kStep || (action.act == Act::kCall && !has_steps)) break;
     called_since = called_since || action.act == Act::kCall;
+    // It called on, and then failed of something that names neither memory nor DDP's reducer.
+    if (called_since && action.act == Act::kAlloc &&
+        !MayFollowFromOom(job.texts[program.end.message]))
+      continue;
     if (IsDeviceError(action) || (!called_since && IsFatalFileError(job, program, i))) first = i;
   }
   if (!first) return std::nullopt;
@@ -143,6 +154,14 @@ Finding ExplainFailure(const History& history, size_t index) {
     error->chain.push_back("it then " + DescribeEnd(job, end));
     return *error;
   }
+  // Another thread ended the process, and it may have been driving a rank that never joined.
+  const bool was_joining = !was_killed && end.message == 0 && !program.actions.empty() &&
+                           program.actions.back().act == Act::kInit &&
+                           program.actions.back().IsOpen();
+  if (was_joining)
+    return {.where = finding.where,
+            .time = finding.time,
+            .chain = {"the process of " + finding.chain[0]}};
   if (BlamesPeer(job.texts[end.message])) {
     return {.where = finding.where,
             .time = finding.time,

@@ -23,6 +23,8 @@ struct History {
   bool ended_by_launcher = false;
   // The history stops where a timeout, or somebody's patience, ran out on waiting ranks.
   bool gave_up = false;
+  // When ranks were first started again after a failure, or 0. The history ends before that.
+  uint64_t restarted_at = 0;
   // Records were dropped, so that calls cannot be paired.
   bool has_holes = false;
   // Why the tape may not show the whole run. With any, the outcome is never `ok`.

@@ -249,6 +249,15 @@ void ProcessLogBuilder::Returned(const Record& record) {
     if (entry.action.IsOpen()) entry.action.end = record.time;
     // A call that failed did nothing. The `error` record after it stands in its place.
     entry.dropped = failed || entry.action.Has(kKeeps);
+    // Another thread's calls may be what released it. In a replay's one thread they would be stuck
+    // behind it, so it stays as evidence only.
+    const auto is_call = [&](const ProcessLog::Entry& later) {
+      return later.action.act == Act::kCall && later.device == entry.device;
+    };
+    if (opened.kind == Kind::kSync &&
+        std::any_of(log_.entries.begin() + opened.end, log_.entries.end(), is_call)) {
+      entry.action.act = Act::kSeen;
+    }
     if (opened.kind != Kind::kAlloc) continue;
     if (record.result == kOutOfMemory) {
       entry.dropped = false;

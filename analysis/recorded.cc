@@ -17,10 +17,10 @@ constexpr uint64_t kKillSpree = kSecond;
 
 class Loader {
  public:
-  absl::StatusOr<History> Load(const std::string& folder) {
+  absl::StatusOr<History> Load(const std::string& folder, uint64_t since) {
     const auto start = [&](const Header& header) { context_.own_folder = header.own_folder; };
     ASSIGN_OR_RETURN(info_, ReadTape(folder, start, [&](const Chunk& chunk) { Add(chunk); }));
-    ListProcesses();
+    ListProcesses(since);
     for (const ProcessLog& log : processes_.logs) processes_.ends.push_back(EndOf(log));
     sources_ = AssignRanks(processes_, context_, history_);
     history_.job.rendezvous = info_.header.rendezvous;
@@ -51,10 +51,11 @@ class Loader {
     return found;
   }
 
-  void ListProcesses() {
+  void ListProcesses(uint64_t since) {
     std::vector<ProcessLog>& logs = processes_.logs;
     for (auto& [id, builder] : builders_) logs.push_back(std::move(builder).Finish());
     builders_.clear();
+    std::erase_if(logs, [&](const ProcessLog& log) { return log.start < since; });
     std::stable_sort(logs.begin(), logs.end(),
                      [](const auto& a, const auto& b) { return a.start < b.start; });
     for (size_t i = 0; i < logs.size(); ++i) {
@@ -270,6 +271,8 @@ class Loader {
 
 }  // namespace
 
-absl::StatusOr<History> LoadRecorded(const std::string& folder) { return Loader().Load(folder); }
+absl::StatusOr<History> LoadRecorded(const std::string& folder, uint64_t since) {
+  return Loader().Load(folder, since);
+}
 
 }  // namespace ranktape

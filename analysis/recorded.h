@@ -8,7 +8,7 @@
 
 namespace ranktape {
 
-// The job may still be running.
-absl::StatusOr<History> LoadRecorded(const std::string& folder);
+// The job may still be running. Processes that started before `since` are left out.
+absl::StatusOr<History> LoadRecorded(const std::string& folder, uint64_t since = 0);
 
 }  // namespace ranktape

@@ -151,6 +151,7 @@ class Roster {
           if (claim.strength != Claim::kJoined) continue;
           claim.rank = next_free++;
         } else if (first_failure < Log(claim).start) {
+          if (restarted_.empty()) history_.restarted_at = first_failure;
           restarted_.insert(claim.process);
           continue;
         }

@@ -49,9 +49,9 @@ void CollectUses(const Job& job, size_t index, std::map<uint64_t, FileUses>& fil
   for (auto& [handle, use] : uses) {
     const bool reads = use.open->mode == OpenMode::kRead;
     const std::string& path = job.texts[use.open->name];
-    // A file whose writer was killed or cut off stays part-written.
-    if (!reads && use.closed == kNever && program.end.how != End::How::kExited &&
-        !LooksLikeLog(path)) {
+    // A checkpoint whose writer was killed or cut off stays part-written.
+    const bool was_stopped = use.closed == kNever && program.end.how != End::How::kExited;
+    if (!reads && was_stopped && (use.held || LooksLikeCheckpoint(path))) {
       use.last = kNever;
     }
     // Files that grow or are updated under a lock are meant to be read at any time.

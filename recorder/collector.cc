@@ -94,6 +94,9 @@ void Collector::Observe(const Record& record, Activity& activity) {
   if (is_background && !header_.replay) return;
   activity.moved = record.time;
   activity.polls = false;
+  activity.uses_tensors = activity.uses_tensors || (record.flags & kTensor) != 0;
+  if (record.kind == Kind::kCapacity || record.kind == Kind::kStreamCreate)
+    activity.device_threads.insert(record.thread);
   activity.open_calls += Opens(record) ? 1 : record.kind == Kind::kReturned ? -1 : 0;
   activity.is_worker = activity.is_worker || record.kind == Kind::kRank ||
                        (record.kind >= Kind::kInit && record.kind <= Kind::kStep);

@@ -18,6 +18,11 @@ struct Activity {
   bool polls = false;
   bool is_worker = false;  // It uses a device, or says that it is a rank.
 
+  bool uses_tensors = false;
+  std::set<uint32_t> device_threads;
+
+  // A thread that has made no call yet may be about to. A framework's own threads never are.
+  bool HasSpareThreads() const { return !uses_tensors && device_threads.size() > 1; }
   bool IsWaiting() const { return open_calls > 0 || polls; }
 };
 

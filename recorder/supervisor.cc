@@ -102,12 +102,12 @@ class Supervisor {
 
   bool IsOver() const {
     if (!commands_.empty() || !readers_.empty()) return false;
-    const bool has_ranks =
+    const bool lingers =
         std::any_of(collector_.activities().begin(), collector_.activities().end(),
-                    [](const auto& entry) { return entry.second.is_worker; });
+                    [&](const auto& entry) { return entry.second.is_worker || IsUnattended(); });
     const uint64_t since =
         recording_.end_on_hang ? std::max(command_ended_, collector_.moved()) : command_ended_;
-    return !has_ranks || Now() > since + kGrace;
+    return !lingers || Now() > since + kGrace;
   }
 
   void Reaped(int pid, int status) {
@@ -172,7 +172,7 @@ class Supervisor {
 
   void Finish() {
     collector_.Poll(true);
-    if (recording_.end_on_hang && children_.AnyAlive()) End(Ending::kLeftovers);
+    if (IsUnattended() && children_.AnyAlive()) End(Ending::kLeftovers);
     // A writer that is killed during its hold cannot say that a reader came.
     for (uint32_t i = 0; i < session_.fault_count; ++i) {
       if (session_.faults[i].hold.arrivals > 0)

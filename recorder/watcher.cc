@@ -14,6 +14,9 @@ constexpr uint64_t kQuiet = kSecond;
 // does not depend on who was slowest.
 constexpr uint64_t kSettle = 3 * kSecond;
 constexpr uint64_t kSettleInReplay = 20 * kSecond;
+// A rank that polls may have a timeout of its own, and one with a spare thread may yet break a
+// cycle.
+constexpr uint64_t kBenefitOfDoubt = 10 * kSecond;
 // A replay has no host code. If it stands still this long without proof, the transport is at fault.
 constexpr uint64_t kReplayStall = 120 * kSecond;
 // Reading the tape takes at most this share of the time.
@@ -36,7 +39,11 @@ std::optional<Ending> Watcher::Check(Collector& collector) {
   if (!IsDue(collector, now)) return std::nullopt;
   collector.Poll(true);
   if (!IsDue(collector, now)) return std::nullopt;
-  absl::StatusOr<History> history = LoadRecorded(tape_);
+  absl::StatusOr<History> history = LoadRecorded(tape_, attempt_began_);
+  while (history.ok() && history->restarted_at > attempt_began_) {
+    attempt_began_ = history->restarted_at;
+    history = LoadRecorded(tape_, attempt_began_);
+  }
   const uint64_t quiet = now - std::min(now, collector.moved());
   std::optional<Ending> ending;
   if (replay_ && quiet > kReplayStall) ending = Ending::kStalled;
@@ -45,10 +52,14 @@ std::optional<Ending> Watcher::Check(Collector& collector) {
     const Job& job = history->job;
     const WaitGraph graph(job, job.rendezvous);
     uint64_t stuck_for = kNever;
+    bool polls = false;
+    bool has_spare_threads = false;
     for (Rank rank = 0; rank < job.ranks; ++rank) {
       const auto activity = collector.activities().find(job.programs[rank].process);
       if (!graph.IsStuck(rank) || activity == collector.activities().end()) continue;
       stuck_for = std::min(stuck_for, now - std::min(now, activity->second.moved));
+      polls = polls || activity->second.polls;
+      has_spare_threads = has_spare_threads || activity->second.HasSpareThreads();
     }
     const auto is_running = [](const Program& program) {
       return program.end.how == End::How::kRunning;
@@ -61,9 +72,11 @@ std::optional<Ending> Watcher::Check(Collector& collector) {
         !replay_ || std::all_of(collector.activities().begin(), collector.activities().end(),
                                 [](const auto& entry) { return entry.second.is_worker; });
     if (stuck_for != kNever && (at_rest || stuck_for > (replay_ ? kSettleInReplay : kSettle))) {
-      ending = Ending::kHang;
       history->gaps.clear();
       verdict_ = Diagnose(*history);
+      const bool in_doubt =
+          !replay_ && (polls || (has_spare_threads && verdict_.cause == Cause::kDeadlock));
+      if (!in_doubt || stuck_for > kBenefitOfDoubt) ending = Ending::kHang;
     } else if (replay_ && at_rest && all_known) {
       ending = Ending::kAtRest;
     }

@@ -26,6 +26,7 @@ class Watcher {
   std::string tape_;
   bool replay_;
   uint64_t next_look_ = 0;
+  uint64_t attempt_began_ = 0;  // Only the newest attempt of a restarted job can hang.
   Verdict verdict_;
 };
 

@@ -108,7 +108,7 @@ enum Kind {
   alloc @24;          # Opens. amount: bytes; flagSegment, or flagPooled with stream. With
                       # flagTensor it does not open, and has object: pointer; result.
   free @25;           # Opens, unless it has flagTensor. object: pointer; flags as alloc.
-  capacity @26;       # amount: the device's bytes, or 0 if the process has only selected it.
+  capacity @26;       # amount: the device's bytes, or 0 if the thread has only selected it.
   step @27;
 
   open @28;           # text: absolute path; number: handle; object: file identity; peer: OpenMode;

@@ -121,7 +121,6 @@ bool OpenRing(const Session& shared) {
 
 }  // namespace
 
-int OwnPid() { return own_pid; }
 bool IsOwnProcess() { return getpid() == own_pid; }
 
 void OpenJournal(bool forked) {
@@ -130,6 +129,7 @@ void OpenJournal(bool forked) {
   own_pid = getpid();
   thread.id = 0;
   thread.site = 0;
+  thread.has_device = false;
   if (forked) {
     munmap(ring, sizeof(Ring));
     munmap(known, kKnownSlots * sizeof(Known));

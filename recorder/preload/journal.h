@@ -14,6 +14,7 @@ struct Thread {
   // Inside a hooked library, or told to be quiet. NCCL calls its own exports and CUDA's.
   int muted;
   bool is_quiet;
+  bool has_device;
   bool makes_calls;
   bool has_site;
   uint32_t site;  // A stack.
@@ -28,7 +29,6 @@ extern char session_folder[];
 
 inline bool Recording() { return session != nullptr && thread.muted == 0; }
 
-int OwnPid();
 // A child of vfork shares our memory until it execs, and must leave no trace in it.
 bool IsOwnProcess();
 

@@ -2,6 +2,8 @@
 
 #include <nccl.h>
 
+#include <utility>
+
 #include "recorder/preload/annotations.h"
 #include "recorder/preload/device_calls.h"
 
@@ -68,11 +70,11 @@ auto Free(const Hook& hook, Record record, void* pointer, Rest... rest) {
 
 }  // namespace
 
-// It shows which rank a process was going to be, if it dies before it joins a communicator.
+// It shows which rank a process was going to be, if it dies before it joins a communicator, and
+// which threads may yet make calls.
 RANKTAPE_HOOK cudaError_t cudaSetDevice(int device) {
-  static std::atomic<int> noted_by{0};
   const cudaError_t result = HOOKED(cudaSetDevice).Checked(device);
-  if (result == cudaSuccess && Recording() && noted_by.exchange(OwnPid()) != OwnPid()) {
+  if (result == cudaSuccess && Recording() && !std::exchange(thread.has_device, true)) {
     Emit({.kind = Kind::kCapacity, .device = static_cast<int16_t>(device)});
   }
   return result;

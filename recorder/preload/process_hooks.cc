@@ -2,13 +2,17 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <climits>
 #include <csignal>
+#include <cstdarg>
 #include <cstdlib>
+#include <cstring>
 
 #include "recorder/preload/journal.h"
 #include "recorder/preload/open_files.h"
@@ -133,6 +137,23 @@ RANKTAPE_HOOK int shm_open(const char* name, int flags, mode_t mode) {
   if (fd >= 0 || errno != EEXIST || (flags & O_EXCL) != 0) return fd;
   errno = before;
   return real(name, flags, mode);
+}
+
+// A named semaphore is the shared-memory object "sem.NAME".
+RANKTAPE_HOOK sem_t* sem_open(const char* name, int flags, ...) noexcept {
+  if ((flags & O_CREAT) == 0) return REAL(sem_open)(name, flags);
+  va_list rest;
+  va_start(rest, flags);
+  const mode_t mode = va_arg(rest, mode_t);
+  const unsigned value = va_arg(rest, unsigned);
+  va_end(rest);
+  sem_t* semaphore = REAL(sem_open)(name, flags, mode, value);
+  if (semaphore != SEM_FAILED && (flags & O_EXCL) != 0 && RecordingHere()) {
+    char object[NAME_MAX + 1];
+    std::snprintf(object, sizeof object, "sem.%s", name + std::strspn(name, "/"));
+    Emit({.text = TextId(object), .kind = Kind::kSharedMemory});
+  }
+  return semaphore;
 }
 
 }  // namespace ranktape::preload
