@@ -63,6 +63,15 @@ class ChannelCheck {
     return std::nullopt;
   }
 
+  std::optional<Finding> RunOnCycle(size_t slot) {
+    slot_ = slot;
+    in_cycle_ = true;
+    std::optional<Finding> finding = SplitIntoSides() ? FindHandledError(false) : std::nullopt;
+    // The waits themselves say who is where.
+    if (finding) finding->chain.pop_back();
+    return finding;
+  }
+
  private:
   const Action& CallOf(size_t member, size_t slot) const {
     return devices_.ActionOf(*devices_.CallAt(channel_, member, slot));
@@ -97,7 +106,7 @@ class ChannelCheck {
                  Terms(devices_.ActionOf(*other.call)) == Terms(devices_.ActionOf(*call));
         });
         side = same != sides_.end() ? &*same : &sides_.emplace_back(Side{.call = call});
-      } else if (rank == kNoRank || !LeftCleanly(rank)) {
+      } else if (rank == kNoRank || !(in_cycle_ || LeftCleanly(rank))) {
         continue;
       }
       side->members.push_back(member);
@@ -136,9 +145,9 @@ class ChannelCheck {
     if (has_majority && sides_.size() == 2 && channel_.purpose == Purpose::kCollectives) {
       shifted = FindShift(most, *odd);
     }
-    if (!shifted || shifted->cause != Cause::kExtraCall) {
-      if (std::optional<Finding> error = FindHandledError()) return *error;
-    }
+    // An old error does not explain a call too many.
+    const bool is_extra = shifted && shifted->cause == Cause::kExtraCall;
+    if (std::optional<Finding> error = FindHandledError(is_extra)) return *error;
     Finding finding = shifted ? *shifted : Classify(most, *odd, has_majority);
     if (finding.cause != Cause::kEarlyExit)
       finding.culprits = has_majority ? minority : std::vector<Rank>{};
@@ -271,16 +280,17 @@ class ChannelCheck {
   // A rank that skips a batch runs one step ahead from then on. Its calls pair with its peers'
   // earlier ones for as long as both repeat themselves, so the error may lie far back: but not
   // before a call that was made only once and still paired.
-  bool LedHere(size_t member, size_t error, const Side& peers) const {
+  bool LedHere(size_t member, size_t error, const Side& peers, bool only_fresh) const {
     const Position here = Where(member, slot_);
+    if (WasSkippedOn(job_.programs[here.program], error)) return true;
     // It is the peers that left, or that did something new while this rank kept to its routine.
     if (peers.call == nullptr) return false;
-    if (slot_ < Length(member) && IsRoutine(member, slot_) && !IsRoutine(peers.members[0], slot_))
+    const bool has_routine = CountsBefore(job_, {here.program, error}).steps > 0;
+    if (has_routine && slot_ < Length(member) && IsRoutine(member, slot_) &&
+        !IsRoutine(peers.members[0], slot_))
       return false;
-    if (CountsBefore(job_, here).steps <= CountsBefore(job_, {here.program, error}).steps + 1 &&
-        CountsBefore(job_, here).steps > 0) {
-      return true;
-    }
+    if (IsFresh(job_, error, here)) return true;
+    if (only_fresh) return false;
     size_t first = slot_;
     while (first > 0 && Where(member, first - 1).action > error) --first;
     if (first == slot_) return true;
@@ -294,7 +304,7 @@ class ChannelCheck {
     return true;
   }
 
-  std::optional<Finding> FindHandledError() const {
+  std::optional<Finding> FindHandledError(bool only_fresh) const {
     std::vector<std::pair<size_t, size_t>> bounds;  // Each side's fewest and most errors.
     for (const Side& side : sides_) {
       auto& [fewest, most] = bounds.emplace_back(SIZE_MAX, 0);
@@ -312,7 +322,7 @@ class ChannelCheck {
       if (bounds[i].first <= bounds[clean].second) continue;
       const size_t member = sides_[i].members[0];
       const size_t error = *ErrorsBefore(member).first;
-      if (!LedHere(member, error, sides_[clean])) continue;
+      if (!LedHere(member, error, sides_[clean], only_fresh)) continue;
       if (!finding) finding = BlameError(job_, {Where(member, slot_).program, error}, true);
       culprits.insert(culprits.end(), sides_[i].ranks.begin(), sides_[i].ranks.end());
     }
@@ -329,10 +339,18 @@ class ChannelCheck {
   const Devices& devices_;
   const Devices::Channel& channel_;
   size_t slot_ = 0;
+  bool in_cycle_ = false;
   std::vector<Side> sides_;
 };
 
 }  // namespace
+
+std::optional<Finding> FindErrorBehindCycle(const Job& job, const WaitGraph& graph,
+                                            WaitGraph::Slot slot) {
+  const Purpose purpose = graph.devices().channels()[slot.channel].purpose;
+  if (purpose == Purpose::kInit || purpose == Purpose::kSplit) return std::nullopt;
+  return ChannelCheck(job, graph, slot.channel).RunOnCycle(slot.index);
+}
 
 std::vector<Finding> FindDivergences(const Job& job, const WaitGraph& graph) {
   std::map<int, size_t> awaited;

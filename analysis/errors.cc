@@ -69,6 +69,20 @@ std::vector<size_t> DeviceErrors(const Program& program) {
   return errors;
 }
 
+bool WasSkippedOn(const Program& program, size_t error) {
+  const Action* fault = FaultBefore(program, error);
+  return fault != nullptr && fault->Has(kSkips);
+}
+
+bool IsFresh(const Job& job, size_t error, Position now) {
+  const Counts then = CountsBefore(job, {now.program, error});
+  const Counts later = CountsBefore(job, now);
+  // A program that marks no steps has only its calls to go by.
+  const bool has_steps = CountsBefore(job, {now.program, SIZE_MAX}).steps > 0;
+  return WasSkippedOn(job.programs[now.program], error) ||
+         (has_steps ? later.steps <= then.steps + 1 : later.calls <= then.calls + 1);
+}
+
 Finding BlameError(const Job& job, Position where, bool went_on) {
   const Program& program = job.programs[where.program];
   const Action& action = program.actions[where.action];
@@ -84,8 +98,7 @@ Finding BlameError(const Job& job, Position where, bool went_on) {
     finding.cause = action.Has(kNccl) ? Cause::kNcclError : Cause::kDeviceError;
     absl::StrAppend(&text, " got error ", action.error, " from ", job.texts[action.name]);
   }
-  const Action* fault = FaultBefore(program, where.action);
-  const bool skips = fault != nullptr && fault->Has(kSkips);
+  const bool skips = WasSkippedOn(program, where.action);
   finding.chain = {text + At(job, action.site) +
                    (skips     ? " and skipped the rest of that step"
                     : went_on ? " and went on"

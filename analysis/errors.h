@@ -11,6 +11,11 @@ namespace ranktape {
 // The indices of the allocations, CUDA calls and NCCL calls of a program that failed.
 std::vector<size_t> DeviceErrors(const Program& program);
 
+// Whether the error needs no further evidence to explain that its rank is out of step at `now`: a
+// replay skipped the step on it, or at most one step has finished since.
+bool IsFresh(const Job& job, size_t error, Position now);
+bool WasSkippedOn(const Program& program, size_t error);
+
 // The failed action as a cause. `went_on` says that the program handled it.
 Finding BlameError(const Job& job, Position where, bool went_on);
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/divergence.h"
 #include "analysis/errors.h"
 #include "analysis/model.h"
 
@@ -53,6 +54,24 @@ Finding ExplainCycle(const Job& job, const WaitGraph& graph, const std::vector<R
   return finding;
 }
 
+// Whether the rank waits in a call that none of its last step's was like. A cycle among a loop's
+// own calls is a matter of their order, whatever errors came before.
+bool HasLeftItsLoop(const Job& job, const WaitGraph& graph, Rank rank) {
+  const Devices::Call* call = HeldUpBy(graph, rank);
+  if (call == nullptr) return false;
+  const std::vector<Action>& actions = job.programs[rank].actions;
+  const Action& now = actions[call->action];
+  int steps = 0;
+  for (size_t i = call->action; i-- > 0 && steps < 2;) {
+    const Action& before = actions[i];
+    if (before.act == Act::kStep) ++steps;
+    if (before.act == now.act && before.group == now.group && before.operation == now.operation &&
+        before.site == now.site)
+      return false;
+  }
+  return true;
+}
+
 // Ranks that ended in this way, and that stuck ranks wait for.
 std::vector<Rank> Awaited(const Job& job, const WaitGraph& graph, End::How how) {
   std::set<Rank> ranks;
@@ -92,6 +111,13 @@ std::optional<Finding> Explain(const History& history, const WaitGraph& graph) {
         error->chain.push_back(finding.chain[0]);
         return error;
       }
+    }
+    for (const WaitGraph::Slot slot : graph.SlotsBehindStuckRanks()) {
+      const std::optional<Finding> error = FindErrorBehindCycle(job, graph, slot);
+      if (!error) continue;
+      const Position now{error->where.program, SIZE_MAX};
+      if (IsFresh(job, error->where.action, now) || HasLeftItsLoop(job, graph, error->culprits[0]))
+        return error;
     }
     return finding;
   }

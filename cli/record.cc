@@ -47,8 +47,9 @@ absl::StatusOr<int> RecordCommand(const RecordArguments& arguments) {
   if (ended_hang)
     std::fputs("\nranktape: the job could no longer finish, and was ended.\n", stderr);
   std::fprintf(stderr, "ranktape: wrote the tape to %s\n", Printable(recording.tape).c_str());
-  // A long job that went well should not have to wait for its tape to be read.
-  if (exit_code == 0 && recording.plan.empty() && arguments.sim_gpus == 0) return exit_code;
+  // A job that is only being recorded should not have to wait for its tape to be read.
+  if ((exit_code == 0 || recorded.is_long) && recording.plan.empty() && arguments.sim_gpus == 0)
+    return exit_code;
 
   const absl::StatusOr<History> history = LoadRecorded(recording.tape);
   if (!history.ok()) {

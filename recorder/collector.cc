@@ -105,6 +105,7 @@ void Collector::Observe(const Record& record, Activity& activity) {
 void Collector::Flush(Source& source) {
   const bool has_lost_more = std::exchange(source.lost, source.pending.lost) != source.pending.lost;
   if (!source.pending.empty() || has_lost_more) Append(source.pending);
+  records_ += source.pending.records.size();
   source.pending.records.clear();
   source.pending.definitions.clear();
   source.ring.Release();

@@ -40,10 +40,15 @@ class Collector {
   const std::map<ProcessId, Activity>& activities() const { return activities_; }
   // When a worker last moved or ended.
   uint64_t moved() const { return moved_; }
+  // Reading the tape takes about 200 bytes of memory for each record. Past this, that could harm
+  // the job.
+  bool IsTooLongToRead() const { return records_ > kMaxRecordsToRead; }
   // Removes the shared-memory objects that the job created and left.
   void RemoveSharedMemory() const;
 
  private:
+  static constexpr uint64_t kMaxRecordsToRead = 20'000'000;
+
   struct Source {
     RingReader ring;
     Chunk pending;
@@ -64,6 +69,7 @@ class Collector {
   std::map<ProcessId, Activity> activities_;
   std::set<std::string> shared_memory_;
   uint64_t moved_ = 0;
+  uint64_t records_ = 0;
   uint64_t sequence_ = 0;
   bool has_warned_ = false;
 };

@@ -148,6 +148,14 @@ class Supervisor {
 
   void Watch() {
     if (has_reported_ || !readers_.empty()) return;
+    if (!recording_.end_on_hang && collector_.IsTooLongToRead()) {
+      has_reported_ = result_.is_long = true;
+      std::fputs(
+          "ranktape: the tape is now too long to watch for hangs beside the job. Recording goes "
+          "on.\n",
+          stderr);
+      return;
+    }
     const std::optional<Ending> ending = watcher_.Check(collector_);
     if (!ending) return;
     if (recording_.end_on_hang) return End(*ending);

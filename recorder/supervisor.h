@@ -36,6 +36,7 @@ struct Recording {
 struct Recorded {
   int exit_code = 0;             // Of the first command, as a shell reports it.
   std::optional<Ending> ending;  // Why ranktape ended the job, if it did.
+  bool is_long = false;          // Reading the tape would take gigabytes.
   int signal = 0;                // One that told ranktape to stop.
 };
 

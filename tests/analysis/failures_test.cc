@@ -92,6 +92,43 @@ rank 2:
             "hang mismatch [2] a:3");
 }
 
+TEST(Oom, IsBlamedWhenTheSkipEndsInACycleOfGroups) {
+  constexpr char kTape[] = R"(ranks 4
+group pair 0-1
+rank 0-3:
+  repeat 9:
+    alloc x 1MiB site=a:1
+    all_reduce f32[8] site=a:2
+    free x
+    step
+rank 0-1:
+  all_gather i64[8] group=pair site=a:3)";
+  EXPECT_EQ(Brief(kTape, {"oom rank=1 step=3 then=skip-step"}), "hang oom [1] a:1");
+}
+
+TEST(Oom, IsBlamedWhenTheSkipUpsetsFirstUses) {
+  constexpr char kTape[] = R"(ranks 3
+group other 0-2
+rank 0-2:
+  alloc x 1MiB site=a:1
+  all_reduce f32[8] group=other
+  step
+  barrier)";
+  EXPECT_EQ(Brief(kTape, {"oom rank=1 then=skip-step"}), "hang oom [1] a:1");
+}
+
+TEST(Oom, AHarmlessOneIsNotBlamedForAPeersExit) {
+  EXPECT_EQ(Brief(R"(ranks 2
+rank 0:
+  alloc probe 64GiB fails site=a:1
+rank 0-1:
+  all_reduce f32[8] site=a:2
+  step
+rank 0:
+  all_reduce f32[8] site=a:2)"),
+            "hang early-exit [1] a:2");
+}
+
 TEST(Kill, NamesTheDeadRankAndNotThoseWhoWait) {
   const Verdict verdict = Judge(kTraining, {"kill rank=2 call=4"});
   EXPECT_THAT(Brief(verdict), testing::StartsWith("hang rank-death [2] train.py:"));
