@@ -14,7 +14,9 @@ class WaitGraph {
   struct Slot {
     int channel;
     size_t index;
-    auto operator<=>(const Slot&) const = default;
+    bool operator<(const Slot& other) const {
+      return std::tie(channel, index) < std::tie(other.channel, other.index);
+    }
   };
 
   WaitGraph(const Job& job, bool rendezvous);

@@ -94,6 +94,7 @@ void Collector::Observe(const Record& record, Activity& activity) {
   if (is_background && !header_.replay) return;
   activity.moved = record.time;
   activity.polls = false;
+  declared_ += record.kind == Kind::kRank ? 1 : 0;
   activity.uses_tensors = activity.uses_tensors || (record.flags & kTensor) != 0;
   if (record.kind == Kind::kCapacity || record.kind == Kind::kStreamCreate)
     activity.device_threads.insert(record.thread);

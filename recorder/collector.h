@@ -38,6 +38,8 @@ class Collector {
 
   // Of the processes that are alive.
   const std::map<ProcessId, Activity>& activities() const { return activities_; }
+  // How many processes have said which rank or helper they are.
+  size_t declared() const { return declared_; }
   // When a worker last moved or ended.
   uint64_t moved() const { return moved_; }
   // Reading the tape takes about 200 bytes of memory for each record. Past this, that could harm
@@ -69,6 +71,7 @@ class Collector {
   std::map<ProcessId, Activity> activities_;
   std::set<std::string> shared_memory_;
   uint64_t moved_ = 0;
+  size_t declared_ = 0;
   uint64_t records_ = 0;
   uint64_t sequence_ = 0;
   bool has_warned_ = false;

@@ -62,7 +62,7 @@ class Supervisor {
         environment_(std::move(environment)),
         children_(children),
         collector_(std::move(writer), header),
-        watcher_(recording.tape, recording.replay),
+        watcher_(recording.tape, recording.replay ? recording.commands.size() : 0),
         readers_started_(recording.plan.size()) {}
 
   absl::StatusOr<Recorded> Run() {

@@ -27,11 +27,63 @@ constexpr uint64_t kCostFactor = 10;
 bool Watcher::IsDue(const Collector& collector, uint64_t now) const {
   if (now < next_look_ || collector.moved() == 0) return false;
   const bool all_quiet = now > collector.moved() + kQuiet;
-  if (replay_) return all_quiet;
+  if (IsReplay()) return all_quiet;
   return std::any_of(
       collector.activities().begin(), collector.activities().end(), [&](const auto& entry) {
         return entry.second.IsWaiting() && (all_quiet || now > entry.second.moved + kSettle);
       });
+}
+
+// A rank timed out and died. The history stops there, so the rest is judged by who still waits.
+bool Watcher::IsAbandoned(const Job& job, const Collector& collector, uint64_t quiet) {
+  bool any_gone = false;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    const auto activity = collector.activities().find(job.programs[rank].process);
+    const bool is_gone = activity == collector.activities().end();
+    if (!is_gone && !activity->second.IsWaiting()) return false;
+    any_gone = any_gone || is_gone;
+  }
+  return any_gone && quiet > kBenefitOfDoubt;
+}
+
+std::optional<Ending> Watcher::Judge(History& history, const Collector& collector, uint64_t now) {
+  const Job& job = history.job;
+  const auto since = [now](uint64_t time) { return now - std::min(now, time); };
+  const uint64_t quiet = since(collector.moved());
+  history.gaps.clear();
+  if (history.gave_up) {
+    if (!IsAbandoned(job, collector, quiet)) return std::nullopt;
+    verdict_ = Diagnose(history);
+    return Ending::kHang;
+  }
+
+  const WaitGraph graph(job, job.rendezvous);
+  uint64_t stuck_for = kNever;
+  bool polls = false;
+  bool has_spare_threads = false;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    const auto activity = collector.activities().find(job.programs[rank].process);
+    if (!graph.IsStuck(rank) || activity == collector.activities().end()) continue;
+    stuck_for = std::min(stuck_for, since(activity->second.moved));
+    polls = polls || activity->second.polls;
+    has_spare_threads = has_spare_threads || activity->second.HasSpareThreads();
+  }
+  bool at_rest = graph.IsAtRest() && quiet > kQuiet;
+  if (IsReplay()) {
+    // A worker that is still loading looks like a rank that is not on the tape.
+    const auto is_running = [](const Program& program) {
+      return program.end.how == End::How::kRunning;
+    };
+    at_rest = at_rest && collector.declared() >= workers_ &&
+              std::none_of(job.programs.begin() + job.ranks, job.programs.end(), is_running);
+  }
+  if (stuck_for == kNever)
+    return IsReplay() && at_rest ? std::optional(Ending::kAtRest) : std::nullopt;
+  if (!at_rest && stuck_for <= (IsReplay() ? kSettleInReplay : kSettle)) return std::nullopt;
+  verdict_ = Diagnose(history);
+  const bool in_doubt =
+      !IsReplay() && (polls || (has_spare_threads && verdict_.cause == Cause::kDeadlock));
+  return in_doubt && stuck_for <= kBenefitOfDoubt ? std::nullopt : std::optional(Ending::kHang);
 }
 
 std::optional<Ending> Watcher::Check(Collector& collector) {
@@ -44,48 +96,15 @@ std::optional<Ending> Watcher::Check(Collector& collector) {
     attempt_began_ = history->restarted_at;
     history = LoadRecorded(tape_, attempt_began_);
   }
-  const uint64_t quiet = now - std::min(now, collector.moved());
-  std::optional<Ending> ending;
-  if (replay_ && quiet > kReplayStall) ending = Ending::kStalled;
-
-  if (history.ok() && !history->has_holes && !history->gave_up) {
-    const Job& job = history->job;
-    const WaitGraph graph(job, job.rendezvous);
-    uint64_t stuck_for = kNever;
-    bool polls = false;
-    bool has_spare_threads = false;
-    for (Rank rank = 0; rank < job.ranks; ++rank) {
-      const auto activity = collector.activities().find(job.programs[rank].process);
-      if (!graph.IsStuck(rank) || activity == collector.activities().end()) continue;
-      stuck_for = std::min(stuck_for, now - std::min(now, activity->second.moved));
-      polls = polls || activity->second.polls;
-      has_spare_threads = has_spare_threads || activity->second.HasSpareThreads();
-    }
-    const auto is_running = [](const Program& program) {
-      return program.end.how == End::How::kRunning;
-    };
-    const bool at_rest =
-        graph.IsAtRest() && quiet > kQuiet &&
-        !(replay_ && std::any_of(job.programs.begin() + job.ranks, job.programs.end(), is_running));
-    // A worker that has not said who it is yet looks like a rank that is not on the tape.
-    const bool all_known =
-        !replay_ || std::all_of(collector.activities().begin(), collector.activities().end(),
-                                [](const auto& entry) { return entry.second.is_worker; });
-    if (stuck_for != kNever && (at_rest || stuck_for > (replay_ ? kSettleInReplay : kSettle))) {
-      history->gaps.clear();
-      verdict_ = Diagnose(*history);
-      const bool in_doubt =
-          !replay_ && (polls || (has_spare_threads && verdict_.cause == Cause::kDeadlock));
-      if (!in_doubt || stuck_for > kBenefitOfDoubt) ending = Ending::kHang;
-    } else if (replay_ && at_rest && all_known) {
-      ending = Ending::kAtRest;
-    }
-  }
-  next_look_ = Now() + std::max(kQuiet / 2, (Now() - now) * kCostFactor);
-  // What moved while the tape was being read has not been judged.
   const uint64_t moved = collector.moved();
+  std::optional<Ending> ending;
+  if (history.ok() && !history->has_holes) ending = Judge(*history, collector, now);
+  if (!ending && IsReplay() && now > moved + kReplayStall) ending = Ending::kStalled;
+  next_look_ = Now() + std::max(kQuiet / 2, (Now() - now) * kCostFactor);
+
+  // A job that was quiet and moved while the tape was being read has to be judged again.
   collector.Poll(true);
-  return collector.moved() == moved || quiet <= kQuiet ? ending : std::nullopt;
+  return collector.moved() == moved || now <= moved + kQuiet ? ending : std::nullopt;
 }
 
 }  // namespace ranktape

@@ -12,7 +12,8 @@ namespace ranktape {
 
 class Watcher {
  public:
-  Watcher(std::string tape, bool replay) : tape_(std::move(tape)), replay_(replay) {}
+  // `workers` is how many a replay has, or 0 for a live job.
+  Watcher(std::string tape, size_t workers) : tape_(std::move(tape)), workers_(workers) {}
 
   // Call it often. It reads the tape only when the job has gone quiet.
   std::optional<Ending> Check(Collector& collector);
@@ -21,10 +22,13 @@ class Watcher {
   const Verdict& verdict() const { return verdict_; }
 
  private:
+  bool IsReplay() const { return workers_ > 0; }
   bool IsDue(const Collector& collector, uint64_t now) const;
+  std::optional<Ending> Judge(History& history, const Collector& collector, uint64_t now);
+  static bool IsAbandoned(const Job& job, const Collector& collector, uint64_t quiet);
 
   std::string tape_;
-  bool replay_;
+  size_t workers_;
   uint64_t next_look_ = 0;
   uint64_t attempt_began_ = 0;  // Only the newest attempt of a restarted job can hang.
   Verdict verdict_;
