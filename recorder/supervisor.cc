@@ -101,8 +101,9 @@ class Supervisor {
   }
 
   bool IsOver() const {
-    if (!commands_.empty() || !readers_.empty()) return false;
+    if (!commands_.empty()) return false;
     const bool lingers =
+        !readers_.empty() ||
         std::any_of(collector_.activities().begin(), collector_.activities().end(),
                     [&](const auto& entry) { return entry.second.is_worker || IsUnattended(); });
     const uint64_t since =
@@ -147,7 +148,7 @@ class Supervisor {
   }
 
   void Watch() {
-    if (has_reported_ || !readers_.empty()) return;
+    if (has_reported_ || (recording_.replay && !readers_.empty())) return;
     if (!recording_.end_on_hang && collector_.IsTooLongToRead()) {
       has_reported_ = result_.is_long = true;
       std::fputs(
@@ -179,6 +180,8 @@ class Supervisor {
   }
 
   void Finish() {
+    // A reader's command, such as `tail -f`, need not end by itself.
+    for (const auto& [pid, fault] : readers_) kill(pid, SIGKILL);
     collector_.Poll(true);
     if (IsUnattended() && children_.AnyAlive()) End(Ending::kLeftovers);
     // A writer that is killed during its hold cannot say that a reader came.

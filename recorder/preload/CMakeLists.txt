@@ -12,9 +12,10 @@ set_target_properties(ranktape_preload PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${RANKTAPE_LIB_DIR})
 target_compile_definitions(ranktape_preload PRIVATE
   "RANKTAPE_API=__attribute__((visibility(\"default\")))")
+# It is optimised in every preset, which leaves out the standard headers' calls into libstdc++.
 # libc declares many pointers non-null that jobs do pass as null, and expect an error for.
 target_compile_options(ranktape_preload PRIVATE
-  -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
+  -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
   -fno-delete-null-pointer-checks -U_FORTIFY_SOURCE)
 target_link_options(ranktape_preload PRIVATE -Wl,--no-undefined -Wl,-z,now)
 target_link_libraries(ranktape_preload PRIVATE nvidia::headers)
