@@ -113,7 +113,7 @@ std::optional<Finding> Explain(const History& history, const WaitGraph& graph) {
       }
     }
     for (const WaitGraph::Slot slot : graph.SlotsBehindStuckRanks()) {
-      const std::optional<Finding> error = FindErrorBehindCycle(job, graph, slot);
+      std::optional<Finding> error = FindErrorBehindCycle(job, graph, slot);
       if (!error) continue;
       const Position now{error->where.program, SIZE_MAX};
       if (IsFresh(job, error->where.action, now) || HasLeftItsLoop(job, graph, error->culprits[0]))
