@@ -269,12 +269,12 @@ class ChannelCheck {
     return std::nullopt;
   }
 
-  // The member's last error before the slot, and how many steps of its had one.
-  std::pair<std::optional<size_t>, size_t> ErrorsBefore(size_t member) const {
+  // The indices of the member's failed actions before the slot.
+  std::vector<size_t> ErrorsBefore(size_t member) const {
     const Position where = Where(member, slot_);
     std::vector<size_t> errors = DeviceErrors(job_.programs[where.program]);
     std::erase_if(errors, [&](size_t index) { return index >= where.action; });
-    return {errors.empty() ? std::nullopt : std::optional(errors.back()), errors.size()};
+    return errors;
   }
 
   // A rank that skips a batch runs one step ahead from then on. Its calls pair with its peers'
@@ -309,8 +309,9 @@ class ChannelCheck {
     for (const Side& side : sides_) {
       auto& [fewest, most] = bounds.emplace_back(SIZE_MAX, 0);
       for (const size_t member : side.members) {
-        fewest = std::min(fewest, ErrorsBefore(member).second);
-        most = std::max(most, ErrorsBefore(member).second);
+        const size_t count = ErrorsBefore(member).size();
+        fewest = std::min(fewest, count);
+        most = std::max(most, count);
       }
     }
     const size_t clean = std::min_element(bounds.begin(), bounds.end(),
@@ -321,7 +322,7 @@ class ChannelCheck {
     for (size_t i = 0; i < sides_.size(); ++i) {
       if (bounds[i].first <= bounds[clean].second) continue;
       const size_t member = sides_[i].members[0];
-      const size_t error = *ErrorsBefore(member).first;
+      const size_t error = ErrorsBefore(member).back();
       if (!LedHere(member, error, sides_[clean], only_fresh)) continue;
       if (!finding) finding = BlameError(job_, {Where(member, slot_).program, error}, true);
       culprits.insert(culprits.end(), sides_[i].ranks.begin(), sides_[i].ranks.end());
