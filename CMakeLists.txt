@@ -22,4 +22,5 @@ add_subdirectory(scenarios)
 
 if(RANKTAPE_TESTS)
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

@@ -136,7 +136,7 @@ void ProcessLogBuilder::AddLifecycle(const Record& record) {
       log_.exit = record;
       return;
     case Kind::kParked:
-      log_.parked = End{.how = (record.flags & kBusy) != 0 ? End::How::kBusy : End::How::kCut,
+      log_.parked = End{.how = (record.flags & kWasBusy) != 0 ? End::How::kBusy : End::How::kCut,
                         .site = PlaceOf(record.stack).site,
                         .time = record.time};
       return;

@@ -19,6 +19,7 @@ struct RecordArguments {
   std::string sim_memory;
   std::string sim_sends;
   std::vector<std::string> faults;
+  std::vector<std::string> files;
   std::string on_hang;
   std::vector<std::string> command;
 };
@@ -40,7 +41,11 @@ struct ReplayArguments {
 };
 absl::StatusOr<int> ReplayCommand(const ReplayArguments& arguments);
 
-absl::StatusOr<int> ShowCommand(const std::string& input);
+struct ShowArguments {
+  std::string input;
+  bool records = false;
+};
+absl::StatusOr<int> ShowCommand(const ShowArguments& arguments);
 
 // Prints a verdict as a command's result.
 absl::StatusOr<int> PrintVerdict(const Verdict& verdict, bool json, bool strict);

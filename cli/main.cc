@@ -51,6 +51,11 @@ void AddRecord(CLI::App& app, RecordArguments& arguments, Run& run) {
       ->check(CLI::IsMember({"eager", "rendezvous"}))
       ->needs(gpus);
   AddFaults(command, arguments.faults);
+  command
+      .add_option("--files", arguments.files,
+                  "Record only files that match, with all their reads; repeatable")
+      ->allow_extra_args(false)
+      ->type_name("GLOB");
   command.add_option("--on-hang", arguments.on_hang, "Default: report, or end with --fault")
       ->check(CLI::IsMember({"report", "end"}));
   command.footer(
@@ -95,10 +100,11 @@ void AddTest(CLI::App& app, ScenarioOptions& options, Run& run) {
   command.callback([&] { run = [&] { return RunScenarios(options); }; });
 }
 
-void AddShow(CLI::App& app, std::string& input, Run& run) {
+void AddShow(CLI::App& app, ShowArguments& arguments, Run& run) {
   CLI::App& command = *app.add_subcommand("show", "Print a tape's text form");
-  command.add_option("INPUT", input, kInputHelp)->required();
-  command.callback([&] { run = [&] { return ShowCommand(input); }; });
+  command.add_option("INPUT", arguments.input, kInputHelp)->required();
+  command.add_flag("--records", arguments.records, "Print the stored records, as JSON Lines");
+  command.callback([&] { run = [&] { return ShowCommand(arguments); }; });
 }
 
 int Main(int argc, char** argv) {
@@ -111,7 +117,7 @@ int Main(int argc, char** argv) {
   ExplainArguments explain;
   ReplayArguments replay;
   ScenarioOptions test;
-  std::string shown;
+  ShowArguments shown;
   Run run;
   AddRecord(app, record, run);
   AddExplain(app, explain, run);

@@ -31,6 +31,7 @@ absl::StatusOr<Recording> Prepare(const RecordArguments& arguments) {
     if (*bytes == 0) return BadInput("--sim-memory: a GPU needs more than 0 bytes");
     recording.simulation.memory = *bytes;
   }
+  recording.files = arguments.files;
   ASSIGN_OR_RETURN(recording.plan, ParsePlan(arguments.faults));
   recording.end_on_hang =
       arguments.on_hang.empty() ? !recording.plan.empty() : arguments.on_hang == "end";

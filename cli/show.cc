@@ -1,11 +1,20 @@
 #include "analysis/input.h"
+#include "analysis/record_lines.h"
 #include "cli/commands.h"
+#include "tape/files.h"
 #include "tape/text.h"
 #include "tape/words.h"
 
 namespace ranktape::cli {
 
-absl::StatusOr<int> ShowCommand(const std::string& path) {
+absl::StatusOr<int> ShowCommand(const ShowArguments& arguments) {
+  const std::string& path = arguments.input;
+  if (arguments.records) {
+    if (!IsFolder(path))
+      return BadInput(path + ": --records needs a recorded tape, which is a folder");
+    RETURN_IF_ERROR(PrintRecordLines(path, PrintResult));
+    return kPassed;
+  }
   ASSIGN_OR_RETURN(const Input input, OpenInput(path));
   const History& history = input.history;
   std::string text;

@@ -56,7 +56,7 @@ struct Fault {
 };
 
 // How a firing is marked on the tape.
-inline uint16_t FlagsOf(const Fault& fault, bool in_replay) {
+inline Flags FlagsOf(const Fault& fault, bool in_replay) {
   if (fault.kind == FaultKind::kKill) return kKills;
   return in_replay && fault.then == Reaction::kSkipStep ? kSkips : 0;
 }

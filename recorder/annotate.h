@@ -86,6 +86,8 @@ RANKTAPE_API void ranktape_exception(const char* message, const char* frames);
 RANKTAPE_API void ranktape_bad_data(const char* where);
 /* A replayed program has no more actions, and no end. `busy`: its host was busy for good. */
 RANKTAPE_API void ranktape_parked(int busy);
+/* So many steps and calls came before here, and are not acted out. */
+RANKTAPE_API void ranktape_omitted(uint64_t steps, uint64_t calls);
 /* Something could not be recorded. The verdict repeats it. */
 RANKTAPE_API void ranktape_notice(const char* text);
 

@@ -14,23 +14,6 @@ namespace {
 constexpr uint64_t kChunkSlots = Ring::kSlots / 16;
 constexpr uint64_t kChunkAge = kSecond;
 
-bool Opens(const Record& record) {
-  switch (record.kind) {
-    case Kind::kInit:
-    case Kind::kSplit:
-    case Kind::kDestroy:
-    case Kind::kBatchEnd:
-    case Kind::kCall:
-    case Kind::kSync:
-      return true;
-    case Kind::kAlloc:
-    case Kind::kFree:
-      return (record.flags & kTensor) == 0;
-    default:
-      return false;
-  }
-}
-
 }  // namespace
 
 void Collector::Poll(bool flush) {

@@ -35,6 +35,7 @@ struct Hold {
 
 struct Session {
   static constexpr uint32_t kMaxFaults = 32;
+  static constexpr uint32_t kMaxGlobBytes = 8192;
   static constexpr uint32_t kWrittenSlots = 1 << 15;
 
   uint64_t id;
@@ -42,6 +43,8 @@ struct Session {
   bool replay;
   // A full ring makes a writer wait, not drop. Only for a job that may be changed anyway.
   bool lossless;
+  // From --files: globs as they were typed, each ending in a null, and then an empty one.
+  char file_globs[kMaxGlobBytes];
   uint32_t fault_count;
   struct {
     Fault fault;

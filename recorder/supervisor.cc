@@ -40,7 +40,14 @@ Header MakeHeader(const Recording& recording, const std::string& session_folder)
   return header;
 }
 
-void FillSession(Session& session, const Recording& recording, const Header& header) {
+absl::Status FillSession(Session& session, const Recording& recording, const Header& header) {
+  std::string globs;
+  for (const std::string& glob : recording.files) {
+    if (glob.empty()) return BadInput("--files needs a pattern, such as '*.pt'");
+    globs += glob + '\0';
+  }
+  if (globs.size() >= Session::kMaxGlobBytes) return BadInput("--files: the patterns are too long");
+  globs.copy(session.file_globs, globs.size());
   session.id = header.session;
   session.supervisor = getpid();
   session.replay = recording.replay;
@@ -50,6 +57,7 @@ void FillSession(Session& session, const Recording& recording, const Header& hea
     session.faults[i].fault = recording.plan[i].fault;
     session.faults[i].hold.has_command = !recording.plan[i].reader.empty();
   }
+  return absl::OkStatus();
 }
 
 class Supervisor {
@@ -222,7 +230,7 @@ absl::StatusOr<Recorded> Supervise(const Recording& recording) {
                    MapFile<Session>(folder.path() + "/" + kSessionFile, Access::kCreate));
   ASSIGN_OR_RETURN(std::vector<std::string> environment, JobEnvironment(recording, folder.path()));
   const Header header = MakeHeader(recording, folder.path());
-  FillSession(*session, recording, header);
+  RETURN_IF_ERROR(FillSession(*session, recording, header));
   const bool is_new = !IsFolder(recording.tape);
   ASSIGN_OR_RETURN(TapeWriter writer, TapeWriter::Create(recording.tape, header));
 

@@ -28,6 +28,7 @@ struct Recording {
   std::string log;  // If set, the job's output goes to this file, and it gets no input.
   Simulation simulation;
   Plan plan;
+  std::vector<std::string> files;  // Globs. With any, only files that match are recorded.
   bool end_on_hang = false;
   bool replay = false;
   uint64_t deadline_ns = 0;  // After this long the job is ended. 0: never.

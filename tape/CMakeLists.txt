@@ -10,6 +10,6 @@ add_custom_command(
 ranktape_library(tape_text files.cc job.cc text_actions.cc text_parse.cc text_print.cc words.cc)
 target_link_libraries(tape_text PUBLIC absl::status absl::statusor absl::strings absl::str_format)
 
-ranktape_library(tape reader.cc ring_reader.cc writer.cc ${schema})
+ranktape_library(tape reader.cc record_names.cc ring_reader.cc writer.cc ${schema})
 target_include_directories(tape SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
 target_link_libraries(tape PUBLIC tape_text PkgConfig::capnp PkgConfig::zstd)

@@ -78,7 +78,7 @@ inline constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
 struct Action {
   Act act = Act::kStep;
   OpenMode mode = OpenMode::kRead;
-  uint16_t flags = 0;
+  Flags flags = 0;
   Operation operation = Operation::kNone;
   Operation outer = Operation::kNone;  // The framework's call, where it has another name.
   Dtype dtype = Dtype::kF32;
@@ -99,7 +99,7 @@ struct Action {
   uint64_t start = 0;
   uint64_t end = 0;  // kNever: it did not come back.
 
-  bool Has(Flag flag) const { return (flags & flag) != 0; }
+  bool Has(Flags flag) const { return (flags & flag) != 0; }
   bool IsOpen() const { return end == kNever; }
   bool IsFile() const { return act >= Act::kOpen && act <= Act::kRemove; }
   bool CountsAsCall() const { return act == Act::kCall && !Has(kContinues); }

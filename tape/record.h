@@ -56,29 +56,48 @@ enum class Kind : uint16_t {
   kEnding,
   kUnsupported,
   kFinish,
+  kStalled,
+  kWritten,
+  kLibrary,
+  kSameGroup,
+  kOther,
+  kGraph,
+  kState,
+  kLink,
+  kInterpreter,
+  kOmitted,
 };
 
 enum class OpenMode : uint8_t { kRead, kWrite, kAppend, kUpdate };
+enum class HostFailure : uint8_t { kNone, kTimeout, kPeerLost, kOther };
+enum class GraphEvent : uint8_t { kCaptureBegan, kCaptureEnded, kLaunched };
+enum class StateMoment : uint8_t { kLoaded, kFirstStep };
 enum class Ending : uint8_t { kHang, kAtRest, kStalled, kInterrupted, kLeftovers };
 
-enum Flag : uint16_t {
-  kContinues = 0x1,
-  kBlocking = 0x2,
-  kDevice = 0x4,
-  kEvent = 0x8,
-  kWaited = 0x10,
-  kTensor = 0x20,
-  kSegment = 0x40,
-  kPooled = 0x80,
-  kNccl = 0x100,
-  kHelper = 0x200,
-  kCommand = 0x400,
-  kBusy = 0x800,
-  kKeeps = 0x1000,
-  kSkips = 0x2000,
-  kKills = 0x4000,
-  kGap = 0x8000,
-};
+using Flags = uint32_t;
+inline constexpr Flags kContinues = 0x1;
+inline constexpr Flags kBlocking = 0x2;
+inline constexpr Flags kDevice = 0x4;
+inline constexpr Flags kEvent = 0x8;
+inline constexpr Flags kWaited = 0x10;
+inline constexpr Flags kTensor = 0x20;
+inline constexpr Flags kSegment = 0x40;
+inline constexpr Flags kPooled = 0x80;
+inline constexpr Flags kNccl = 0x100;
+inline constexpr Flags kHelper = 0x200;
+inline constexpr Flags kCommand = 0x400;
+inline constexpr Flags kWasBusy = 0x800;
+inline constexpr Flags kKeeps = 0x1000;
+inline constexpr Flags kSkips = 0x2000;
+inline constexpr Flags kKills = 0x4000;
+inline constexpr Flags kGap = 0x8000;
+inline constexpr Flags kOnHost = 0x10000;
+inline constexpr Flags kMay = 0x20000;
+inline constexpr Flags kInGraph = 0x40000;
+inline constexpr Flags kThread = 0x80000;
+inline constexpr Flags kMapped = 0x100000;
+inline constexpr Flags kSymbolic = 0x200000;
+inline constexpr Flags kPinned = 0x400000;
 
 struct Record {
   uint64_t sequence = 0;
@@ -93,15 +112,39 @@ struct Record {
   int32_t result = 0;
   uint32_t number = 0;
   Kind kind = Kind::kNone;
-  uint16_t flags = 0;
+  Operation outer = Operation::kNone;
+  Flags flags = 0;
   int16_t device = 0;
   Operation operation = Operation::kNone;
   Dtype dtype = Dtype::kI8;
   Reduction reduction = Reduction::kSum;
-  Operation outer = Operation::kNone;
-  uint16_t unused = 0;
 };
 static_assert(sizeof(Record) == 80);
+
+// Whether a `returned` record follows, unless the call never came back.
+constexpr bool Opens(const Record& record) {
+  switch (record.kind) {
+    case Kind::kInit:
+    case Kind::kSplit:
+    case Kind::kDestroy:
+    case Kind::kBatchEnd:
+    case Kind::kCall:
+    case Kind::kSync:
+    case Kind::kOther:
+      return true;
+    case Kind::kAlloc:
+    case Kind::kFree:
+      return (record.flags & kTensor) == 0;
+    default:
+      return false;
+  }
+}
+
+// Whether its `number` names a text.
+constexpr bool HasSecondText(const Record& record) {
+  return record.kind == Kind::kRename || record.kind == Kind::kLink ||
+         record.kind == Kind::kLibrary || record.kind == Kind::kState;
+}
 
 // The result of an allocation that found no room, as CUDA numbers it.
 inline constexpr int kOutOfMemory = 2;

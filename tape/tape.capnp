@@ -61,12 +61,12 @@ struct Record {
   result @9 :Int32;
   number @10 :UInt32;
   kind @11 :Kind;
-  flags @12 :UInt16;       # The flag... constants below.
-  device @13 :Int16;
-  operation @14 :Operation;
-  dtype @15 :Dtype;
-  reduction @16 :Reduction;
-  outer @17 :Operation;
+  outer @12 :Operation;
+  flags @13 :UInt32;       # The flag... constants below.
+  device @14 :Int16;
+  operation @15 :Operation;
+  dtype @16 :Dtype;
+  reduction @17 :Reduction;
 }
 
 enum Kind {
@@ -78,35 +78,39 @@ enum Kind {
   defineStack @3;     # Likewise.
 
   start @4;           # Also after exec. object: parent's pid; text: program; peer: the launcher's
-                      # rank or -1; amount: its world size or 0.
+                      # rank or -1; amount: its world size or 0; number: its count of restarts.
   exit @5;            # result: exit code.
   reaped @6;          # object: a child's pid; result: its wait status.
   signalled @7;       # peer: kill()'s pid argument; result: signal.
-  exception @8;       # text: type and message of what is ending the process.
+  exception @8;       # text: type and message of what is ending the process, or with flagThread
+                      # only the thread.
   rank @9;            # peer: global rank, or with flagHelper its owner's or -1; amount: world
                       # size; text: a helper's name.
-  parked @10;         # A replay ran out of program. flagBusy: the original's host was busy.
+  parked @10;         # A replay ran out of program. flagWasBusy: the original's host was busy.
 
   init @11;           # Opens. object: communicator identity, equal on all ranks; peer: rank in
-                      # it; amount: its size; number: global rank.
+                      # it; amount: its size; number: global rank. flagOnHost.
   split @12;          # Opens. object: the parent. An `init` follows for the child.
   destroy @13;        # Opens. object. flagKeeps: only finalised.
-  abort @14;          # object.
+  abort @14;          # object. flagKeeps: only revoked.
   groupName @15;      # object; text.
   batchBegin @16;     # The outermost ncclGroupStart.
   batchEnd @17;       # Opens. The outermost ncclGroupEnd.
   call @18;           # Opens. object; stream; operation; dtype; reduction; amount: NCCL's count;
                       # peer: root or peer, in the communicator; number: of the call within it;
-                      # outer and text: the framework's call and shape. flagContinues.
+                      # outer and text: the framework's call and shape. flagContinues, flagInGraph.
+                      # With flagOnHost, stream is a p2p call's tag, and a peer of -1 is any.
 
   streamCreate @19;   # stream; flagBlocking.
   eventRecord @20;    # object: event; stream.
   eventWait @21;      # object: event; stream.
-  sync @22;           # Opens. flagDevice, or flagEvent with object, or else stream.
+  sync @22;           # Opens. flagDevice, or flagEvent with object, or else stream. flagMay.
+                      # With flagOnHost, object is the sequence of a call. If that failed, so does
+                      # this, with a HostFailure, and an `error` follows.
   query @23;          # As sync; result 0: the work was done. flagWaited.
 
-  alloc @24;          # Opens. amount: bytes; flagSegment, or flagPooled with stream. With
-                      # flagTensor it does not open, and has object: pointer; result.
+  alloc @24;          # Opens. amount: bytes; flagSegment, flagPinned, or flagPooled with stream.
+                      # With flagTensor it does not open, and has object: pointer; result.
   free @25;           # Opens, unless it has flagTensor. object: pointer; flags as alloc.
   capacity @26;       # amount: the device's bytes, or 0 if the thread has only selected it.
   step @27;
@@ -115,14 +119,14 @@ enum Kind {
                       # result: errno; amount: nanoseconds that it took. A failed one has no handle.
   write @29;          # number: handle; amount: bytes since the last such record; result: errno.
                       # time: that of the latest write.
-  read @30;           # Likewise.
+  read @30;           # Likewise. flagMapped: the file was mapped, and amount is the length.
   fsync @31;          # number: handle; result: errno.
   close @32;          # number: handle.
   rename @33;         # text: old path; number: text of the new one; result: errno.
   remove @34;         # text; result: errno.
   sharedMemory @35;   # text: the name of a POSIX shared-memory object that the process created.
 
-  error @36;          # text: the failed function; result; flagNccl, or else CUDA.
+  error @36;          # text: the failed function; result; flagNccl, flagOnHost, or else CUDA.
   badData @37;        # A replay found a wrong pattern. text: where.
   fault @38;          # number: index of the fault that fired. flagSkips, flagKills.
   notice @39;         # text: something that could not be recorded. flagGap.
@@ -132,6 +136,23 @@ enum Kind {
   ending @42;         # Supervisor, about to end the job. result: Ending.
   unsupported @43;    # Supervisor. text: a call that the simulator lacks. It defines no other.
   finish @44;         # Supervisor. The last record of a whole tape.
+  stalled @45;        # Supervisor. object: a silent process; text: its frames, one on each line.
+  written @46;        # Supervisor. object: a process; amount: its last sequence on the tape.
+
+  library @47;        # text: its path, or with result 1 the name that was not found; number: text
+                      # of its version.
+  sameGroup @48;      # object and amount: two identities of one communicator.
+  other @49;          # Opens. text: an NCCL function that may block and is not modelled; object.
+  graph @50;          # peer: GraphEvent; object: the graph; stream; amount: the calls in it. Calls
+                      # are recorded at each launch, right after this, and not while captured.
+  state @51;          # text: a parameter or optimizer state; number: text such as "f32[8,4]";
+                      # peer: StateMoment.
+  link @52;           # text: the existing path; number: text of the new one; result: errno.
+                      # flagSymbolic.
+  interpreter @53;    # object, stream and amount: where the supervisor finds Python's stack.
+  omitted @54;        # Stands for history that is left out: amount steps of the thread; with
+                      # object, amount calls on that communicator, `stream` of which count as the
+                      # framework's. operation: send or recv with peer, barrier for splits.
 }
 
 enum Operation {
@@ -152,6 +173,12 @@ enum Reduction {
 
 enum OpenMode { read @0; write @1; append @2; update @3; }
 
+enum HostFailure { none @0; timeout @1; peerLost @2; other @3; }
+
+enum GraphEvent { captureBegan @0; captureEnded @1; launched @2; }
+
+enum StateMoment { loaded @0; firstStep @1; }
+
 enum Ending {
   hang @0;            # The waits proved that the job could not finish.
   atRest @1;          # A replay had nothing left to do.
@@ -160,19 +187,26 @@ enum Ending {
   leftovers @4;       # The command had ended.
 }
 
-const flagContinues :UInt16 = 0x1;   # Belongs to the same framework call as the call before it.
-const flagBlocking :UInt16 = 0x2;    # The stream synchronises with the legacy default stream.
-const flagDevice :UInt16 = 0x4;
-const flagEvent :UInt16 = 0x8;
-const flagWaited :UInt16 = 0x10;     # The thread polls in order to wait.
-const flagTensor :UInt16 = 0x20;     # From a framework's cache.
-const flagSegment :UInt16 = 0x40;    # For a framework's cache, which retries a failure.
-const flagPooled :UInt16 = 0x80;     # Stream-ordered: freeing it waits for nothing.
-const flagNccl :UInt16 = 0x100;
-const flagHelper :UInt16 = 0x200;
-const flagCommand :UInt16 = 0x400;   # This helper's exit status is the job's.
-const flagBusy :UInt16 = 0x800;
-const flagKeeps :UInt16 = 0x1000;
-const flagSkips :UInt16 = 0x2000;    # The replay drops the rest of the step.
-const flagKills :UInt16 = 0x4000;
-const flagGap :UInt16 = 0x8000;      # Calls are missing from the tape, so it cannot show `ok`.
+const flagContinues :UInt32 = 0x1;   # Belongs to the same framework call as the call before it.
+const flagBlocking :UInt32 = 0x2;    # The stream synchronises with the legacy default stream.
+const flagDevice :UInt32 = 0x4;
+const flagEvent :UInt32 = 0x8;
+const flagWaited :UInt32 = 0x10;     # The thread polls in order to wait.
+const flagTensor :UInt32 = 0x20;     # From a framework's cache.
+const flagSegment :UInt32 = 0x40;    # For a framework's cache, which retries a failure.
+const flagPooled :UInt32 = 0x80;     # Stream-ordered: freeing it waits for nothing.
+const flagNccl :UInt32 = 0x100;
+const flagHelper :UInt32 = 0x200;
+const flagCommand :UInt32 = 0x400;   # This helper's exit status is the job's.
+const flagWasBusy :UInt32 = 0x800;
+const flagKeeps :UInt32 = 0x1000;
+const flagSkips :UInt32 = 0x2000;    # The replay drops the rest of the step.
+const flagKills :UInt32 = 0x4000;
+const flagGap :UInt32 = 0x8000;      # Calls are missing from the tape, so it cannot show `ok`.
+const flagOnHost :UInt32 = 0x10000;  # Of a Gloo group, whose calls run on host threads.
+const flagMay :UInt32 = 0x20000;     # The call can wait for that, so its return proves nothing.
+const flagInGraph :UInt32 = 0x40000;
+const flagThread :UInt32 = 0x80000;
+const flagMapped :UInt32 = 0x100000;
+const flagSymbolic :UInt32 = 0x200000;
+const flagPinned :UInt32 = 0x400000;  # Host memory, which takes none of the device's.

@@ -23,7 +23,7 @@ constexpr std::pair<std::string_view, End::How> kEnds[] = {{"exit", End::How::kE
                                                            {"die", End::How::kKilled},
                                                            {"stall", End::How::kBusy},
                                                            {"cut", End::How::kCut}};
-constexpr std::pair<std::string_view, Flag> kLayers[] = {
+constexpr std::pair<std::string_view, Flags> kLayers[] = {
     {"tensor", kTensor}, {"segment", kSegment}, {"pooled", kPooled}};
 constexpr std::array<std::string_view, 4> kModes = {"read", "write", "append", "update"};
 constexpr int kMaxErrno = 4095;

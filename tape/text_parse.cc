@@ -78,7 +78,7 @@ class ProgramBuilder {
         if (action.error == 0) live_[action.name].push_back(action.flags);
         return absl::OkStatus();
       case Act::kFree: {
-        std::vector<uint16_t>& live = live_[action.name];
+        std::vector<Flags>& live = live_[action.name];
         if (live.empty()) {
           return BadInput(absl::StrCat("rank ", rank, " has no allocation named '", name, "'"));
         }
@@ -149,7 +149,7 @@ class ProgramBuilder {
   bool ended_ = false;
   uint32_t handles_ = 0;
   std::vector<Action> open_;
-  std::map<TextId, std::vector<uint16_t>> live_;
+  std::map<TextId, std::vector<Flags>> live_;
   std::map<int, bool> usable_;
   std::set<int> implicit_;
 };

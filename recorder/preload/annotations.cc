@@ -54,7 +54,7 @@ void ranktape_declare_helper(const char* name, int owner, int is_command) {
   Emit({.text = TextId(name),
         .peer = owner,
         .kind = Kind::kRank,
-        .flags = static_cast<uint16_t>(kHelper | (is_command != 0 ? kCommand : 0))});
+        .flags = static_cast<Flags>(kHelper | (is_command != 0 ? kCommand : 0))});
 }
 
 void ranktape_set_stack_source(const ranktape_stack_source* source) { SetStackSource(source); }
@@ -137,7 +137,7 @@ void ranktape_call_failed(const char* function, int result) {
         .text = TextId(function),
         .result = result,
         .kind = Kind::kError,
-        .flags = static_cast<uint16_t>(std::strncmp(function, "nccl", 4) == 0 ? kNccl : 0)});
+        .flags = static_cast<Flags>(std::strncmp(function, "nccl", 4) == 0 ? kNccl : 0)});
 }
 
 void ranktape_exception(const char* message, const char* frames) {
@@ -151,12 +151,18 @@ void ranktape_bad_data(const char* where) { EmitText(Kind::kBadData, where, CALL
 
 void ranktape_notice(const char* text) { EmitText(Kind::kNotice, text, CALLER); }
 
+void ranktape_omitted(uint64_t steps, uint64_t calls) {
+  if (session == nullptr) return;
+  Emit({.stream = calls, .amount = steps, .kind = Kind::kOmitted});
+  CountOmitted(steps, calls);
+}
+
 void ranktape_parked(int busy) {
   if (session == nullptr) return;
   FlushFiles();
   Emit({.stack = QuickStack(CALLER),
         .kind = Kind::kParked,
-        .flags = static_cast<uint16_t>(busy != 0 ? kBusy : 0)});
+        .flags = static_cast<Flags>(busy != 0 ? kWasBusy : 0)});
 }
 
 }  // extern "C"

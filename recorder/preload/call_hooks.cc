@@ -38,13 +38,13 @@ ncclResult_t Issue(const Hook& hook, const Arguments& call, Real... arguments) {
                        .peer = call.peer,
                        .number = communicator->calls++,
                        .kind = Kind::kCall,
-                       .flags = static_cast<uint16_t>(continues ? kContinues : 0),
+                       .outer = annotations.outer,
+                       .flags = static_cast<Flags>(continues ? kContinues : 0),
                        .device = communicator->device,
                        .operation = call.operation,
                        .dtype = static_cast<Dtype>(call.dtype),
                        .reduction = static_cast<Reduction>(std::min<unsigned>(
-                           call.reduction, static_cast<unsigned>(Reduction::kCustom))),
-                       .outer = annotations.outer},
+                           call.reduction, static_cast<unsigned>(Reduction::kCustom)))},
                       arguments...);
 }
 

@@ -117,7 +117,7 @@ ncclResult_t Init(const Hook& hook, const ncclUniqueId* id, int member, ncclComm
 }
 
 template <typename Hook>
-ncclResult_t End(const Hook& hook, ncclComm_t handle, Kind kind, uint16_t flags) {
+ncclResult_t End(const Hook& hook, ncclComm_t handle, Kind kind, Flags flags) {
   Communicator* communicator = Recording() ? FindCommunicator(handle) : nullptr;
   if (communicator == nullptr) return hook.Call(handle);
   const Record record{.object = communicator->identity,

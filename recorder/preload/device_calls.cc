@@ -22,7 +22,7 @@ void NoteResult(const char* function, int result, void* caller, int16_t device) 
         .text = TextId(function),
         .result = result,
         .kind = Kind::kError,
-        .flags = static_cast<uint16_t>(is_nccl ? kNccl : 0),
+        .flags = static_cast<Flags>(is_nccl ? kNccl : 0),
         .device = device});
 }
 

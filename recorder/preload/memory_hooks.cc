@@ -13,7 +13,7 @@ namespace {
 // No device has this much. Asking for it gets the runtime's own error, with its own side effects.
 constexpr size_t kImpossibleBytes = size_t{1} << 56;
 
-uint16_t Layer(uint16_t flags) { return flags | (allocations_are_segments ? kSegment : 0); }
+Flags Layer(Flags flags) { return flags | (allocations_are_segments ? kSegment : 0); }
 
 // Only after an allocation, so that asking never creates a context.
 void NoteCapacity(int16_t device) {

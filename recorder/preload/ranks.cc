@@ -148,6 +148,11 @@ void AfterStep(uint32_t stack) {
   }
 }
 
+void CountOmitted(uint64_t steps, uint64_t calls) {
+  counters[Slot(kNoDevice)].steps += steps;
+  counters[Slot(kNoDevice)].calls += calls;
+}
+
 int BeforeAllocation(int device, uint64_t bytes) {
   if (session->fault_count == 0) return kNoFault;
   counters[Slot(device)].used = true;

@@ -25,6 +25,7 @@ int JoinAsRank(int device, int member, int size);
 // Each of these counts, and gives faults their chance. They record what fires and carry out a kill.
 void BeforeCall(int device, uint32_t stack);
 void AfterStep(uint32_t stack);
+void CountOmitted(uint64_t steps, uint64_t calls);
 // These return the fault whose effect is now the caller's to supply, or kNoFault.
 int BeforeAllocation(int device, uint64_t bytes);
 int BeforeOpenForWriting(const char* path, uint32_t stack);

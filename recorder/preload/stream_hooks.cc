@@ -29,7 +29,7 @@ cudaError_t Created(cudaError_t result, const cudaStream_t* stream, unsigned fla
   if (result == cudaSuccess && Recording()) {
     Emit({.stream = Bits(*stream),
           .kind = Kind::kStreamCreate,
-          .flags = static_cast<uint16_t>((flags & cudaStreamNonBlocking) != 0 ? 0 : kBlocking),
+          .flags = static_cast<Flags>((flags & cudaStreamNonBlocking) != 0 ? 0 : kBlocking),
           .device = CurrentDevice()});
   }
   return result;

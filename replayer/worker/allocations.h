@@ -22,7 +22,7 @@ class Allocations {
   struct Live {
     void* pointer = nullptr;
     uint64_t bytes = 0;  // What it takes of the capacity.
-    uint16_t flags = 0;
+    Flags flags = 0;
   };
 
   ranktape_outcome AllocateTensor(const Action& action);

@@ -70,6 +70,14 @@ def show(tape: Path) -> str:
     return result.stdout
 
 
+def records(tape: Path, kind: str | None = None) -> list[dict[str, Any]]:
+    """The stored records, or those of one kind."""
+    result = run("show", "--records", tape)
+    assert result.returncode == 0, result
+    found = map(json.loads, result.stdout.splitlines())
+    return [record for record in found if kind in (None, record["kind"])]
+
+
 def flags(*faults: str) -> list[str]:
     return [word for fault in faults for word in ("--fault", fault)]
 

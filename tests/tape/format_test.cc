@@ -35,12 +35,12 @@ Record Sample(uint64_t sequence) {
           .result = -3,
           .number = 0x81828384,
           .kind = Kind::kCall,
-          .flags = kContinues | kGap,
+          .outer = Operation::kBarrier,
+          .flags = kContinues | kPinned,
           .device = -4,
           .operation = Operation::kReduce,
           .dtype = Dtype::kBf16,
-          .reduction = Reduction::kAvg,
-          .outer = Operation::kBarrier};
+          .reduction = Reduction::kAvg};
 }
 
 std::string BytesOf(const Record& record) {
@@ -134,7 +134,17 @@ TEST(Layout, KindsAreNumberedAsInTheSchema) {
                                    {"launched", kLaunched},
                                    {"ending", kEnding},
                                    {"unsupported", kUnsupported},
-                                   {"finish", kFinish}});
+                                   {"finish", kFinish},
+                                   {"stalled", kStalled},
+                                   {"written", kWritten},
+                                   {"library", kLibrary},
+                                   {"sameGroup", kSameGroup},
+                                   {"other", kOther},
+                                   {"graph", kGraph},
+                                   {"state", kState},
+                                   {"link", kLink},
+                                   {"interpreter", kInterpreter},
+                                   {"omitted", kOmitted}});
 }
 
 TEST(Layout, OperationsAreNumberedAsInTheSchema) {
@@ -206,11 +216,18 @@ static_assert(schema::FLAG_POOLED == kPooled);
 static_assert(schema::FLAG_NCCL == kNccl);
 static_assert(schema::FLAG_HELPER == kHelper);
 static_assert(schema::FLAG_COMMAND == kCommand);
-static_assert(schema::FLAG_BUSY == kBusy);
+static_assert(schema::FLAG_WAS_BUSY == kWasBusy);
 static_assert(schema::FLAG_KEEPS == kKeeps);
 static_assert(schema::FLAG_SKIPS == kSkips);
 static_assert(schema::FLAG_KILLS == kKills);
 static_assert(schema::FLAG_GAP == kGap);
+static_assert(schema::FLAG_ON_HOST == kOnHost);
+static_assert(schema::FLAG_MAY == kMay);
+static_assert(schema::FLAG_IN_GRAPH == kInGraph);
+static_assert(schema::FLAG_THREAD == kThread);
+static_assert(schema::FLAG_MAPPED == kMapped);
+static_assert(schema::FLAG_SYMBOLIC == kSymbolic);
+static_assert(schema::FLAG_PINNED == kPinned);
 
 class TapeFile : public testing::Test {
  protected:

@@ -22,7 +22,7 @@ Record Numbered(uint32_t thread, uint64_t index) {
           .amount = ~index,
           .thread = thread,
           .kind = Kind::kCall,
-          .unused = static_cast<uint16_t>(index)};
+          .reduction = static_cast<Reduction>(index)};
 }
 
 class RingTest : public testing::Test {
