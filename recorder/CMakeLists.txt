@@ -2,5 +2,5 @@ add_subdirectory(preload)
 add_subdirectory(pytorch)
 
 ranktape_library(recorder
-  children.cc collector.cc installation.cc supervisor.cc symbols.cc watcher.cc)
+  children.cc collector.cc installation.cc python_stack.cc supervisor.cc symbols.cc watcher.cc)
 target_link_libraries(recorder PUBLIC analysis PRIVATE PkgConfig::dw)

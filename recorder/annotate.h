@@ -39,6 +39,11 @@ struct ranktape_stack_source {
   uint32_t (*caller)(void);
 };
 RANKTAPE_API void ranktape_set_stack_source(const struct ranktape_stack_source* source);
+/* CPython's frames are the source by themselves, but only on its main thread. This extends that to
+ * all threads, and returns the source, or null if this Python's layout is unknown. The caller must
+ * stop it again before the interpreter shuts down, and frees the frames of running threads. */
+RANKTAPE_API const struct ranktape_stack_source* ranktape_start_python_stacks(void);
+RANKTAPE_API void ranktape_stop_python_stacks(void);
 /* This thread's stack is this one frame; "" for none. Null returns to the usual source. */
 RANKTAPE_API void ranktape_set_site(const char* site);
 

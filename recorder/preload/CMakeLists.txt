@@ -5,6 +5,7 @@ add_library(ranktape_preload SHARED
   journal.cc memory_hooks.cc open_files.cc process_hooks.cc ranks.cc real.cc stacks.cc
   stdio_hooks.cc stream_hooks.cc)
 target_sources(ranktape_preload PRIVATE driver_hooks.cc)
+target_sources(ranktape_preload PRIVATE interpreter.cc ../pytorch/safe_reader.cc)
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 set_target_properties(ranktape_preload PROPERTIES
   LINKER_LANGUAGE C

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "recorder/preload/interpreter.h"
 #include "recorder/preload/journal.h"
 #include "recorder/preload/ranks.h"
 #include "recorder/preload/real.h"
@@ -167,7 +168,9 @@ void EmitPaths(Kind kind, const char* path, const char* target, int error) {
 Opening::Opening(int folder, const char* path, int flags) {
   if (!Recording() || (flags & (O_DIRECTORY | O_PATH)) != 0) return;
   const KeepErrno keep;
-  if (!CanRecordPaths() || !Absolute(folder, path, 0, path_) || IsPlumbing(path_)) return;
+  if (!CanRecordPaths()) return;
+  LookForInterpreter();
+  if (!Absolute(folder, path, 0, path_) || IsPlumbing(path_)) return;
   is_candidate_ = true;
   mode_ = ModeOf(flags);
   if (mode_ == OpenMode::kRead) {

@@ -1,7 +1,7 @@
 set(python_dir ${RANKTAPE_LIB_DIR}/python)
 
 add_library(ranktape_pytorch MODULE
-  allocator.cc backends.cc exports.cc patch.cc python_frames.cc safe_reader.cc stacks.cc)
+  allocator.cc backends.cc exports.cc patch.cc safe_reader.cc stacks.cc)
 set_target_properties(ranktape_pytorch PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${python_dir}/ranktape_torch
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -7,7 +7,6 @@
 
 #include "recorder/pytorch/allocator.h"
 #include "recorder/pytorch/backends.h"
-#include "recorder/pytorch/python_frames.h"
 #include "recorder/pytorch/stacks.h"
 
 namespace ranktape::pytorch {
@@ -27,15 +26,7 @@ bool Attempt(Action action) {
 
 extern "C" {
 
-bool ranktape_torch_start_stacks(int minor, const KnownFrame* known, size_t count) {
-  return Attempt([&] {
-    if (!EnablePythonFrames(minor, {known, count})) return false;
-    InstallStackSource();
-    return true;
-  });
-}
-
-void ranktape_torch_stop_stacks() { DisablePythonFrames(); }
+bool ranktape_torch_start_stacks() { return InstallStackSource(); }
 
 bool ranktape_torch_enter_backward() {
   return Attempt([] {

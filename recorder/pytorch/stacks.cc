@@ -6,15 +6,15 @@
 
 #include <array>
 #include <atomic>
-#include <exception>
+#include <new>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "recorder/annotate.h"
-#include "recorder/pytorch/python_frames.h"
 
 namespace ranktape::pytorch {
 namespace {
@@ -26,6 +26,9 @@ struct Caller {
   std::vector<std::string> frames;
 };
 
+// The recorder's own source, which gives a thread's Python frames.
+const ranktape_stack_source* python = nullptr;
+
 // Null while the threads in backward() are several, since nothing says whose work is whose.
 std::atomic<const Caller*> latest_caller;
 std::atomic<int> threads_in_backward;
@@ -33,6 +36,23 @@ std::atomic<int> threads_in_backward;
 thread_local int backward_depth = 0;
 // The caller that went into this thread's last key, so that the frames match it.
 thread_local const Caller* keyed_caller = nullptr;
+
+constexpr uint64_t MixKey(uint64_t key, uint64_t value) {
+  key = (key ^ value) * 0x9e3779b97f4a7c15;
+  return key ^ (key >> 32);
+}
+
+std::vector<std::string> PythonStack() {
+  static thread_local std::vector<std::string> frames;
+  python->frames([](const char* frame) {
+    try {
+      frames.emplace_back(frame);
+    } catch (const std::bad_alloc&) {
+      return;  // It must not pass through the recorder's C frames.
+    }
+  });
+  return std::exchange(frames, {});
+}
 
 bool IsAutogradThread() {
   thread_local std::optional<bool> answer;
@@ -53,7 +73,7 @@ const Caller* ThisThreadAsCaller() {
   // Never freed: autograd threads read the entries with no lock, until the process ends.
   static auto& callers = *new std::unordered_map<uint64_t, Caller>;
   const uint32_t thread = gettid();
-  const uint64_t key = PythonStackKey();
+  const uint64_t key = python->key();
   const uint64_t id = MixKey(key, thread);
   auto found = callers.find(id);
   if (found == callers.end()) found = callers.emplace(id, Caller{thread, key, PythonStack()}).first;
@@ -61,17 +81,13 @@ const Caller* ThisThreadAsCaller() {
 }
 
 uint64_t Key() {
-  const uint64_t own = PythonStackKey();
+  const uint64_t own = python->key();
   keyed_caller = threads_in_backward > 0 ? CallerOfThisThread() : nullptr;
   return keyed_caller == nullptr ? own : MixKey(MixKey(1, own), keyed_caller->key) | 1;
 }
 
 void Frames(void (*add)(const char* frame)) {
-  try {
-    for (const std::string& frame : PythonStack()) add(frame.c_str());
-  } catch (const std::exception&) {
-    return;  // The host is out of memory, and the hook that asked must go on.
-  }
+  python->frames(add);
   if (keyed_caller == nullptr) return;
   for (const std::string& frame : keyed_caller->frames) add(frame.c_str());
 }
@@ -89,15 +105,18 @@ void ForgetOtherThreads() {
 
 }  // namespace
 
-void InstallStackSource() {
+bool InstallStackSource() {
+  python = ranktape_start_python_stacks();
+  if (python == nullptr) return false;
   static constexpr ranktape_stack_source kSource = {Key, Frames, CallerThread};
   pthread_atfork(nullptr, nullptr, ForgetOtherThreads);
   ranktape_set_stack_source(&kSource);
+  return true;
 }
 
 // A nested pass, as in activation checkpointing, still works for the outermost caller.
 void EnterBackward() {
-  if (IsAutogradThread() || backward_depth++ > 0) return;
+  if (python == nullptr || IsAutogradThread() || backward_depth++ > 0) return;
   latest_caller = nullptr;
   if (threads_in_backward++ == 0) latest_caller = ThisThreadAsCaller();
 }

@@ -4,7 +4,8 @@
 
 namespace ranktape::pytorch {
 
-void InstallStackSource();
+// False if this Python's frames cannot be read.
+bool InstallStackSource();
 
 // These bracket a backward pass on the thread that asks for it. Both need the GIL.
 void EnterBackward();

@@ -1,1 +1,5 @@
 ranktape_python_tests(recorder)
+
+add_executable(python_stack_tool python_stack_tool.cc)
+target_link_libraries(python_stack_tool PRIVATE recorder)
+ranktape_sanitize(python_stack_tool)

@@ -8,25 +8,12 @@ import os
 recorder = ctypes.CDLL(None)
 
 
-class KnownFrame(ctypes.Structure):
-    """As in `python_frames.h`."""
-
-    _fields_ = (
-        ("code", ctypes.c_void_p),
-        ("file", ctypes.c_void_p),
-        ("function", ctypes.c_void_p),
-        ("first_line", ctypes.c_int64),
-        ("offset", ctypes.c_int64),
-    )
-
-
 @functools.cache
 def adapter() -> ctypes.PyDLL:
     """Loads the native half. Its calls keep the GIL, which is the lock on its tables."""
     library = ctypes.PyDLL(os.path.join(os.path.dirname(__file__), "libranktape_pytorch.so"))
     for name, result, parameters in (
-        ("start_stacks", ctypes.c_bool, [ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t]),
-        ("stop_stacks", None, []),
+        ("start_stacks", ctypes.c_bool, []),
         ("enter_backward", ctypes.c_bool, []),
         ("leave_backward", None, []),
         ("watch_backend", ctypes.c_bool, [ctypes.c_void_p, ctypes.c_char_p]),
