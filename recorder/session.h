@@ -12,7 +12,7 @@ namespace ranktape {
 inline constexpr char kSessionVariable[] = "RANKTAPE_SESSION";
 inline constexpr char kSessionFile[] = "session";
 // How the preload writes a return address for the supervisor to resolve: this, then
-// "module+0xoffset".
+// "module+0xoffset", then "@" and the module's build ID in hex if it has one.
 inline constexpr char kNativeFrame[] = "<native>";
 
 // Makes a reader meet a part-written file for certain. The writer arms the hold, lets earlier

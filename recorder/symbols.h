@@ -1,23 +1,32 @@
 // Turns a job's return addresses into source lines, outside the job, while its binaries are there.
+// Reading a large binary takes seconds, so that is done on a thread, while the rings are drained.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <string>
+#include <vector>
+
+#include "tape/chunk.h"
 
 namespace ranktape {
 
 class Symbols {
  public:
   Symbols();
+  // Does not wait for a look-up, whose file system may hang.
   ~Symbols();
 
-  // Any other text, and a frame without debug information, comes back as it is.
+  // Replaces the native frames that have been looked up, and starts on the others. It waits at most
+  // `patience` nanoseconds, and returns whether none is left. Any other text, and a frame without
+  // debug information, stays as it is.
+  bool Resolve(std::vector<Definition>& definitions, uint64_t patience);
+
+  // The same for one text, with a second's patience.
   std::string Resolve(const std::string& text);
 
  private:
-  struct Module;
-  std::map<std::string, std::unique_ptr<Module>> modules_;
+  struct Work;
+  std::shared_ptr<Work> work_;
 };
 
 }  // namespace ranktape

@@ -4,6 +4,9 @@
 // sequence number last. So whatever was committed is in the page cache, and survives the process.
 // A thread killed in between leaves a hole, which the reader skips once the process is gone.
 // Slots below `tail` are on the tape and may be reused. Writers never overtake `tail`.
+//
+// A ring starts small and doubles as it fills. It wraps only at its final size, so a slot has the
+// same place at every size.
 #pragma once
 
 #include <algorithm>
@@ -15,10 +18,17 @@
 
 namespace ranktape {
 
+// A ring's file is named by its process, in hex, and then this.
+inline constexpr char kRingSuffix[] = ".ring";
+// An empty file, which a process leaves in place of a ring that it could not make.
+inline constexpr char kUnrecordedSuffix[] = ".unrecorded";
+
 struct Ring {
-  static constexpr uint64_t kMagic = 0x31676e6972746b72;  // "rktring1"
+  static constexpr uint64_t kMagic = 0x32676e6972746b72;  // "rktring2"
   // 10 MiB: over a second of the busiest job, which the supervisor drains 50 times as often.
   static constexpr uint64_t kSlots = 1 << 17;
+  // Added to `backed` when the ring can grow no further.
+  static constexpr uint64_t kFinal = 1;
   // A definition's bytes follow it, in slots that are never committed themselves.
   static constexpr size_t kBytesPerSlot = sizeof(Record) - sizeof(uint64_t);
   static constexpr size_t kMaxDefinitionBytes = 8192;
@@ -27,10 +37,12 @@ struct Ring {
   uint64_t session;
   ProcessId process;
   std::atomic<uint64_t> lost;
-  std::atomic<uint64_t> backed;     // Slots that have memory. Touching others could raise SIGBUS.
+  // Slots that have memory: a power of two. Touching others could raise SIGBUS.
+  std::atomic<uint64_t> backed;
   std::atomic<uint64_t> abandoned;  // Holes below this slot were left by threads that exec ended.
   std::atomic<uint32_t> last_id;    // Of definitions and file handles; it outlives an exec.
   alignas(64) std::atomic<uint64_t> head;
+  std::atomic<uint64_t> limit;  // `head` may go this far, as a writer last worked out.
   alignas(64) std::atomic<uint64_t> tail;
   alignas(64) Record slots[kSlots];
 
@@ -40,40 +52,79 @@ struct Ring {
   static constexpr size_t FileBytes(uint64_t slot_count) {
     return sizeof(Ring) - (kSlots - slot_count) * sizeof(Record);
   }
+  static constexpr bool Wraps(uint64_t backed) { return (backed & (kFinal | kSlots)) != 0; }
 
-  // Stores a record and the bytes that it defines. Returns its sequence, or 0 if there is no room.
-  uint64_t TryAppend(const Record& record, const void* bytes = nullptr, size_t size = 0) {
-    const uint64_t count = SlotsFor(size);
+  uint64_t Size() const { return backed.load(std::memory_order_relaxed) & ~kFinal; }
+  Record& At(uint64_t slot) { return slots[slot & (Size() - 1)]; }
+
+  // Returns the sequence of the first slot, or 0 if they would pass `limit`.
+  [[gnu::always_inline]] uint64_t ClaimWithinLimit(uint64_t count) {
     uint64_t first = head.load(std::memory_order_relaxed);
     do {
-      const uint64_t end = first + count;
-      if (end > tail.load(std::memory_order_acquire) + kSlots) return 0;
-      if (std::min(end, kSlots) > backed.load(std::memory_order_acquire)) return 0;
+      if (first + count > limit.load(std::memory_order_acquire)) [[unlikely]]
+        return 0;
     } while (!head.compare_exchange_weak(first, first + count, std::memory_order_relaxed));
-
-    for (uint64_t i = 1; i < count; ++i) {
-      const size_t offset = (i - 1) * kBytesPerSlot;
-      std::memcpy(Body(first + i), static_cast<const char*>(bytes) + offset,
-                  std::min(kBytesPerSlot, size - offset));
-    }
-    std::memcpy(Body(first), &record.time, kBytesPerSlot);
-    Sequence(first).store(first + 1, std::memory_order_release);
     return first + 1;
   }
 
+  // The same, but 0 only if there is no room.
+  uint64_t Claim(uint64_t count) {
+    for (;;) {
+      if (const uint64_t sequence = ClaimWithinLimit(count)) return sequence;
+      const uint64_t wanted = head.load() + count;
+      const uint64_t now_backed = backed.load();
+      const uint64_t end = (now_backed & ~kFinal) + (Wraps(now_backed) ? tail.load() : 0);
+      if (wanted > end) return 0;
+      // A racing thread may store an older limit, which is lower and so is safe.
+      limit.store(end, std::memory_order_release);
+    }
+  }
+
+  // Field by field, so that a caller's record goes from registers straight to the slot.
+  [[gnu::always_inline]] void Commit(uint64_t sequence, const Record& record) {
+    Record& slot = At(sequence - 1);
+    slot.time = record.time;
+    slot.object = record.object;
+    slot.stream = record.stream;
+    slot.amount = record.amount;
+    slot.thread = record.thread;
+    slot.stack = record.stack;
+    slot.text = record.text;
+    slot.peer = record.peer;
+    slot.result = record.result;
+    slot.number = record.number;
+    slot.kind = record.kind;
+    slot.outer = record.outer;
+    slot.flags = record.flags;
+    slot.device = record.device;
+    slot.operation = record.operation;
+    slot.dtype = record.dtype;
+    slot.reduction = record.reduction;
+    std::atomic_ref(slot.sequence).store(sequence, std::memory_order_release);
+  }
+
+  // The same, after the bytes that it defines.
+  void Commit(uint64_t sequence, const Record& record, const void* bytes, size_t size) {
+    for (size_t offset = 0; offset < size; offset += kBytesPerSlot) {
+      std::memcpy(Body(sequence + offset / kBytesPerSlot), static_cast<const char*>(bytes) + offset,
+                  std::min(kBytesPerSlot, size - offset));
+    }
+    Commit(sequence, record);
+  }
+
+  // Stores a record and the bytes that it defines. Returns its sequence, or 0 if there is no room.
+  uint64_t TryAppend(const Record& record, const void* bytes = nullptr, size_t size = 0) {
+    const uint64_t sequence = Claim(SlotsFor(size));
+    if (sequence != 0) Commit(sequence, record, bytes, size);
+    return sequence;
+  }
+
   bool IsCommitted(uint64_t slot) {
-    return Sequence(slot).load(std::memory_order_acquire) == slot + 1;
+    return std::atomic_ref(At(slot).sequence).load(std::memory_order_acquire) == slot + 1;
   }
 
   // All of a slot but its sequence.
-  char* Body(uint64_t slot) {
-    return reinterpret_cast<char*>(&slots[slot % kSlots]) + sizeof(uint64_t);
-  }
-
- private:
-  std::atomic_ref<uint64_t> Sequence(uint64_t slot) {
-    return std::atomic_ref(slots[slot % kSlots].sequence);
-  }
+  char* Body(uint64_t slot) { return reinterpret_cast<char*>(&At(slot)) + sizeof(uint64_t); }
 };
 
 }  // namespace ranktape

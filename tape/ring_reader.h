@@ -9,17 +9,20 @@
 
 namespace ranktape {
 
-inline constexpr std::string_view kRingSuffix = ".ring";
-
 class RingReader {
  public:
   // Fails until the process has set the ring up, and for a ring of another session.
   static absl::StatusOr<RingReader> Open(const std::string& path, uint64_t session, Access access);
 
+  explicit RingReader(Mapping<Ring> ring) : ring_(std::move(ring)), next_(ring_->tail.load()) {}
+
   ProcessId process() const { return ring_->process; }
   uint64_t lost() const { return ring_->lost.load(); }
   // Slots that have been read and not released.
   uint64_t held() const { return next_ - ring_->tail.load(); }
+  // Enough is held for a chunk that compresses well, and the writer should get it back.
+  bool IsFilling() const { return held() >= Capacity() / 16; }
+  bool IsHalfFull() const { return held() >= Capacity() / 2; }
 
   // Adds what was committed since the last call. While the writer lives, it stops at a slot that
   // is still being filled.
@@ -29,8 +32,9 @@ class RingReader {
   void Release() { ring_->tail.store(next_, std::memory_order_release); }
 
  private:
-  explicit RingReader(Mapping<Ring> ring) : ring_(std::move(ring)), next_(ring_->tail.load()) {}
-  Definition ReadDefinition(const Record& record);
+  uint64_t Capacity() const { return Ring::Wraps(ring_->backed) ? ring_->Size() : Ring::kSlots; }
+  Definition ReadDefinition(const Record& record, uint64_t head);
+  bool SkipReleased(uint64_t slot);
 
   Mapping<Ring> ring_;
   uint64_t next_;

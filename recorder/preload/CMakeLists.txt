@@ -4,6 +4,9 @@ add_library(ranktape_preload SHARED
   annotations.cc call_hooks.cc communicator_hooks.cc device_calls.cc file_hooks.cc holds.cc
   journal.cc memory_hooks.cc open_files.cc process_hooks.cc ranks.cc real.cc stacks.cc
   stdio_hooks.cc stream_hooks.cc)
+# The unwinder is linked in, so that a hook never has to load one.
+target_sources(ranktape_preload PRIVATE native_frames.cc unwinding.cc)
+target_link_options(ranktape_preload PRIVATE -static-libgcc)
 target_sources(ranktape_preload PRIVATE driver_hooks.cc)
 target_sources(ranktape_preload PRIVATE interpreter.cc ../pytorch/safe_reader.cc)
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")

@@ -2,122 +2,174 @@
 
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include <climits>
 
 #include "recorder/preload/real.h"
-#include "recorder/preload/stacks.h"
 #include "recorder/proc_stat.h"
-#include "tape/ring.h"
 
 namespace ranktape::preload {
 
 constinit thread_local Thread thread{};
 Session* session = nullptr;
 char session_folder[PATH_MAX];
+Ring* own_ring = nullptr;
+std::atomic<uint64_t> era{0};
+std::atomic<uint32_t (*)()> find_caller_thread{nullptr};
 
 namespace {
 
-// Most processes of a job are short-lived tools, so a ring gets its memory as it fills.
-constexpr uint64_t kFirstSlots = 256;
-constexpr size_t kKnownSlots = 1 << 17;
-constexpr size_t kMaxProbes = 16;
+// Most processes of a job are short-lived tools, so a ring starts as one page.
+constexpr uint64_t kFirstSlots = 32;
+// Nor are they worth a look at the kernel's clock source.
+constexpr uint64_t kSlotsOfBusyProcess = 256;
+// NCCL and data loaders need /dev/shm too, and a container may have just 64 MiB. A ring takes at
+// most one part in so many of what is free.
+constexpr uint64_t kShareOfFreeSpace = 32;
+// Definitions stop here, which leaves the other ids for file handles.
+constexpr uint32_t kMaxDefinitionId = 1U << 31;
 
-struct Known {
-  std::atomic<uint64_t> key;
-  std::atomic<uint32_t> id;
+// The ids of texts and stacks, by hash: 2 MiB. In a full set, a newcomer displaces one.
+class KnownIds {
+ public:
+  uint32_t Find(uint64_t key) const {
+    for (const Entry& entry : sets_[key % kSets]) {
+      if (entry.key.load(std::memory_order_relaxed) != key) continue;
+      const uint64_t tagged = entry.tagged_id.load(std::memory_order_acquire);
+      if (tagged >> 32 == key >> 32) return static_cast<uint32_t>(tagged);
+    }
+    return 0;
+  }
+
+  void Add(uint64_t key, uint32_t id) {
+    auto& set = sets_[key % kSets];
+    Entry* entry = std::find_if(set, set + kWays, [](const Entry& e) { return e.key == 0; });
+    if (entry == set + kWays) entry = &set[id % kWays];
+    entry->key.store(key, std::memory_order_relaxed);
+    entry->tagged_id.store(key >> 32 << 32 | id, std::memory_order_release);
+  }
+
+ private:
+  static constexpr size_t kSets = 1 << 14;
+  static constexpr size_t kWays = 8;
+
+  struct Entry {
+    std::atomic<uint64_t> key;
+    // The key's upper half goes with the id, so that the halves of racing stores never match.
+    std::atomic<uint64_t> tagged_id;
+  };
+  Entry sets_[kSets][kWays];
 };
 
-Ring* ring = nullptr;
-Known* known = nullptr;
+KnownIds* known = nullptr;
 char ring_path[PATH_MAX + 32];
 int own_pid = 0;
-std::atomic<bool> cannot_grow{false};
+
+long Open(const char* path, int flags = 0) {
+  return syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | flags, 0600);
+}
+
+bool Allocate(long fd, uint64_t slots) {
+  while (fallocate(fd, 0, 0, Ring::FileBytes(slots)) != 0) {
+    if (errno != EINTR) return false;
+  }
+  return true;
+}
 
 void* MapFile(const char* path, size_t bytes, int flags) {
-  const long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | flags, 0600);
+  const long fd = Open(path, flags);
   if (fd < 0) return nullptr;
   void* address = MAP_FAILED;
+  // The supervisor maps only a file of full length, which must by then have its first page.
   if ((flags & O_CREAT) == 0 ||
-      (ftruncate(fd, bytes) == 0 && fallocate(fd, 0, 0, Ring::FileBytes(kFirstSlots)) == 0)) {
+      (Allocate(fd, kFirstSlots) && syscall(SYS_ftruncate, fd, bytes) == 0)) {
     address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   }
   syscall(SYS_close, fd);
   return address == MAP_FAILED ? nullptr : address;
 }
 
-bool Grow(uint64_t backed) {
-  if (cannot_grow.load()) return false;
-  const uint64_t wanted = std::min(backed * 4, Ring::kSlots);
-  const long fd = syscall(SYS_openat, AT_FDCWD, ring_path, O_RDWR | O_CLOEXEC);
-  const bool grown = fd >= 0 && fallocate(fd, 0, 0, Ring::FileBytes(wanted)) == 0;
-  const int error = errno;
+bool GiveMemory(uint64_t slots) {
+  // A file system that has no limit reports no blocks.
+  struct statfs space {};
+  if (statfs(session_folder, &space) == 0 && space.f_blocks != 0 &&
+      Ring::FileBytes(slots) > space.f_bavail * space.f_bsize / kShareOfFreeSpace) {
+    return false;
+  }
+  // This needs no descriptor, of which the job may have run out, and it spares page faults later.
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, of Linux 5.14.
+  if (madvise(own_ring, Ring::FileBytes(slots), kPopulateWrite) == 0) return true;
+  const long fd = Open(ring_path);
+  const bool has_memory = fd >= 0 && Allocate(fd, slots);
   if (fd >= 0) syscall(SYS_close, fd);
-  if (grown) ring->backed.compare_exchange_strong(backed, wanted);
-  if (!grown && error != EINTR) cannot_grow = true;
-  return !cannot_grow.load();
+  return has_memory;
 }
 
-uint64_t Append(const Record& record, const void* bytes = nullptr, size_t size = 0) {
-  for (;;) {
-    const uint64_t backed = ring->backed.load(std::memory_order_relaxed);
-    if (const uint64_t sequence = ring->TryAppend(record, bytes, size)) return sequence;
-    const KeepErrno keep;
-    if (backed < Ring::kSlots) {
-      if (Grow(backed)) continue;
-    } else if (session->lossless && !ReadProcStat(session->supervisor).is_dead) {
-      usleep(1000);
-      continue;
-    }
-    ++ring->lost;
-    return 0;
-  }
+void Grow(uint64_t backed) {
+  const uint64_t grown = GiveMemory(2 * backed) ? 2 * backed : backed | Ring::kFinal;
+  own_ring->backed.compare_exchange_strong(backed, grown);
+  if (grown == kSlotsOfBusyProcess) Tsc::Detect();
 }
 
 uint32_t Define(uint64_t key, Kind kind, const void* bytes, size_t size) {
-  const uint32_t id = NewId();
+  if (own_ring->last_id.load(std::memory_order_relaxed) >= kMaxDefinitionId) return 0;
   size = std::min(size, Ring::kMaxDefinitionBytes);
-  if (Append({.amount = size, .number = id, .kind = kind}, bytes, size) == 0) return 0;
-  for (size_t probe = 0; probe < kMaxProbes; ++probe) {
-    Known& slot = known[(key + probe) % kKnownSlots];
-    if (uint64_t empty = 0; slot.key.compare_exchange_strong(empty, key)) {
-      slot.id.store(id, std::memory_order_release);
-      break;
-    }
-  }
+  const uint64_t sequence = ClaimSlots(Ring::SlotsFor(size));
+  if (sequence == 0) return 0;
+  const uint32_t id = NewId();
+  own_ring->Commit(sequence, {.amount = size, .number = id, .kind = kind}, bytes, size);
+  known->Add(key, id);
   return id;
 }
 
-uint32_t Find(uint64_t key) {
-  for (size_t probe = 0; probe < kMaxProbes; ++probe) {
-    const Known& slot = known[(key + probe) % kKnownSlots];
-    const uint64_t found = slot.key.load(std::memory_order_relaxed);
-    if (found == key) return slot.id.load(std::memory_order_acquire);
-    if (found == 0) break;
-  }
-  return 0;
-}
-
-bool OpenRing(const Session& shared) {
+bool MapRing() {
   // Growing a file past this limit would raise SIGXFSZ in the job.
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < sizeof(Ring)) return false;
-  const ProcessId process = MakeProcessId(ReadProcStat(own_pid).start_ticks, own_pid);
-  std::snprintf(ring_path, sizeof ring_path, "%s/%lx.ring", session_folder, process);
-  ring = static_cast<Ring*>(MapFile(ring_path, sizeof(Ring), O_CREAT));
-  void* table = mmap(nullptr, kKnownSlots * sizeof(Known), PROT_READ | PROT_WRITE,
+  void* table = mmap(nullptr, sizeof(KnownIds), PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (ring == nullptr || table == MAP_FAILED) return false;
-  known = static_cast<Known*>(table);
+  if (table == MAP_FAILED) return false;
+  known = static_cast<KnownIds*>(table);
+  own_ring = static_cast<Ring*>(MapFile(ring_path, sizeof(Ring), O_CREAT));
+  return own_ring != nullptr;
+}
+
+void SayUnrecorded(ProcessId process) {
+  if (struct stat file{}; stat(ring_path, &file) == 0 && file.st_size < off_t{sizeof(Ring)})
+    syscall(SYS_unlinkat, AT_FDCWD, ring_path, 0);
+  std::snprintf(ring_path, sizeof ring_path, "%s/%lx%s", session_folder, process,
+                kUnrecordedSuffix);
+  if (const long fd = Open(ring_path, O_CREAT); fd >= 0) syscall(SYS_close, fd);
+}
+
+bool OpenRing(const Session& shared) {
+  const ProcessId process = MakeProcessId(ReadProcStat(own_pid).start_ticks, own_pid);
+  std::snprintf(ring_path, sizeof ring_path, "%s/%lx%s", session_folder, process, kRingSuffix);
+  if (!MapRing()) {
+    SayUnrecorded(process);
+    return false;
+  }
+  Ring& ring = *own_ring;
   // After exec, the process goes on in the ring that it had.
-  ring->abandoned = ring->head.load();
-  if (ring->magic.load() == Ring::kMagic) return true;
-  ring->session = shared.id;
-  ring->process = process;
-  ring->backed = kFirstSlots;
-  ring->magic = Ring::kMagic;
+  ring.abandoned = ring.head.load();
+  if (ring.Size() >= kSlotsOfBusyProcess) Tsc::Detect();
+  if (ring.magic.load() == Ring::kMagic) return true;
+  ring.session = shared.id;
+  ring.process = process;
+  ring.backed = kFirstSlots;
+  ring.magic = Ring::kMagic;
   return true;
 }
+
+uint64_t Mix(uint64_t word) {
+  word = (word ^ word >> 32) * 0x9e3779b97f4a7c15;
+  word = (word ^ word >> 29) * 0xbf58476d1ce4e5b9;
+  return word ^ word >> 32;
+}
+
+uint64_t KeyOfStack(uint64_t key) { return Mix(key) | uint64_t{1} << 63; }
 
 }  // namespace
 
@@ -131,9 +183,9 @@ void OpenJournal(bool forked) {
   thread.site = 0;
   thread.has_device = false;
   if (forked) {
-    munmap(ring, sizeof(Ring));
-    munmap(known, kKnownSlots * sizeof(Known));
-    cannot_grow = false;
+    munmap(own_ring, sizeof(Ring));
+    munmap(known, sizeof(KnownIds));
+    StartNewEra();
   } else {
     const char* folder = secure_getenv(kSessionVariable);
     if (folder == nullptr || std::strlen(folder) >= sizeof session_folder) return;
@@ -144,43 +196,51 @@ void OpenJournal(bool forked) {
   if (shared != nullptr && OpenRing(*shared)) session = shared;
 }
 
-uint64_t Emit(Record record) {
-  if (thread.id == 0) thread.id = gettid();
-  const uint32_t caller = CallerThread();
-  record.thread = caller != 0 ? caller : thread.id;
-  if (record.time == 0) record.time = Now();
-  thread.polled = 0;
-  return Append(record);
-}
-
-void EmitReturned(uint64_t sequence, int result, uint64_t amount) {
-  if (sequence != 0)
-    Emit({.object = sequence, .amount = amount, .result = result, .kind = Kind::kReturned});
+uint64_t ClaimSlots(uint64_t count) {
+  for (;;) {
+    const uint64_t backed = own_ring->backed.load();
+    if (const uint64_t sequence = own_ring->Claim(count)) return sequence;
+    const KeepErrno keep;
+    if (!Ring::Wraps(backed)) {
+      Grow(backed);
+    } else if (session->lossless && count <= own_ring->Size() &&
+               !ReadProcStat(session->supervisor).is_dead) {
+      usleep(1000);
+    } else {
+      ++own_ring->lost;
+      return 0;
+    }
+  }
 }
 
 uint64_t Hash(const void* bytes, size_t size) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (size_t i = 0; i < size; ++i)
-    hash = (hash ^ static_cast<const uint8_t*>(bytes)[i]) * 0x100000001b3;
-  return (hash ^ hash >> 29) | uint64_t{1} << 63;
+  const auto* at = static_cast<const uint8_t*>(bytes);
+  uint64_t hash = Mix(~size);
+  uint64_t word = 0;
+  for (; size >= sizeof word; size -= sizeof word, at += sizeof word) {
+    std::memcpy(&word, at, sizeof word);
+    hash = Mix(hash ^ word);
+  }
+  for (word = 0; size > 0; --size) word = word << 8 | *at++;
+  return Mix(hash ^ word) | uint64_t{1} << 63;
 }
 
-uint32_t NewId() { return ++ring->last_id; }
+uint32_t NewId() { return ++own_ring->last_id; }
 
 uint32_t TextId(const char* text, size_t size) {
   if (text == nullptr) return 0;
   if (size == SIZE_MAX) size = std::strlen(text);
   if (size == 0) return 0;
   const uint64_t key = Hash(text, size);
-  const uint32_t id = Find(key);
+  const uint32_t id = known->Find(key);
   return id != 0 ? id : Define(key, Kind::kDefineText, text, size);
 }
 
-uint32_t KnownStack(uint64_t key) { return Find(Hash(&key, sizeof key)); }
+uint32_t KnownStack(uint64_t key) { return known->Find(KeyOfStack(key)); }
 
 uint32_t DefineStack(uint64_t key, const uint32_t* frames, size_t count) {
   if (count == 0) return 0;
-  return Define(Hash(&key, sizeof key), Kind::kDefineStack, frames, count * sizeof *frames);
+  return Define(KeyOfStack(key), Kind::kDefineStack, frames, count * sizeof *frames);
 }
 
 }  // namespace ranktape::preload

@@ -4,8 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "recorder/preload/clock.h"
 #include "recorder/session.h"
-#include "tape/record.h"
+#include "tape/ring.h"
+
+// The hooks then reach all this directly, and not through the dynamic linker's tables.
+#pragma GCC visibility push(hidden)
 
 namespace ranktape::preload {
 
@@ -20,12 +24,20 @@ struct Thread {
   uint32_t site;  // A stack.
   const char* aliases[2];
   uint64_t polled;  // The stream or event that its last record found unfinished.
+  ScaledClock<Tsc> clock;
 };
 extern constinit thread_local Thread thread __attribute__((tls_model("initial-exec")));
 
 // Null in a process that is not being recorded.
 extern Session* session;
 extern char session_folder[];
+extern Ring* own_ring;
+// Part of the key of every native stack. It changes when the same addresses may have come to mean
+// other code, and in a forked child, whose ring has none of its parent's stacks.
+extern std::atomic<uint64_t> era;
+inline void StartNewEra() { era += 0x632be59bd9b4e019; }
+// Set by a framework whose threads work for one another.
+extern std::atomic<uint32_t (*)()> find_caller_thread;
 
 inline bool Recording() { return session != nullptr && thread.muted == 0; }
 
@@ -35,13 +47,41 @@ bool IsOwnProcess();
 // Opens the session and the ring: at start, after exec, and with `forked` in a new child.
 void OpenJournal(bool forked);
 
-// Fills in the thread, and the time if it is 0. Returns the sequence, or 0 if it was dropped.
-uint64_t Emit(Record record);
-void EmitReturned(uint64_t sequence, int result, uint64_t amount = 0);
+// The thread that this one works for, or 0.
+inline uint32_t CallerThread() {
+  const auto find = find_caller_thread.load(std::memory_order_acquire);
+  return find != nullptr ? find() : 0;
+}
 
+// Grows the ring, or waits if the session is lossless. Returns 0 for a record that is dropped.
+[[gnu::cold]] uint64_t ClaimSlots(uint64_t count);
+
+// Fills in the thread, and the time if it is 0. Returns the sequence, or 0 if it was dropped.
+[[gnu::always_inline]] inline uint64_t Emit(Record record) {
+  if (thread.id == 0) [[unlikely]]
+    thread.id = gettid();
+  const uint32_t caller = CallerThread();
+  record.thread = caller != 0 ? caller : thread.id;
+  if (record.time == 0) record.time = thread.clock.Read();
+  thread.polled = 0;
+  Ring& ring = *own_ring;
+  uint64_t sequence = ring.ClaimWithinLimit(1);
+  if (sequence == 0 && (sequence = ClaimSlots(1)) == 0) return 0;
+  ring.Commit(sequence, record);
+  return sequence;
+}
+
+[[gnu::always_inline]] inline void EmitReturned(uint64_t sequence, int result,
+                                                uint64_t amount = 0) {
+  if (sequence != 0)
+    Emit({.object = sequence, .amount = amount, .result = result, .kind = Kind::kReturned});
+}
+
+// Never 0, and the same in every process.
 uint64_t Hash(const void* bytes, size_t size);
 uint32_t NewId();
-// Defines a text the first time. 0 for null, for an empty one, or if there is no room.
+// Defines a text the first time, and again under a new id if very many others have displaced it.
+// 0 for null, for an empty one, or if there is no room.
 uint32_t TextId(const char* text, size_t size = SIZE_MAX);
 // The stack that was defined under `key`, or 0.
 uint32_t KnownStack(uint64_t key);
@@ -57,3 +97,5 @@ auto Muted(Function function, Arguments... arguments) {
 }
 
 }  // namespace ranktape::preload
+
+#pragma GCC visibility pop
