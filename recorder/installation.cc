@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "recorder/file_globs.h"
 #include "recorder/session.h"
 #include "tape/files.h"
 
@@ -78,6 +79,11 @@ absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recordi
   // A program built with AddressSanitizer would refuse to start behind a preload.
   Prepend(variables, "ASAN_OPTIONS", "verify_asan_link_order=0");
   variables[kSessionVariable] = session_folder;
+  if (!recording.files.empty()) {
+    std::error_code ignored;
+    variables[kStartFolderVariable] =
+        std::filesystem::canonical(recording.folder.empty() ? "." : recording.folder, ignored);
+  }
 
   std::vector<std::string> environment;
   environment.reserve(variables.size());

@@ -27,7 +27,23 @@ inline bool LooksLikeCheckpoint(std::string_view path) {
   name.remove_prefix(path.rfind('/') + 1);
   return EndsWithAny(name, {".pt", ".pth", ".safetensors", ".distcp", ".pdparams", ".pdopt",
                             "model.bin"}) ||
-         name.find("ckpt") != name.npos || name.find("checkpoint") != name.npos;
+         name.find("ckpt") != name.npos || name.find("checkpoint") != name.npos ||
+         (name.ends_with(".bin") && name.starts_with("pytorch_model"));
+}
+
+// Also what lies beside a checkpoint's tensors: its metadata, or a note of which is the newest.
+inline bool MayBelongToCheckpoint(std::string_view path) {
+  if (LooksLikeCheckpoint(path)) return true;
+  if (EndsWithAny(path, {".py", ".pyc", ".so", ".sh"}) || path.find("-packages/") != path.npos) {
+    return false;
+  }
+  std::string_view name = path;
+  name.remove_prefix(path.rfind('/') + 1);
+  if (name == ".metadata" || name.starts_with("latest")) return true;
+  path.remove_suffix(name.size());
+  if (path.ends_with('/')) path.remove_suffix(1);
+  path.remove_prefix(path.rfind('/') + 1);
+  return path.starts_with("checkpoint") || path.starts_with("ckpt");
 }
 
 }  // namespace ranktape

@@ -8,7 +8,8 @@ add_library(ranktape_preload SHARED
 target_sources(ranktape_preload PRIVATE native_frames.cc unwinding.cc)
 target_link_options(ranktape_preload PRIVATE -static-libgcc)
 target_sources(ranktape_preload PRIVATE driver_hooks.cc)
-target_sources(ranktape_preload PRIVATE interpreter.cc ../pytorch/safe_reader.cc)
+target_sources(ranktape_preload PRIVATE file_choice.cc interpreter.cc opening.cc path_hooks.cc
+  transfer_hooks.cc ../pytorch/safe_reader.cc)
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 set_target_properties(ranktape_preload PROPERTIES
   LINKER_LANGUAGE C

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "recorder/annotate.h"
+#include "recorder/preload/file_choice.h"
 #include "recorder/preload/journal.h"
 #include "recorder/preload/stacks.h"
 #include "recorder/python_frames.h"
@@ -145,7 +146,8 @@ int CountSoundFrames(const python::Layout& guess, uintptr_t state) {
 }  // namespace
 
 void LookForInterpreter() {
-  if (PyGILState_GetThisThreadState == nullptr || looks >= kMaxLooks || gettid() != getpid())
+  if (PyGILState_GetThisThreadState == nullptr || looks >= kMaxLooks || gettid() != getpid() ||
+      !CanRecordPaths())
     return;
   const uintptr_t state = PyGILState_GetThisThreadState();
   if (state == 0 || Py_GetVersion == nullptr || Py_IsInitialized == nullptr) return;

@@ -1,60 +1,73 @@
-// Which files are worth recording, and what is known of those that are open.
+// What is known of the recorded files that are open.
 //
-// Every file that the job writes is recorded. A read is recorded if the job wrote that file, if
-// its name looks like a checkpoint's, or if a fault names it. Reads and writes are added up, and
-// go on the tape each time their total has doubled, and at the close.
+// Reads and writes are added up, and go on the tape each time their total has doubled, and at the
+// close. Everything here passes errno on.
 #pragma once
 
 #include <sys/types.h>
 
-#include <climits>
+#include <atomic>
 #include <cstdint>
 
 #include "recorder/preload/holds.h"
+#include "recorder/preload/journal.h"
 #include "tape/record.h"
 
 namespace ranktape::preload {
 
-// Longer paths are not recorded. The hooks run on the job's stacks, which can be small.
-inline constexpr size_t kMaxPath = 1024;
+inline constexpr int kMaxDescriptors = 1 << 16;
+// Each descriptor's file, from 1. Duplicates share one.
+extern std::atomic<uint16_t> file_of[kMaxDescriptors];
 
-// Brackets a call that opens a file.
-class Opening {
- public:
-  Opening(int folder, const char* path, int flags);
-  // Passes on `fd` and errno.
-  int Done(int fd);
+// This is all that a socket, a pipe or an unrecorded file costs.
+inline bool IsTracked(int fd) {
+  return static_cast<unsigned>(fd) < kMaxDescriptors &&
+         file_of[fd].load(std::memory_order_acquire) != 0 && Recording();
+}
 
- private:
-  char path_[kMaxPath];
-  bool is_candidate_ = false;
-  OpenMode mode_ = OpenMode::kRead;
-  uint32_t stack_ = 0;
-  uint64_t began_ = 0;
-  int shield_ = -1;
-  int hold_ = -1;
-  Visit visit_{};
+struct Opened {
+  uint32_t handle;
+  bool reads;
+  uint64_t time;
+  uint64_t truncated;  // The file's identity, if it was opened empty.
+  int hold;            // The fault that is to hold its writer, or -1.
+  int shield;          // The fault that stays armed until the close, or -1.
+  Visit visit;
 };
+// False if there is no room.
+bool Track(int fd, const Opened& opened);
 
-bool IsTracked(int fd);
 // Whether a fault is waiting to hold the file's writer, and doing so.
 bool IsToBeHeld(int fd);
 void HoldFile(int fd);
 
-// `result` is the call's, and errno is passed on. `time` is from before a write.
+// `result` is the call's. `time` is from before a write.
 ssize_t Wrote(int fd, ssize_t result, uint64_t time);
-// Buffered bytes are about to reach the file, of which so many have not been counted.
+// The file is changing, and so many bytes of that have not been counted.
 void WroteUncounted(int fd, uint64_t bytes);
 ssize_t Read(int fd, ssize_t result);
+void Mapped(int fd, uint64_t length);
 int Synced(int fd, int result);
 // The bytes that have been counted for the file.
 uint64_t BytesSoFar(int fd);
-void Closing(int fd);
-// dup2 was called, as for a shell's `>`: the file is followed under its new descriptor.
-void Moved(int from, int to);
-int Renamed(int from_folder, const char* from, int to_folder, const char* to, int result);
-int Removed(int folder, const char* path, int result);
 
+// `to` has become a duplicate of `from`. `redirects`: as for a shell's `>`.
+void Duplicated(int from, int to, bool redirects);
+
+// Brackets a call that closes a tracked descriptor. Its number may be reused at once.
+class Closing {
+ public:
+  explicit Closing(int fd);
+  int Done(int result) const;
+
+ private:
+  uint32_t handle_ = 0;
+  uint64_t time_ = 0;
+};
+// The descriptors in this range are closed, or about to be, with no result to record.
+void CloseAll(unsigned first, unsigned last);
+
+// A failure of a replay's, on the tape without the call.
 void FileFailed(const char* call, int fd, int flags, int error);
 // Puts what has been added up on the tape.
 void FlushFiles();

@@ -9,7 +9,14 @@
 #include <cstring>
 
 #include "recorder/preload/open_files.h"
+#include "recorder/preload/opening.h"
 #include "recorder/preload/real.h"
+
+// What _FORTIFY_SOURCE makes of the calls below.
+extern "C" {
+size_t __fread_chk(void*, size_t, size_t, size_t, FILE*);
+size_t __fread_unlocked_chk(void*, size_t, size_t, size_t, FILE*);
+}
 
 namespace ranktape::preload {
 namespace {
@@ -47,7 +54,11 @@ void BeforeFlush(FILE* file, int fd) {
 size_t Write(size_t (*real)(const void*, size_t, size_t, FILE*), const void* items, size_t size,
              size_t count, FILE* file) {
   const int fd = DescriptorOf(file);
-  if (!IsTracked(fd) || size * count == 0) return real(items, size, count, file);
+  if (!IsTracked(fd) || size * count == 0) {
+    const size_t written = real(items, size, count, file);
+    if (written < count && size != 0) Untracked(fd, Kind::kWrite, -1);
+    return written;
+  }
   const size_t bytes = size * count;
   const auto part = [&](size_t offset, size_t length) {
     const uint64_t time = Now();
@@ -64,6 +75,41 @@ size_t Write(size_t (*real)(const void*, size_t, size_t, FILE*), const void* ite
   return (first + part(first, bytes - first)) / size;
 }
 
+size_t Counted(FILE* file, size_t size, size_t count, size_t result) {
+  const int fd = DescriptorOf(file);
+  const bool failed = result < count && ferror_unlocked(file) != 0;
+  if (!IsTracked(fd)) {
+    if (failed) Untracked(fd, Kind::kRead, -1);
+    return result;
+  }
+  if (result > 0 || !failed) Read(fd, static_cast<ssize_t>(result * size));
+  if (failed) Read(fd, -1);
+  return result;
+}
+
+int Flush(int (*real)(FILE*), FILE* file) {
+  const int fd = DescriptorOf(file);
+  if (IsTracked(fd)) BeforeFlush(file, fd);
+  const int result = real(file);
+  if (result != 0) IsTracked(fd) ? Wrote(fd, -1, 0) : Untracked(fd, Kind::kWrite, -1);
+  return result;
+}
+
+// A null path only changes the mode of the same file.
+FILE* Reopen(FILE* (*real)(const char*, const char*, FILE*), const char* path, const char* mode,
+             FILE* file) {
+  if (path == nullptr) return real(path, mode, file);
+  if (const int fd = DescriptorOf(file); IsTracked(fd)) {
+    const KeepErrno keep;
+    if (__fpending(file) > 0) fflush(file);
+    Closing(fd).Done(0);
+  }
+  Opening opening(AT_FDCWD, path, FlagsOf(mode));
+  FILE* reopened = real(path, mode, file);
+  opening.Done(DescriptorOf(reopened));
+  return reopened;
+}
+
 }  // namespace
 
 RANKTAPE_HOOK FILE* fopen(const char* path, const char* mode) {
@@ -71,6 +117,13 @@ RANKTAPE_HOOK FILE* fopen(const char* path, const char* mode) {
 }
 RANKTAPE_HOOK FILE* fopen64(const char* path, const char* mode) {
   return Open(REAL(fopen64), path, mode);
+}
+
+RANKTAPE_HOOK FILE* freopen(const char* path, const char* mode, FILE* file) {
+  return Reopen(REAL(freopen), path, mode, file);
+}
+RANKTAPE_HOOK FILE* freopen64(const char* path, const char* mode, FILE* file) {
+  return Reopen(REAL(freopen64), path, mode, file);
 }
 
 RANKTAPE_HOOK size_t fwrite(const void* items, size_t size, size_t count, FILE* file) {
@@ -83,19 +136,26 @@ RANKTAPE_HOOK size_t fwrite_unlocked(const void* items, size_t size, size_t coun
 }
 
 RANKTAPE_HOOK size_t fread(void* items, size_t size, size_t count, FILE* file) {
-  const size_t result = REAL(fread)(items, size, count, file);
-  if (const int fd = DescriptorOf(file); IsTracked(fd))
-    Read(fd, static_cast<ssize_t>(result * size));
-  return result;
+  return Counted(file, size, count, REAL(fread)(items, size, count, file));
 }
 
-RANKTAPE_HOOK int fflush(FILE* file) {
-  const int fd = DescriptorOf(file);
-  if (IsTracked(fd)) BeforeFlush(file, fd);
-  const int result = REAL(fflush)(file);
-  if (result != 0 && IsTracked(fd)) Wrote(fd, -1, 0);
-  return result;
+#undef fread_unlocked
+RANKTAPE_HOOK size_t fread_unlocked(void* items, size_t size, size_t count, FILE* file) {
+  return Counted(file, size, count, REAL(fread_unlocked)(items, size, count, file));
 }
+
+RANKTAPE_HOOK size_t __fread_chk(void* items, size_t room, size_t size, size_t count, FILE* file) {
+  return Counted(file, size, count, REAL(__fread_chk)(items, room, size, count, file));
+}
+
+RANKTAPE_HOOK size_t __fread_unlocked_chk(void* items, size_t room, size_t size, size_t count,
+                                          FILE* file) {
+  return Counted(file, size, count, REAL(__fread_unlocked_chk)(items, room, size, count, file));
+}
+
+RANKTAPE_HOOK int fflush(FILE* file) { return Flush(REAL(fflush), file); }
+
+RANKTAPE_HOOK int fflush_unlocked(FILE* file) { return Flush(REAL(fflush_unlocked), file); }
 
 RANKTAPE_HOOK int fclose(FILE* file) {
   const int fd = DescriptorOf(file);
@@ -103,8 +163,8 @@ RANKTAPE_HOOK int fclose(FILE* file) {
   // The last bytes are written, and may fail, before the close is recorded.
   const int flushed = __fpending(file) > 0 ? fflush(file) : 0;
   const int error = errno;
-  Closing(fd);
-  const int closed = REAL(fclose)(file);
+  const Closing closing(fd);
+  const int closed = closing.Done(REAL(fclose)(file));
   if (flushed != 0) errno = error;
   return flushed != 0 ? flushed : closed;
 }

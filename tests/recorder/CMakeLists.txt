@@ -3,3 +3,6 @@ ranktape_python_tests(recorder)
 add_executable(python_stack_tool python_stack_tool.cc)
 target_link_libraries(python_stack_tool PRIVATE recorder)
 ranktape_sanitize(python_stack_tool)
+
+add_executable(stdio_job stdio_job.cc)
+target_compile_options(stdio_job PRIVATE -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)

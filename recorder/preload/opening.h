@@ -1,0 +1,54 @@
+// How a file comes to be on the tape: as it is opened, or later, when it fails.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cerrno>
+#include <cstdint>
+
+#include "recorder/preload/file_choice.h"
+#include "recorder/preload/holds.h"
+#include "tape/record.h"
+
+namespace ranktape::preload {
+
+OpenMode ModeOf(int flags);
+
+// Brackets a call that opens a file.
+class Opening {
+ public:
+  Opening(int folder, const char* name, int flags);
+  // Passes on `fd` and errno.
+  int Done(int fd);
+
+ private:
+  bool FindPath();
+  bool Follow(int fd, const struct stat* info, int error);
+
+  int folder_;
+  const char* name_;
+  OpenMode mode_;
+  uint64_t began_ = 0;  // 0: it is not to be recorded.
+  bool has_path_ = false;
+  uint32_t stack_ = 0;
+  int shield_ = -1;
+  int hold_ = -1;
+  Visit visit_{};
+  Path path_;
+};
+
+// Whether the disk or its server is at fault, and not the program.
+constexpr bool IsStorageError(int error) {
+  return error == ENOSPC || error == EDQUOT || error == EFBIG || error == EIO || error == ESTALE;
+}
+
+// A read, write or sync of a descriptor that is not tracked has failed, and errno says why. Such an
+// error is recorded even for a data set, or for an inherited standard output.
+void UntrackedFailed(int fd, Kind kind);
+
+inline ssize_t Untracked(int fd, Kind kind, ssize_t result) {
+  if (result < 0 && IsStorageError(errno)) UntrackedFailed(fd, kind);
+  return result;
+}
+
+}  // namespace ranktape::preload
