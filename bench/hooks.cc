@@ -1,16 +1,11 @@
 // What the preload library adds to an NCCL call and to an allocation, against one timestamped store
 // to a mapped file. Each hooked call writes two records, and finds its native stack.
 
-#include <sys/mman.h>
-
 #include "bench/recorded.h"
 #include "bench/rounds.h"
-#include "recorder/preload/clock.h"
 
 namespace ranktape::bench {
 namespace {
-
-using preload::Tsc;
 
 constexpr int kRounds = 301;
 constexpr int kCallsInRound = kRoom / 4;
@@ -42,6 +37,10 @@ void Store(benchmark::State& state) {
   }
   written = next;
 }
+
+#ifdef __x86_64__
+uint64_t Ticks() { return __builtin_ia32_rdtsc(); }
+#endif
 
 template <auto kCall>
 void AllReduce(benchmark::State& state) {
@@ -77,28 +76,30 @@ void AddPair(const std::string& name, void (*hooked)(benchmark::State&),
 }
 
 int Main(int argc, char** argv) {
-  Tsc::Detect();
-  if (Tsc::IsUsable()) Add("rdtsc", Store<Tsc::Ticks>);
-  Add("clock_gettime", Store<Now>);
+  Add("store", Store<Now>);
+#ifdef __x86_64__
+  Add("store with rdtsc", Store<Ticks>);
+#endif
   AddPair("ncclAllReduce", AllReduce<ncclAllReduce>, AllReduce<UnhookedAllReduce>);
   AddPair("cudaMalloc", Allocate<cudaMalloc>, Allocate<UnhookedMalloc>);
   AddPair("cudaFree", Free<cudaFree>, Free<UnhookedFree>);
   std::map<std::string, double> times = MedianTimes(argc, argv);
 
-  const char* clock = Tsc::IsUsable() ? "rdtsc" : "clock_gettime";
-  std::printf("Bare %zu-byte store with %s, the hooks' clock: %.1f ns\n", sizeof(Record), clock,
-              times[clock]);
-  if (Tsc::IsUsable())
-    std::printf("The same with clock_gettime: %.1f ns\n", times["clock_gettime"]);
+  std::printf("A bare %zu-byte store with clock_gettime, the hooks' clock, takes %.1f ns\n",
+              sizeof(Record), times["store"]);
+  const double with_rdtsc = times["store with rdtsc"];
+  if (with_rdtsc != 0)
+    std::printf("With rdtsc, which keeps no order, it takes %.1f ns\n", with_rdtsc);
   const uint64_t lost = OwnRing().lost;
   const uint64_t written = OwnRing().head;
   bool holds = lost == 0 && written >= expected_records;
   for (const std::string name : {"ncclAllReduce", "cudaMalloc", "cudaFree"}) {
     const double added = times[name] - times[name + " unhooked"];
-    const double ratio = added / times[clock];
-    std::printf("%-13s adds %5.1f ns: %.2fx (%.2fx with clock_gettime); at most %.0fx %s\n",
-                name.c_str(), added, ratio, added / times["clock_gettime"], kTarget,
+    const double ratio = added / times["store"];
+    std::printf("%-13s adds %5.1f ns: %.2fx; at most %.0fx %s", name.c_str(), added, ratio, kTarget,
                 Judge(ratio <= kTarget));
+    if (with_rdtsc != 0) std::printf(" (%.1fx the store with rdtsc)", added / with_rdtsc);
+    std::printf("\n");
     holds = holds && ratio <= kTarget;
   }
   std::printf("%lu slots written for %lu records of calls, %lu dropped\n", written,

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstring>
 
@@ -80,36 +81,33 @@ struct Ring {
     }
   }
 
-  // Field by field, so that a caller's record goes from registers straight to the slot.
-  [[gnu::always_inline]] void Commit(uint64_t sequence, const Record& record) {
-    Record& slot = At(sequence - 1);
+  // Stores all but the sequence. A word at a time, so that a hook's record goes from registers
+  // straight to the slot: copying a struct that was just built stalls the CPU.
+  [[gnu::always_inline]] static void Fill(Record& slot, const Record& record) {
     slot.time = record.time;
     slot.object = record.object;
     slot.stream = record.stream;
     slot.amount = record.amount;
-    slot.thread = record.thread;
-    slot.stack = record.stack;
-    slot.text = record.text;
-    slot.peer = record.peer;
-    slot.result = record.result;
-    slot.number = record.number;
-    slot.kind = record.kind;
-    slot.outer = record.outer;
-    slot.flags = record.flags;
-    slot.device = record.device;
-    slot.operation = record.operation;
-    slot.dtype = record.dtype;
-    slot.reduction = record.reduction;
+    StoreWord(&slot.thread, record.thread, record.stack);
+    StoreWord(&slot.text, record.text, record.peer);
+    StoreWord(&slot.result, record.result, record.number);
+    StoreWord(&slot.kind, Join(record.kind, record.outer), record.flags);
+    StoreWord(&slot.device, Join(record.device, record.operation),
+              Join(record.dtype, record.reduction));
+  }
+
+  static void Publish(Record& slot, uint64_t sequence) {
     std::atomic_ref(slot.sequence).store(sequence, std::memory_order_release);
   }
 
-  // The same, after the bytes that it defines.
+  // Fills the claimed slots with a record and the bytes that it defines.
   void Commit(uint64_t sequence, const Record& record, const void* bytes, size_t size) {
     for (size_t offset = 0; offset < size; offset += kBytesPerSlot) {
       std::memcpy(Body(sequence + offset / kBytesPerSlot), static_cast<const char*>(bytes) + offset,
                   std::min(kBytesPerSlot, size - offset));
     }
-    Commit(sequence, record);
+    Fill(At(sequence - 1), record);
+    Publish(At(sequence - 1), sequence);
   }
 
   // Stores a record and the bytes that it defines. Returns its sequence, or 0 if there is no room.
@@ -125,6 +123,17 @@ struct Ring {
 
   // All of a slot but its sequence.
   char* Body(uint64_t slot) { return reinterpret_cast<char*>(&At(slot)) + sizeof(uint64_t); }
+
+ private:
+  static_assert(std::endian::native == std::endian::little);
+
+  static uint32_t Join(auto low, auto high) {
+    return static_cast<uint16_t>(low) | uint32_t{static_cast<uint16_t>(high)} << 16;
+  }
+  static void StoreWord(void* place, uint32_t low, uint32_t high) {
+    const uint64_t word = low | uint64_t{high} << 32;
+    std::memcpy(place, &word, sizeof word);
+  }
 };
 
 }  // namespace ranktape

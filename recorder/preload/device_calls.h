@@ -46,7 +46,8 @@ class Hooked {
   }
 
   // Records it, as one that may never return.
-  Result Opening(const Record& record, std::type_identity_t<Parameters>... arguments) const {
+  [[gnu::always_inline]] Result Opening(const Record& record,
+                                        std::type_identity_t<Parameters>... arguments) const {
     const uint64_t sequence = Emit(record);
     const Result result = Call(arguments...);
     EmitReturned(sequence, result);

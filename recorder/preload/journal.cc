@@ -23,8 +23,6 @@ namespace {
 
 // Most processes of a job are short-lived tools, so a ring starts as one page.
 constexpr uint64_t kFirstSlots = 32;
-// Nor are they worth a look at the kernel's clock source.
-constexpr uint64_t kSlotsOfBusyProcess = 256;
 // NCCL and data loaders need /dev/shm too, and a container may have just 64 MiB. A ring takes at
 // most one part in so many of what is free.
 constexpr uint64_t kShareOfFreeSpace = 32;
@@ -110,7 +108,6 @@ bool GiveMemory(uint64_t slots) {
 void Grow(uint64_t backed) {
   const uint64_t grown = GiveMemory(2 * backed) ? 2 * backed : backed | Ring::kFinal;
   own_ring->backed.compare_exchange_strong(backed, grown);
-  if (grown == kSlotsOfBusyProcess) Tsc::Detect();
 }
 
 uint32_t Define(uint64_t key, Kind kind, const void* bytes, size_t size) {
@@ -154,7 +151,6 @@ bool OpenRing(const Session& shared) {
   Ring& ring = *own_ring;
   // After exec, the process goes on in the ring that it had.
   ring.abandoned = ring.head.load();
-  if (ring.Size() >= kSlotsOfBusyProcess) Tsc::Detect();
   if (ring.magic.load() == Ring::kMagic) return true;
   ring.session = shared.id;
   ring.process = process;
@@ -194,6 +190,12 @@ void OpenJournal(bool forked) {
     shared = static_cast<Session*>(MapFile(ring_path, sizeof(Session), 0));
   }
   if (shared != nullptr && OpenRing(*shared)) session = shared;
+}
+
+uint32_t ThreadOfRecord() {
+  if (thread.id == 0) thread.id = gettid();
+  const uint32_t caller = CallerThread();
+  return caller != 0 ? caller : thread.id;
 }
 
 uint64_t ClaimSlots(uint64_t count) {

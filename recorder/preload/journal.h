@@ -1,10 +1,11 @@
 // This process's ring, and each thread's state. Nothing here takes a lock or allocates.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstddef>
 #include <cstdint>
 
-#include "recorder/preload/clock.h"
 #include "recorder/session.h"
 #include "tape/ring.h"
 
@@ -24,7 +25,6 @@ struct Thread {
   uint32_t site;  // A stack.
   const char* aliases[2];
   uint64_t polled;  // The stream or event that its last record found unfinished.
-  ScaledClock<Tsc> clock;
 };
 extern constinit thread_local Thread thread __attribute__((tls_model("initial-exec")));
 
@@ -53,21 +53,28 @@ inline uint32_t CallerThread() {
   return find != nullptr ? find() : 0;
 }
 
+// That, or else this thread's own id.
+uint32_t ThreadOfRecord();
+
 // Grows the ring, or waits if the session is lossless. Returns 0 for a record that is dropped.
 [[gnu::cold]] uint64_t ClaimSlots(uint64_t count);
 
 // Fills in the thread, and the time if it is 0. Returns the sequence, or 0 if it was dropped.
 [[gnu::always_inline]] inline uint64_t Emit(Record record) {
-  if (thread.id == 0) [[unlikely]]
-    thread.id = gettid();
-  const uint32_t caller = CallerThread();
-  record.thread = caller != 0 ? caller : thread.id;
-  if (record.time == 0) record.time = thread.clock.Read();
+  record.thread = thread.id;
+  if (record.thread == 0 || find_caller_thread.load(std::memory_order_relaxed) != nullptr)
+      [[unlikely]]
+    record.thread = ThreadOfRecord();
   thread.polled = 0;
   Ring& ring = *own_ring;
   uint64_t sequence = ring.ClaimWithinLimit(1);
   if (sequence == 0 && (sequence = ClaimSlots(1)) == 0) return 0;
-  ring.Commit(sequence, record);
+  Record& slot = ring.At(sequence - 1);
+  Ring::Fill(slot, record);
+  // Last, so that the slot's cache lines arrive meanwhile. The CPU's own counter would be cheaper
+  // only if read out of order, and an effect could then have an earlier time than its cause.
+  if (record.time == 0) slot.time = Now();
+  Ring::Publish(slot, sequence);
   return sequence;
 }
 
