@@ -6,3 +6,5 @@ ranktape_sanitize(python_stack_tool)
 
 add_executable(stdio_job stdio_job.cc)
 target_compile_options(stdio_job PRIVATE -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+ranktape_unit_test(recorder.journal LIBRARIES tape Threads::Threads
+                   SOURCES journal_test.cc ${PROJECT_SOURCE_DIR}/recorder/preload/journal.cc)

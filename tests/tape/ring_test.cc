@@ -1,11 +1,9 @@
 // The ring's guarantees: nothing committed is lost, repeated, reordered or torn.
+// tests/recorder/journal_test.cc has the threads and the kills.
 
 #include <gtest/gtest.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
-#include <csignal>
-#include <thread>
+#include <numeric>
 
 #include "tape/ring_reader.h"
 
@@ -14,7 +12,6 @@ namespace {
 
 constexpr uint32_t kThreads = 4;
 constexpr uint64_t kSession = 7;
-constexpr uint64_t kPatience = 120 * kSecond;
 
 // Its first and last fields show whether it is whole.
 Record Numbered(uint32_t thread, uint64_t index) {
@@ -53,7 +50,6 @@ class RingTest : public testing::Test {
       wrong += std::memcmp(&record, &expected, sizeof record) != 0 ? 1 : 0;
     }
     EXPECT_EQ(wrong, 0U);
-    if (chunk.empty()) std::this_thread::yield();
     return chunk.records.size();
   }
 
@@ -126,75 +122,47 @@ TEST_F(RingTest, AHoleFromBeforeAnExecIsSkipped) {
   EXPECT_EQ(Drain(false), 1U);
 }
 
-TEST_F(RingTest, ThreadsLoseNothingOverSeveralLaps) {
-  constexpr uint64_t kEach = Ring::kSlots;
-  // ThreadSanitizer follows addresses, so slots are checked and released in the same mapping.
-  std::vector<std::jthread> threads;
-  threads.reserve(kThreads);
-  for (uint32_t thread = 0; thread < kThreads; ++thread) {
-    threads.emplace_back([this, thread](const std::stop_token& stop) {
-      for (uint64_t i = 0; i < kEach && !stop.stop_requested();) {
-        ring_->TryAppend(Numbered(thread, i)) != 0 ? void(++i) : std::this_thread::yield();
-      }
-    });
-  }
-  const uint64_t deadline = Now() + kPatience;
-  for (uint64_t slot = 0; slot < kThreads * kEach;) {
-    ASSERT_LT(Now(), deadline);
-    const uint64_t end = slot + Read().records.size();
-    for (; slot < end; ++slot) {
-      ASSERT_TRUE(ring_->IsCommitted(slot));
-      const Record record = ring_->slots[slot % Ring::kSlots];
-      ASSERT_EQ(record.time, seen_[record.thread]++);
-      ASSERT_EQ(record.amount, ~record.time);
-    }
-    ring_->tail = end;
-    std::this_thread::yield();
-  }
-  for (const uint64_t count : seen_) EXPECT_EQ(count, kEach);
+TEST_F(RingTest, OneThatCannotGrowWrapsAtItsSize) {
+  ring_->backed = 4;
+  for (uint64_t i = 0; i < 4; ++i) ring_->TryAppend(Numbered(0, i));
+  EXPECT_EQ(Drain(false), 4U);
+  EXPECT_EQ(ring_->TryAppend({}), 0U);
+  ring_->backed |= Ring::kFinal;
+  for (uint64_t i = 4; i < 8; ++i) EXPECT_EQ(ring_->TryAppend(Numbered(0, i)), i + 1);
+  EXPECT_EQ(ring_->TryAppend({}), 0U);
+  EXPECT_EQ(ring_->slots[4].sequence, 0U);
+  EXPECT_EQ(Read().records.size(), 4U);
+  EXPECT_TRUE(reader_->IsFilling() && reader_->IsHalfFull());
 }
 
-struct Committed {
-  std::atomic<uint64_t> counts[kThreads];
-};
-
-[[noreturn]] void WriteUntilKilled(Ring& ring, Committed& committed) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  for (uint32_t thread = 0; thread < kThreads; ++thread) {
-    std::thread([&ring, &count = committed.counts[thread], thread] {
-      // Less than a lap in all, so that no slot has two writers.
-      while (count < Ring::kSlots / kThreads) {
-        if (ring.TryAppend(Numbered(thread, count)) != 0) ++count;
-        if (count % 64 == 0) std::this_thread::yield();
-      }
-    }).detach();
-  }
-  while (true) pause();
+TEST_F(RingTest, ASecondReaderSkipsWhatWasReused) {
+  ring_->backed = 4 | Ring::kFinal;
+  RingReader second = RingReader::Open(path_, kSession, Access::kRead).value();
+  for (uint64_t i = 0; i < 4; ++i) ring_->TryAppend(Numbered(0, i));
+  Drain(false);
+  for (uint64_t i = 4; i < 6; ++i) ring_->TryAppend(Numbered(0, i));
+  Chunk chunk;
+  second.Read(false, chunk);
+  ASSERT_EQ(chunk.records.size(), 2U);
+  EXPECT_EQ(chunk.records[0].sequence, 5U);
 }
 
-TEST_F(RingTest, AKilledWriterLosesNoCommittedRecord) {
-  for (uint64_t round = 0; round < 40; ++round) {
-    SCOPED_TRACE(round);
-    const std::string counts = folder_.path() + "/counts" + std::to_string(round);
-    const Mapping<Committed> committed = MapFile<Committed>(counts, Access::kCreate).value();
-    std::fill(std::begin(seen_), std::end(seen_), 0);
-    const uint64_t target = ring_->head + 1 + round * round * 11;
-    const pid_t child = fork();
-    ASSERT_GE(child, 0);
-    if (child == 0) WriteUntilKilled(*ring_, *committed);
-    const uint64_t deadline = Now() + kPatience;
-    while (ring_->head < target && Now() < deadline) Drain(false);
-    kill(child, SIGKILL);
-    ASSERT_EQ(waitpid(child, nullptr, 0), child);
-    ASSERT_GE(ring_->head, target);
-
-    Drain(true);
-    for (uint32_t thread = 0; thread < kThreads; ++thread) {
-      // A thread may die between committing a record and counting it.
-      EXPECT_GE(seen_[thread], committed->counts[thread]);
-      EXPECT_LE(seen_[thread], committed->counts[thread] + 1);
-    }
+TEST_F(RingTest, AScribbledOneIsNotReadPastItsEnd) {
+  ring_->TryAppend({.amount = ~uint64_t{0}, .kind = Kind::kDefineText});
+  EXPECT_EQ(Read().definitions.at(0).text, "");
+  ring_->head = ~uint64_t{0};
+  for (const uint64_t backed : {uint64_t{0}, uint64_t{6}, 2 * Ring::kSlots, Ring::kSlots}) {
+    ring_->backed = backed;
+    EXPECT_TRUE(Read(true).empty());
   }
+}
+
+TEST_F(RingTest, EveryFieldArrives) {
+  uint8_t bytes[sizeof(Record)];
+  std::iota(std::begin(bytes), std::end(bytes), 0x80);
+  auto record = std::bit_cast<Record>(bytes);
+  record.sequence = ring_->TryAppend(record);
+  EXPECT_EQ(std::memcmp(&Read().records.at(0), &record, sizeof record), 0);
 }
 
 }  // namespace
