@@ -30,22 +30,28 @@ ncclResult_t Issue(const Hook& hook, const Arguments& call, Real... arguments) {
   const bool continues = annotations.continues;
   annotations.continues = annotations.call_depth > 0;
   if (!continues) BeforeCall(communicator->device, stack);
-  return hook.Opening({.object = communicator->identity,
-                       .stream = Bits(call.stream),
-                       .amount = call.count,
-                       .stack = stack,
-                       .text = annotations.shape,
-                       .peer = call.peer,
-                       .number = communicator->calls++,
-                       .kind = Kind::kCall,
-                       .outer = annotations.outer,
-                       .flags = static_cast<Flags>(continues ? kContinues : 0),
-                       .device = communicator->device,
-                       .operation = call.operation,
-                       .dtype = static_cast<Dtype>(call.dtype),
-                       .reduction = static_cast<Reduction>(std::min<unsigned>(
-                           call.reduction, static_cast<unsigned>(Reduction::kCustom)))},
-                      arguments...);
+  const uint64_t sequence = Emit({.object = communicator->identity,
+                                  .stream = Bits(call.stream),
+                                  .amount = call.count,
+                                  .stack = stack,
+                                  .text = annotations.shape,
+                                  .peer = call.peer,
+                                  .number = communicator->calls++,
+                                  .kind = Kind::kCall,
+                                  .outer = annotations.outer,
+                                  .flags = static_cast<Flags>(continues ? kContinues : 0),
+                                  .device = communicator->device,
+                                  .operation = call.operation,
+                                  .dtype = static_cast<Dtype>(call.dtype),
+                                  .reduction = static_cast<Reduction>(std::min<unsigned>(
+                                      call.reduction, static_cast<unsigned>(Reduction::kCustom)))});
+  const ncclResult_t result = hook.Call(arguments...);
+  if (result == ncclSuccess) {
+    EmitReturned(sequence, result);
+    return result;
+  }
+  AfterCall(*communicator, sequence, result);
+  return hook.Noted(result, communicator->device);
 }
 
 }  // namespace
@@ -53,65 +59,56 @@ ncclResult_t Issue(const Hook& hook, const Arguments& call, Real... arguments) {
 RANKTAPE_HOOK ncclResult_t ncclGroupStart() {
   const ncclResult_t result = HOOKED(ncclGroupStart).Checked();
   if (result != ncclSuccess || !Recording()) return result;
-  if (!InBatch()) Emit({.kind = Kind::kBatchBegin});
-  BeginBatch();
+  BeginBatch(InBatch() ? 0 : Emit({.kind = Kind::kBatchBegin}));
   return result;
 }
 
 RANKTAPE_HOOK ncclResult_t ncclGroupEnd() {
   const auto hook = HOOKED(ncclGroupEnd);
   if (!Recording() || !EndBatch()) return hook.Checked();
-  const ncclResult_t result = hook.Opening({.kind = Kind::kBatchEnd, .device = CurrentDevice()});
-  AdoptCreated();
-  return result;
+  const int16_t device = CurrentDevice();
+  const uint64_t sequence = Emit({.kind = Kind::kBatchEnd, .device = device});
+  const ncclResult_t result = hook.Call();
+  AfterBatch(sequence, result);
+  return hook.Noted(result, device);
 }
 
 // It closes a batch and launches nothing, which the tape shows as a batch that failed.
 RANKTAPE_HOOK ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* info) {
-  if (Recording() && EndBatch()) EmitReturned(Emit({.kind = Kind::kBatchEnd}), ncclInvalidUsage);
-  return HOOKED(ncclGroupSimulateEnd).Checked(info);
+  const auto hook = HOOKED(ncclGroupSimulateEnd);
+  if (Recording() && EndBatch()) AfterBatch(Emit({.kind = Kind::kBatchEnd}), ncclInvalidUsage);
+  return hook.Checked(info);
 }
 
-RANKTAPE_HOOK ncclResult_t ncclAllReduce(const void* in, void* out, size_t count,
-                                         ncclDataType_t dtype, ncclRedOp_t op, ncclComm_t comm,
-                                         cudaStream_t stream) {
-  return Issue(HOOKED(ncclAllReduce), {Operation::kAllReduce, count, dtype, comm, stream, 0, op},
-               in, out, count, dtype, op, comm, stream);
-}
-
-RANKTAPE_HOOK ncclResult_t ncclReduceScatter(const void* in, void* out, size_t count,
-                                             ncclDataType_t dtype, ncclRedOp_t op, ncclComm_t comm,
-                                             cudaStream_t stream) {
-  return Issue(HOOKED(ncclReduceScatter),
-               {Operation::kReduceScatter, count, dtype, comm, stream, 0, op}, in, out, count,
-               dtype, op, comm, stream);
-}
-
-RANKTAPE_HOOK ncclResult_t ncclReduce(const void* in, void* out, size_t count, ncclDataType_t dtype,
-                                      ncclRedOp_t op, int root, ncclComm_t comm,
-                                      cudaStream_t stream) {
-  return Issue(HOOKED(ncclReduce), {Operation::kReduce, count, dtype, comm, stream, root, op}, in,
-               out, count, dtype, op, root, comm, stream);
-}
-
-#define PLAIN_HOOK(name, operation)                                                              \
-  RANKTAPE_HOOK ncclResult_t name(const void* in, void* out, size_t count, ncclDataType_t dtype, \
-                                  ncclComm_t comm, cudaStream_t stream) {                        \
-    return Issue(HOOKED(name), {operation, count, dtype, comm, stream}, in, out, count, dtype,   \
-                 comm, stream);                                                                  \
+#define LIST(...) __VA_ARGS__
+// A collective and its twin. `middle` is the parameters between the type and the communicator.
+#define COLLECTIVE_HOOKS(name, operation, peer, reduction, middle, names)                         \
+  RANKTAPE_HOOK ncclResult_t name(const void* in, void* out, size_t count, ncclDataType_t dtype,  \
+                                  LIST middle ncclComm_t comm, cudaStream_t stream) {             \
+    return Issue(HOOKED(name), {operation, count, dtype, comm, stream, peer, reduction}, in, out, \
+                 count, dtype, LIST names comm, stream);                                          \
+  }                                                                                               \
+  RANKTAPE_HOOK ncclResult_t name##Config(const void* in, void* out, size_t count,                \
+                                          ncclDataType_t dtype, LIST middle ncclComm_t comm,      \
+                                          cudaStream_t stream, const ncclCollConfig_t* config) {  \
+    return Issue(HOOKED(name##Config), {operation, count, dtype, comm, stream, peer, reduction},  \
+                 in, out, count, dtype, LIST names comm, stream, config);                         \
   }
-PLAIN_HOOK(ncclAllGather, Operation::kAllGather)
-PLAIN_HOOK(ncclAlltoAll, Operation::kAllToAll)
+#define PLAIN_HOOKS(name, operation) COLLECTIVE_HOOKS(name, operation, 0, ncclSum, (), ())
+#define ROOTED_HOOKS(name, operation) \
+  COLLECTIVE_HOOKS(name, operation, root, ncclSum, (int root, ), (root, ))
+#define REDUCING_HOOKS(name, operation) \
+  COLLECTIVE_HOOKS(name, operation, 0, op, (ncclRedOp_t op, ), (op, ))
 
-#define ROOTED_HOOK(name, operation)                                                             \
-  RANKTAPE_HOOK ncclResult_t name(const void* in, void* out, size_t count, ncclDataType_t dtype, \
-                                  int root, ncclComm_t comm, cudaStream_t stream) {              \
-    return Issue(HOOKED(name), {operation, count, dtype, comm, stream, root}, in, out, count,    \
-                 dtype, root, comm, stream);                                                     \
-  }
-ROOTED_HOOK(ncclBroadcast, Operation::kBroadcast)
-ROOTED_HOOK(ncclGather, Operation::kGather)
-ROOTED_HOOK(ncclScatter, Operation::kScatter)
+PLAIN_HOOKS(ncclAllGather, Operation::kAllGather)
+PLAIN_HOOKS(ncclAlltoAll, Operation::kAllToAll)
+ROOTED_HOOKS(ncclBroadcast, Operation::kBroadcast)
+ROOTED_HOOKS(ncclGather, Operation::kGather)
+ROOTED_HOOKS(ncclScatter, Operation::kScatter)
+REDUCING_HOOKS(ncclAllReduce, Operation::kAllReduce)
+REDUCING_HOOKS(ncclReduceScatter, Operation::kReduceScatter)
+COLLECTIVE_HOOKS(ncclReduce, Operation::kReduce, root, op, (ncclRedOp_t op, int root, ),
+                 (op, root, ))
 
 #define ONE_BUFFER_HOOK(name, operation, Buffer)                                               \
   RANKTAPE_HOOK ncclResult_t name(Buffer buffer, size_t count, ncclDataType_t dtype, int peer, \

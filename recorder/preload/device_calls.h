@@ -45,6 +45,12 @@ class Hooked {
     return result;
   }
 
+  // Records a result that is a failure.
+  Result Noted(Result result, int16_t device) const {
+    if (result != 0) NoteResult(name_, result, caller_, device);
+    return result;
+  }
+
   // Records it, as one that may never return.
   [[gnu::always_inline]] Result Opening(const Record& record,
                                         std::type_identity_t<Parameters>... arguments) const {

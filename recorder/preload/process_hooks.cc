@@ -14,7 +14,9 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "recorder/preload/communicators.h"
 #include "recorder/preload/journal.h"
+#include "recorder/preload/libraries.h"
 #include "recorder/preload/open_files.h"
 #include "recorder/preload/ranks.h"
 #include "recorder/preload/real.h"
@@ -30,16 +32,20 @@ void Start(bool forked) {
   OpenJournal(forked);
   if (session == nullptr) return;
   if (forked) ForgetFiles();
+  if (forked) ForgetCommunicators();
   const Launch launch = StartRanks(forked);
   Emit({.object = static_cast<uint64_t>(getppid()),
         .amount = static_cast<uint64_t>(launch.world),
         .text = TextId(program_invocation_short_name),
         .peer = launch.rank,
+        .number = static_cast<uint32_t>(launch.restarts),
         .kind = Kind::kStart});
+  if (!forked) NoteEarlierModules();
 }
 
 void Exiting(int code) {
   if (session == nullptr || !IsOwnProcess()) return;
+  SettleOpening();
   FlushFiles();
   Emit({.result = code, .kind = Kind::kExit});
 }

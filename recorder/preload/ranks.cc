@@ -14,12 +14,18 @@
 namespace ranktape::preload {
 namespace {
 
+struct Launcher {
+  const char* rank;
+  const char* world;
+  const char* restarts;
+};
+
 // In order of precedence: torchrun may itself have been started by srun or mpirun.
-constexpr const char* kLauncherVariables[][2] = {{"RANK", "WORLD_SIZE"},
-                                                 {"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"},
-                                                 {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                                 {"PMI_RANK", "PMI_SIZE"},
-                                                 {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+constexpr Launcher kLaunchers[] = {{"RANK", "WORLD_SIZE", "TORCHELASTIC_RESTART_COUNT"},
+                                   {"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"},
+                                   {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                   {"PMI_RANK", "PMI_SIZE"},
+                                   {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_RESTART_COUNT"}};
 
 struct Counters {
   std::atomic<bool> used{false};
@@ -92,16 +98,18 @@ Launch StartRanks(bool forked) {
     for (Counters& own : counters) new (&own) Counters;
     return launch;
   }
-  for (const auto& [rank, world] : kLauncherVariables) {
+  for (const auto& [rank, world, restarts] : kLaunchers) {
     if (ReadNumber(rank) < 0) continue;
     DeclareRank(ReadNumber(rank), std::max(ReadNumber(world), 0));
+    if (restarts != nullptr) launch.restarts = std::max(ReadNumber(restarts), 0);
     break;
   }
   return launch;
 }
 
 void DeclareRank(int rank, int world) {
-  launch = {rank, world};
+  launch.rank = rank;
+  launch.world = world;
   one_rank = true;
 }
 

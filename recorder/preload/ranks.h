@@ -14,6 +14,7 @@ inline constexpr int kNoFault = -1;
 struct Launch {
   int rank = -1;
   int world = 0;
+  int restarts = 0;
 };
 
 // Reads the launcher's variables, or in a forked child keeps the parent's. Counts start anew.

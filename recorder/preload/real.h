@@ -7,20 +7,41 @@
 #define RANKTAPE_HOOK extern "C" __attribute__((visibility("default")))
 
 // The next definition of `name`, with the type of its real declaration. Null if there is none.
+// A hook evaluates this once for its own name, since that uses up the thread's route.
 #define REAL(name)                                                                         \
   ([] {                                                                                    \
-    static std::atomic<void*> cached{nullptr};                                             \
+    static constinit ::ranktape::preload::CachedReal cached;                               \
     return reinterpret_cast<decltype(&name)>(::ranktape::preload::Resolve(cached, #name)); \
   }())
 
 namespace ranktape::preload {
 
-void* FindReal(const char* name);
+struct CachedReal {
+  std::atomic<void*> function{nullptr};
+  std::atomic<bool> is_missing{false};
+  // In the list of those that loading or unloading a module can change.
+  std::atomic<bool> is_listed{false};
+  CachedReal* next = nullptr;
+};
 
-inline void* Resolve(std::atomic<void*>& cached, const char* name) {
-  void* function = cached.load(std::memory_order_relaxed);
-  if (function == nullptr) cached.store(function = FindReal(name), std::memory_order_relaxed);
-  return function;
+// Leads a hook to the function in another copy of its library. See routes.h.
+struct Route {
+  void* hook;
+  std::atomic<void*> real;
+  const char* name;
+};
+extern constinit thread_local const Route* route asm("ranktape_route")
+    __attribute__((tls_model("initial-exec")));
+
+// The definition in the first module after ours that has one, in whatever scope.
+void* FindReal(const char* name);
+void* ResolveSlowly(CachedReal& cached, const char* name);
+// For when modules have come or gone.
+void ForgetReals();
+
+inline void* Resolve(CachedReal& cached, const char* name) {
+  void* function = cached.function.load(std::memory_order_relaxed);
+  return function != nullptr && route == nullptr ? function : ResolveSlowly(cached, name);
 }
 
 // The job must see the errno of its own call, never one of ours.

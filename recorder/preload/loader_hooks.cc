@@ -1,0 +1,124 @@
+// The hooks on the dynamic loader, for jobs that look their libraries up instead of linking them.
+//
+// dlopen and dlsym find their caller by the return address, for its RUNPATH and $ORIGIN and for
+// RTLD_NEXT. So each hook ends in a tail call, and leaves whatever needs a frame to a function
+// that is not inlined.
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+#include "recorder/preload/journal.h"
+#include "recorder/preload/libraries.h"
+#include "recorder/preload/real.h"
+#include "recorder/preload/routes.h"
+#include "recorder/preload/stacks.h"
+#include "recorder/preload/unwinding.h"
+
+namespace ranktape::preload {
+namespace {
+
+// The modules that the thread is loading prefer their own libraries to our hooks.
+constinit thread_local bool binds_deeply __attribute__((tls_model("initial-exec"))) = false;
+
+__attribute__((noinline)) void BeforeOpening(const char* name, int flags) {
+  const KeepErrno keep;
+  SettleOpening();
+  if (name == nullptr || (flags & RTLD_NOLOAD) != 0) return;
+  binds_deeply = (flags & RTLD_DEEPBIND) != 0;
+  if (session != nullptr) NoteOpening(name);
+}
+
+struct Answer {
+  void* address;
+  bool is_final;  // Otherwise the caller's own look-up is the answer.
+};
+
+// The last thing that it asks the loader leaves dlerror as the job's own call would.
+__attribute__((noinline)) Answer LookUp(void* handle, const char* name, const char* version,
+                                        void* caller) {
+  ForgetReals();
+  const auto ask = [&](void* scope) {
+    return version != nullptr ? REAL(dlvsym)(scope, name, version) : REAL(dlsym)(scope, name);
+  };
+  void* real = ask(handle);
+  const KeepErrno keep;
+  if (real != nullptr && real == OwnModule().Find(name)) {
+    // The scope holds us, so it is the global one, and for RTLD_DEFAULT the caller's follows.
+    real = FindFor(handle == RTLD_DEFAULT ? ModuleAt(caller) : Module(), name, version);
+    if (real == nullptr) return {ask(RTLD_NEXT), true};
+  }
+  if (real == nullptr) return {nullptr, handle != RTLD_DEFAULT};
+  const Module module = ModuleAt(real);
+  NoteModule(module);
+  // The program's own definition is one that stands in front of us.
+  return {*module.path() != '\0' ? HookFor(name, real) : real, true};
+}
+
+// A library that asks for RTLD_NEXT stands between our hook and the real function. The program
+// comes before us, and would find our exports.
+__attribute__((noinline)) Answer LookUpNext(const char* name, void* caller) {
+  const Module module = ModuleAt(caller);
+  if (!module || *module.path() != '\0' || OwnModule().Find(name) == nullptr) return {};
+  void* real = REAL(dlsym)(RTLD_NEXT, name);
+  const KeepErrno keep;
+  return {real != nullptr ? HookFor(name, real) : nullptr, true};
+}
+
+}  // namespace
+
+RANKTAPE_HOOK void* dlopen(const char* name, int flags) noexcept {
+  const auto real = REAL(dlopen);
+  BeforeOpening(name, flags);
+  return real(name, flags);
+}
+
+RANKTAPE_HOOK void* dlsym(void* handle, const char* name) noexcept {
+  SettleOpening();
+  if (name != nullptr && IsDeviceName(name)) {
+    const Answer answer =
+        handle == RTLD_NEXT ? LookUpNext(name, CALLER) : LookUp(handle, name, nullptr, CALLER);
+    if (answer.is_final) return answer.address;
+  }
+  return REAL(dlsym)(handle, name);
+}
+
+RANKTAPE_HOOK void* dlvsym(void* handle, const char* name, const char* version) noexcept {
+  SettleOpening();
+  if (name != nullptr && IsDeviceName(name) && handle != RTLD_NEXT) {
+    const Answer answer = LookUp(handle, name, version, CALLER);
+    if (answer.is_final) return answer.address;
+  }
+  return REAL(dlvsym)(handle, name, version);
+}
+
+RANKTAPE_HOOK char* dlerror() noexcept {
+  SettleOpening();
+  return REAL(dlerror)();
+}
+
+RANKTAPE_HOOK int dlclose(void* handle) noexcept {
+  SettleOpening();
+  const int result = REAL(dlclose)(handle);
+  ForgetReals();
+  AfterClosingLibrary();
+  return result;
+}
+
+// The start-up code of every module calls this profiling hook if anyone defines it: after the
+// module is relocated, and before its constructors. That is the moment that a dlopen hook which
+// ends in a tail call never sees.
+RANKTAPE_HOOK void __gmon_start__() {
+  const KeepErrno keep;
+  ForgetReals();
+  const Module module = ModuleAt(CALLER);
+  NoteModule(module);
+  if (!binds_deeply) MendImports(module);
+}
+
+RANKTAPE_HOOK char* getenv(const char* name) noexcept {
+  if (name != nullptr && After(name, "NCCL_") != nullptr) NoteNcclVariable(name, CALLER);
+  return REAL(getenv)(name);
+}
+
+}  // namespace ranktape::preload
