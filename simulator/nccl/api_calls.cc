@@ -99,6 +99,25 @@ ncclResult_t ncclScatter(const void* input, void* output, size_t count, ncclData
   return Issue(CallKind::kScatter, input, output, count, type, ncclSum, root, comm, stream);
 }
 
+// The twins of later releases, whose last argument only tunes the call.
+#ifndef NCCL_COLLCONFIG_INITIALIZER
+struct ncclCollConfig_t;
+#endif
+
+#define BUFFERS const void *input, void *output, size_t count, ncclDataType_t type
+#define PLACE ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t *
+#define TWIN(name, parameters, ...) \
+  ncclResult_t name##Config parameters { return name(input, output, count, type, __VA_ARGS__); }
+
+TWIN(ncclAllReduce, (BUFFERS, ncclRedOp_t op, PLACE), op, comm, stream)
+TWIN(ncclReduce, (BUFFERS, ncclRedOp_t op, int root, PLACE), op, root, comm, stream)
+TWIN(ncclReduceScatter, (BUFFERS, ncclRedOp_t op, PLACE), op, comm, stream)
+TWIN(ncclBroadcast, (BUFFERS, int root, PLACE), root, comm, stream)
+TWIN(ncclAllGather, (BUFFERS, PLACE), comm, stream)
+TWIN(ncclAlltoAll, (BUFFERS, PLACE), comm, stream)
+TWIN(ncclGather, (BUFFERS, int root, PLACE), root, comm, stream)
+TWIN(ncclScatter, (BUFFERS, int root, PLACE), root, comm, stream)
+
 ncclResult_t ncclSend(const void* input, size_t count, ncclDataType_t type, int peer,
                       ncclComm_t comm, cudaStream_t stream) {
   return Issue(CallKind::kSend, input, nullptr, count, type, ncclSum, peer, comm, stream);

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <set>
 #include <string_view>
 
 #include "simulator/device/context.h"
@@ -21,6 +22,15 @@ std::string NameOf(std::string_view id) {
 std::string NameOf(const ncclUniqueId& id) {
   return NameOf(std::string_view(id.internal, sizeof id.internal));
 }
+
+ncclUniqueId IdOf(uint64_t number) {
+  ncclUniqueId id = {};
+  std::memcpy(id.internal, &number, sizeof number);
+  return id;
+}
+
+// Every rank of a communicator can work out the id for growing it, though only one is asked.
+ncclUniqueId GrowthId(const std::string& name) { return IdOf(std::hash<std::string>()(name)); }
 
 // `blocking` comes in as the default.
 ncclResult_t ReadConfig(const ncclConfig_t* config, bool& blocking) {
@@ -45,12 +55,11 @@ ncclResult_t ReadConfig(const ncclConfig_t* config, bool& blocking) {
 }
 
 ncclResult_t AddRank(Group& group, ncclComm_t* comm, const std::string& name, int ranks, int rank,
-                     int device, const ncclConfig_t* config) {
+                     int device, const ncclConfig_t* config, bool blocking = true) {
   if (comm == nullptr) return Fail(ncclInvalidArgument, "newcomm argument is NULL");
   if (ranks < 1 || ranks > Meeting::kMaxRanks || rank < 0 || rank >= ranks) {
     return Fail(ncclInvalidArgument, "Invalid rank requested : %d/%d", rank, ranks);
   }
-  bool blocking = true;
   if (const ncclResult_t result = ReadConfig(config, blocking)) return result;
   ActivateContext(device);
   const auto made = std::make_shared<Communicator>(device, blocking);
@@ -90,9 +99,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   if (id == nullptr) return Fail(ncclInvalidArgument, "out argument is NULL");
   // With NCCL_COMM_ID, every rank makes the same id for itself.
   const char* fixed = std::getenv("NCCL_COMM_ID");
-  const uint64_t number = fixed != nullptr ? std::hash<std::string_view>()(fixed) : UniqueNumber();
-  *id = {};
-  std::memcpy(id->internal, &number, sizeof number);
+  *id = IdOf(fixed != nullptr ? std::hash<std::string_view>()(fixed) : UniqueNumber());
   return ncclSuccess;
 }
 
@@ -148,9 +155,66 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chil
     if (color != NCCL_SPLIT_NOCOLOR) {
       creation.made = std::make_shared<Communicator>(parent.device(), blocking);
     }
-    creation.name = "split-" + parent.meeting().id() + '-' + std::to_string(parent.NextSplit());
+    creation.name = parent.NextName("split");
     group.creations.push_back(std::move(creation));
     return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommShrink(ncclComm_t comm, int* list, int count, ncclComm_t* child,
+                            ncclConfig_t* config, int flags) {
+  return InGroup([&](Group& group) {
+    Creation creation = {.handle = child};
+    if (const ncclResult_t result = FindReady(comm, creation.parent)) return result;
+    if (child == nullptr || list == nullptr || count < 1) {
+      return Fail(ncclInvalidArgument, "ncclCommShrink : invalid argument");
+    }
+    Communicator& parent = *creation.parent;
+    const std::set<int> excluded(list, list + count);
+    if (excluded.contains(parent.meeting().rank())) {
+      return Fail(ncclInvalidArgument, "An excluded rank must not call ncclCommShrink");
+    }
+    bool blocking = config != nullptr || parent.blocking();
+    if (const ncclResult_t result = ReadConfig(config, blocking)) return result;
+    std::string survivors;
+    for (int rank = 0; rank < parent.meeting().ranks(); ++rank) {
+      if (excluded.contains(rank)) continue;
+      if (rank == parent.meeting().rank()) creation.rank = creation.ranks;
+      ++creation.ranks;
+      survivors += std::to_string(rank) + ',';
+    }
+    if ((flags & NCCL_SHRINK_ABORT) != 0) parent.Stop();
+    *child = nullptr;
+    creation.made = std::make_shared<Communicator>(parent.device(), blocking);
+    creation.name = parent.NextName(NameOf(survivors));
+    group.creations.push_back(std::move(creation));
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId* id) {
+  std::shared_ptr<Communicator> communicator;
+  if (const ncclResult_t result = FindReady(comm, communicator)) return result;
+  if (id == nullptr) return Fail(ncclInvalidArgument, "uniqueId argument is NULL");
+  *id = GrowthId(communicator->PeekName("grow"));
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommGrow(ncclComm_t comm, int ranks, const ncclUniqueId* id, int rank,
+                          ncclComm_t* grown, ncclConfig_t* config) {
+  if (comm == nullptr) {
+    return id != nullptr ? InitRank(grown, ranks, *id, rank, config)
+                         : Fail(ncclInvalidArgument, "A new rank needs the uniqueId");
+  }
+  return InGroup([&](Group& group) {
+    std::shared_ptr<Communicator> parent;
+    if (const ncclResult_t result = FindReady(comm, parent)) return result;
+    if (rank != -1 || ranks <= parent->meeting().ranks()) {
+      return Fail(ncclInvalidArgument, "An existing rank passes -1, and a larger number of ranks");
+    }
+    return AddRank(group, grown, NameOf(GrowthId(parent->NextName("grow"))), ranks,
+                   parent->meeting().rank(), parent->device(), config,
+                   config != nullptr || parent->blocking());
   });
 }
 

@@ -45,5 +45,22 @@ ncclResult_t ncclCommDeregister(ncclComm_t comm, void*) {
   return Fail(ncclInvalidArgument, "ncclCommDeregister : invalid argument");
 }
 
+// Every rank of the communicator must come. Nothing here can use the window.
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* buffer, size_t, ncclWindow_t* window,
+                                    int) {
+  std::shared_ptr<Communicator> communicator;
+  if (const ncclResult_t result = FindReady(comm, communicator)) return result;
+  if (window == nullptr) return Fail(ncclInvalidArgument, "win argument is NULL");
+  const Meeting& own = communicator->meeting();
+  const auto all = Meeting::Join(communicator->NextName("window"), own.ranks(), own.rank(), {});
+  if (all == nullptr) return Fail(ncclSystemError, "Cannot create shared memory");
+  *window = static_cast<ncclWindow_t>(buffer);
+  return communicator->Await(*all, [&] { return all->Complete(); });
+}
+
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t) {
+  return ncclCommDeregister(comm, nullptr);
+}
+
 }  // extern "C"
 }  // namespace ranktape::sim

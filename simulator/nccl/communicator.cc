@@ -80,6 +80,16 @@ void Communicator::Stop() {
   if (meeting_ != nullptr) meeting_->Ring(meeting_->rank());
 }
 
+std::string Communicator::PeekName(const std::string& purpose) {
+  return purpose + '-' + meeting_->id() + '-' + std::to_string(names_[purpose]);
+}
+
+std::string Communicator::NextName(const std::string& purpose) {
+  std::string name = PeekName(purpose);
+  ++names_[purpose];
+  return name;
+}
+
 ncclRedOp_t Communicator::AddReduction(int type, const Factor& factor) {
   int op = ncclNumOps;
   while (!reductions_.try_emplace(op, type, factor).second) ++op;

@@ -46,8 +46,9 @@ class Communicator {
   bool RemoveReduction(ncclRedOp_t op) { return reductions_.erase(op) != 0; }
   std::optional<Reduction> FindReduction(ncclRedOp_t op, int type) const;
 
-  // Every rank numbers the communicator's splits alike.
-  int NextSplit() { return splits_++; }
+  // A name for meeting other ranks. Those that ask for the same purpose as often get the same one.
+  std::string NextName(const std::string& purpose);
+  std::string PeekName(const std::string& purpose);
 
   int device() const { return device_; }
   bool blocking() const { return blocking_; }
@@ -56,6 +57,8 @@ class Communicator {
   // All of this rank's calls run here, which puts them in the order they were issued.
   Stream& stream() const { return *stream_; }
 
+  // NCCL's communicators start with a number that is the same in all of them.
+  const uint64_t magic = 0x6d6d6f632d6d6973;
   std::atomic<ncclResult_t> state = ncclInProgress;  // What ncclCommGetAsyncError reports.
   std::atomic<bool> finalized = false;
 
@@ -68,7 +71,7 @@ class Communicator {
   std::atomic<bool> stopped_ = false;
   std::map<std::pair<CallKind, int>, std::unique_ptr<Channel>> channels_;
   std::map<int, std::pair<int, Factor>> reductions_;
-  int splits_ = 0;
+  std::map<std::string, int> names_;
 };
 
 using Communicators = Handles<ncclComm_t, Communicator>;

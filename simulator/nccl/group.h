@@ -26,7 +26,8 @@ struct Creation {
   int ranks = 0;
   int rank = 0;
 
-  // A split first meets on `name` with all ranks of the parent, to learn its own ranks.
+  // Of a split or a shrink. A split has no `ranks` yet: it first meets on `name` with all ranks of
+  // the parent, to learn its own.
   std::shared_ptr<Communicator> parent;
   int color = 0;
   int key = 0;

@@ -26,7 +26,7 @@ void PlaceInSplit(const Meeting& all, Creation& creation) {
 ncclResult_t Create(std::vector<Creation>& creations) {
   std::vector<std::pair<Creation*, std::unique_ptr<Meeting>>> splits;
   for (Creation& c : creations) {
-    if (c.parent == nullptr) {
+    if (c.ranks != 0) {
       if (const ncclResult_t result = c.made->Join(c.name, c.ranks, c.rank)) return result;
       continue;
     }

@@ -8,3 +8,9 @@ add_executable(stdio_job stdio_job.cc)
 target_compile_options(stdio_job PRIVATE -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 ranktape_unit_test(recorder.journal LIBRARIES tape Threads::Threads
                    SOURCES journal_test.cc ${PROJECT_SOURCE_DIR}/recorder/preload/journal.cc)
+
+# It runs under the recorder's preload library, so it carries no sanitizer.
+add_executable(communicators_job jobs/communicators_job.cc)
+set_target_properties(communicators_job PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(communicators_job PRIVATE -O0)
+target_link_libraries(communicators_job PRIVATE nvidia::cudart nvidia::nccl Threads::Threads)

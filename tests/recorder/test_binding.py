@@ -304,6 +304,14 @@ def test_real_nccl_that_starts_past_the_hooks_is_a_gap(tmp_path: Path, prefix: s
     )
 
 
+def test_a_module_that_binds_deeply_keeps_its_own_nccl(tmp_path: Path) -> None:
+    source = "int ncclGetUniqueId(void*); int main() { char id[128]; return ncclGetUniqueId(id); }"
+    module = library(tmp_path / "module.so", source, NCCL)
+    host = program(tmp_path / "host", RUN_MODULES.replace("RTLD_LOCAL", "RTLD_DEEPBIND"))
+    _, found = record_unchanged(tmp_path / "tape", host, module)
+    assert of_kind(found, "notice", "flags") == [["gap"]]
+
+
 def test_a_static_nccl_is_named_and_the_verdict_is_not_ok(tmp_path: Path) -> None:
     # NVIDIA's packages for Python have no archive, so this reads the settings as NCCL does.
     source = 'int main() { getenv("NCCL_DEBUG"); getenv("NCCL_SOCKET_FAMILY"); }'
