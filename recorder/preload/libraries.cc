@@ -232,8 +232,8 @@ void NoteNcclVariable(const char* name, void* caller) {
   char text[sizeof path + 256];
   std::snprintf(text, sizeof text,
                 After(module.Name(), "libnccl") != nullptr
-                    ? "the job calls %s past the recorder (RTLD_DEEPBIND or the pnccl names), so "
-                      "its NCCL calls are not on the tape"
+                    ? "the job calls %s past the recorder, as through the pnccl names, so its NCCL "
+                      "calls are not on the tape"
                     : "NCCL is linked statically into %s, so its calls are not on the tape; "
                       "link libnccl.so.2 instead",
                 path);

@@ -113,7 +113,7 @@ RANKTAPE_HOOK void __gmon_start__() {
   ForgetReals();
   const Module module = ModuleAt(CALLER);
   NoteModule(module);
-  if (!binds_deeply) MendImports(module);
+  binds_deeply ? HookDeepImports(module) : MendImports(module);
 }
 
 RANKTAPE_HOOK char* getenv(const char* name) noexcept {

@@ -85,6 +85,18 @@ void Mend(const Module& module, const Module::Import& import) {
   }
 }
 
+void HookDeep(const Module& module, const Module::Import& import) {
+  if (OwnModule().Find(import.name) == nullptr) return NoteImport(module, import);
+  if (import.is_own) return;
+  const Module near = FindModule([&](const Module& other) {
+    return module.Needs(other) && other.Find(import.name, import.version) != nullptr;
+  });
+  void* real =
+      near ? near.Find(import.name, import.version) : FindFor(module, import.name, import.version);
+  if (real == nullptr) return Mend(module, import);
+  module.Store(import.slot, HookFor(import.name, real));
+}
+
 }  // namespace
 
 void* HookFor(const char* name, void* real) {
@@ -126,6 +138,8 @@ void* FindFor(const Module& user, const char* name, const char* version) {
   const auto near = std::ranges::find(found, true, &Copy::is_near);
   return near != found.end() ? near->address : copies[0].address;
 }
+
+void HookDeepImports(const Module& module) { module.ForEachImport(IsDeviceName, HookDeep); }
 
 void MendImports(const Module& module) {
   if (module != OwnModule()) module.ForEachImport(IsDeviceName, Mend);

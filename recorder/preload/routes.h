@@ -27,5 +27,8 @@ void* FindFor(const Module& user, const char* name, const char* version);
 // Undoes what our exports did to a new module: a weak reference to a function that its library
 // lacks is null again, and a call into a second copy goes there.
 void MendImports(const Module& module);
+// Puts the hooks in front of a new module that was loaded with RTLD_DEEPBIND, and so passed them
+// by.
+void HookDeepImports(const Module& module);
 
 }  // namespace ranktape::preload

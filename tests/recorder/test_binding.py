@@ -44,7 +44,7 @@ def host(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 @pytest.mark.parametrize("cudart", [CUDART, CUDART_12], ids=["default", "cuda12"])
-@pytest.mark.parametrize("way", ["linked", "local", "dlsym", "dlvsym", "default", "ctypes"])
+@pytest.mark.parametrize("way", ["linked", "local", "deep", "dlsym", "dlvsym", "default", "ctypes"])
 def test_every_way_to_the_real_libraries(
     tmp_path: Path, host: Path, cudart: Path, way: str
 ) -> None:
@@ -62,6 +62,9 @@ def test_every_way_to_the_real_libraries(
         command: list[object] = [program(tmp_path / "job", LINKED, cudart, NCCL)]
     elif way == "local":
         command = [host, library(tmp_path / "module.so", LINKED, cudart, NCCL)]
+    elif way == "deep":
+        deep = program(tmp_path / "job", RUN_MODULES.replace("RTLD_LOCAL", "RTLD_DEEPBIND"))
+        command = [deep, library(tmp_path / "module.so", LINKED, cudart, NCCL)]
     elif way == "dlsym":
         command = looked_up("RTLD_LOCAL", "dlsym(cuda, #name)", "dlsym(nccl, #name)")
     elif way == "dlvsym":
@@ -302,14 +305,6 @@ def test_real_nccl_that_starts_past_the_hooks_is_a_gap(tmp_path: Path, prefix: s
     assert [(str(NCCL.resolve()) in text, flags) for text, flags in notices] == (
         [(True, ["gap"])] if prefix else []
     )
-
-
-def test_a_module_that_binds_deeply_keeps_its_own_nccl(tmp_path: Path) -> None:
-    source = "int ncclGetUniqueId(void*); int main() { char id[128]; return ncclGetUniqueId(id); }"
-    module = library(tmp_path / "module.so", source, NCCL)
-    host = program(tmp_path / "host", RUN_MODULES.replace("RTLD_LOCAL", "RTLD_DEEPBIND"))
-    _, found = record_unchanged(tmp_path / "tape", host, module)
-    assert of_kind(found, "notice", "flags") == [["gap"]]
 
 
 def test_a_static_nccl_is_named_and_the_verdict_is_not_ok(tmp_path: Path) -> None:
