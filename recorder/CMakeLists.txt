@@ -1,3 +1,4 @@
+add_subdirectory(include)
 add_subdirectory(preload)
 add_subdirectory(pytorch)
 

@@ -20,8 +20,13 @@
 extern "C" {
 #endif
 
-/* A training step has finished. */
+/* A training step has finished. Users' programs have include/ranktape.h for this. */
 RANKTAPE_API void ranktape_step(void);
+/* A framework thinks so. It counts only until the process first calls ranktape_step. */
+RANKTAPE_API void ranktape_optimizer_step(void);
+/* A parameter or optimizer state has this shape, such as "f32[8,4]": as it is loaded, or else at a
+ * first step. */
+RANKTAPE_API void ranktape_state(const char* name, const char* shape, int at_first_step);
 
 /* This process is that global rank. */
 RANKTAPE_API void ranktape_declare_rank(int rank, int world_size);
@@ -87,6 +92,10 @@ RANKTAPE_API void ranktape_call_failed(const char* function, int result);
 /* An uncaught error is ending the process. `frames` are innermost first, one on each line; null
  * takes this thread's stack. */
 RANKTAPE_API void ranktape_exception(const char* message, const char* frames);
+/* The same, for what ends only this thread. */
+RANKTAPE_API void ranktape_thread_exception(const char* message, const char* frames);
+/* The process is about to exit because of this place; "" if it is none. The first call holds. */
+RANKTAPE_API void ranktape_exit_site(const char* frames);
 /* A buffer or file did not hold what it should. */
 RANKTAPE_API void ranktape_bad_data(const char* where);
 /* A replayed program has no more actions, and no end. `busy`: its host was busy for good. */

@@ -1,6 +1,7 @@
 #include "recorder/python_stack.h"
 
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
@@ -11,8 +12,11 @@
 namespace ranktape {
 namespace {
 
-// A running thread changes its frames under us, and a reading that shows it is thrown away.
-constexpr int kAttempts = 50;
+// A running thread changes its frames under us, and a reading that shows it is thrown away. The
+// pauses are for one that lost its processor half-way through a change.
+constexpr int kAttempts = 400;
+constexpr int kAttemptsPerPause = 8;
+constexpr useconds_t kPause = 2000;
 
 // Copies each block once, which also keeps neighbouring frames from the same instant.
 class ProcessMemory {
@@ -69,11 +73,13 @@ std::vector<std::string> ReadOnce(int pid, const python::Layout& layout, const R
 std::vector<std::string> ReadPythonStack(int pid, const Record& interpreter) {
   const python::Layout* layout = python::LayoutOf(interpreter.stream);
   if (layout == nullptr || interpreter.kind != Kind::kInterpreter) return {};
+  if (ProcessMemory(pid).Read<uintptr_t>(interpreter.object + layout->thread_top) == 0) return {};
   // A sound reading can still join the halves of two stacks, but hardly twice in the same way.
   std::map<std::vector<std::string>, int> seen;
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  for (int attempt = 1; attempt <= kAttempts; ++attempt) {
     std::vector<std::string> stack = ReadOnce(pid, *layout, interpreter);
     if (!stack.empty() && ++seen[stack] == 2) return stack;
+    if (attempt % kAttemptsPerPause == 0) usleep(kPause);
   }
   return seen.empty() ? std::vector<std::string>() : seen.begin()->first;
 }

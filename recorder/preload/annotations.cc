@@ -2,11 +2,15 @@
 
 #include "recorder/preload/annotations.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <climits>
 #include <cstdio>
 #include <cstring>
 
+#include "recorder/preload/file_choice.h"
+#include "recorder/preload/interpreter.h"
 #include "recorder/preload/journal.h"
 #include "recorder/preload/open_files.h"
 #include "recorder/preload/ranks.h"
@@ -26,20 +30,64 @@ ranktape_outcome OfferAllocation(int device, uint64_t bytes) {
 
 namespace {
 
+enum class StepsFrom : uint8_t { kNothing, kOptimizer, kMarks };
+std::atomic<StepsFrom> steps_from{StepsFrom::kNothing};
+
+std::atomic<uint32_t> exit_stack{0};
+std::atomic<int> exiting_pid{0};
+
+void Step(void* caller) {
+  const uint32_t stack = QuickStack(caller);
+  Emit({.stack = stack, .kind = Kind::kStep});
+  AfterStep(stack);
+}
+
+void EmitException(const char* message, const char* frames, Flags flags) {
+  if (session == nullptr) return;
+  Emit({.stack = frames != nullptr ? StackOfText(frames) : WholeStack(),
+        .text = TextId(message),
+        .kind = Kind::kException,
+        .flags = flags});
+}
+
 void EmitText(Kind kind, const char* text, void* caller) {
   if (session != nullptr) Emit({.stack = QuickStack(caller), .text = TextId(text), .kind = kind});
 }
 
 }  // namespace
 
+// Without the adapter, a child of multiprocessing would seem to exit at the line that started it.
+uint32_t ExitStack() {
+  if (exiting_pid == getpid()) return exit_stack;
+  return HasPythonAdapter() && CanRecordPaths() ? WholeStack() : 0;
+}
+
 #pragma GCC visibility push(default)
 extern "C" {
 
 void ranktape_step() {
   if (!Recording()) return;
-  const uint32_t stack = QuickStack(CALLER);
-  Emit({.stack = stack, .kind = Kind::kStep});
-  AfterStep(stack);
+  // The first mark ends the step that the optimizer has just counted.
+  if (steps_from != StepsFrom::kMarks &&
+      steps_from.exchange(StepsFrom::kMarks) == StepsFrom::kOptimizer)
+    return;
+  Step(CALLER);
+}
+
+void ranktape_optimizer_step() {
+  if (!Recording() || steps_from == StepsFrom::kMarks) return;
+  steps_from = StepsFrom::kOptimizer;
+  Step(CALLER);
+}
+
+void ranktape_state(const char* name, const char* shape, int at_first_step) {
+  if (!Recording()) return;
+  Emit({.stack = QuickStack(CALLER),
+        .text = TextId(name),
+        .peer =
+            static_cast<int>(at_first_step != 0 ? StateMoment::kFirstStep : StateMoment::kLoaded),
+        .number = TextId(shape),
+        .kind = Kind::kState});
 }
 
 void ranktape_declare_rank(int rank, int world_size) {
@@ -141,10 +189,17 @@ void ranktape_call_failed(const char* function, int result) {
 }
 
 void ranktape_exception(const char* message, const char* frames) {
-  if (session == nullptr) return;
-  Emit({.stack = frames != nullptr ? StackOfText(frames) : WholeStack(),
-        .text = TextId(message),
-        .kind = Kind::kException});
+  EmitException(message, frames, 0);
+}
+
+void ranktape_thread_exception(const char* message, const char* frames) {
+  EmitException(message, frames, kThread);
+}
+
+void ranktape_exit_site(const char* frames) {
+  if (session == nullptr || frames == nullptr || exiting_pid == getpid()) return;
+  exit_stack = StackOfText(frames);
+  exiting_pid = getpid();
 }
 
 void ranktape_bad_data(const char* where) { EmitText(Kind::kBadData, where, CALLER); }

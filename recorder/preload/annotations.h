@@ -25,6 +25,9 @@ extern constinit thread_local Annotations annotations __attribute__((tls_model("
 
 extern std::atomic<bool> allocations_are_segments;
 
+// The place that is ending the process, or 0.
+uint32_t ExitStack();
+
 // Gives faults their chance at an allocation, and remembers what came of it.
 ranktape_outcome OfferAllocation(int device, uint64_t bytes);
 

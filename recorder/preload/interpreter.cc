@@ -145,6 +145,8 @@ int CountSoundFrames(const python::Layout& guess, uintptr_t state) {
 
 }  // namespace
 
+bool HasPythonAdapter() { return reads_all_threads; }
+
 void LookForInterpreter() {
   if (PyGILState_GetThisThreadState == nullptr || looks >= kMaxLooks || gettid() != getpid() ||
       !CanRecordPaths())

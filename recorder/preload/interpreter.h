@@ -8,5 +8,7 @@ namespace ranktape::preload {
 
 // Called before a file is opened, since Python opens its first modules with frames on its stack.
 void LookForInterpreter();
+// Whether ranktape's Python code runs in this process.
+bool HasPythonAdapter();
 
 }  // namespace ranktape::preload

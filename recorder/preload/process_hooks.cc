@@ -14,6 +14,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "recorder/preload/annotations.h"
 #include "recorder/preload/communicators.h"
 #include "recorder/preload/journal.h"
 #include "recorder/preload/libraries.h"
@@ -47,7 +48,7 @@ void Exiting(int code) {
   if (session == nullptr || !IsOwnProcess()) return;
   SettleOpening();
   FlushFiles();
-  Emit({.result = code, .kind = Kind::kExit});
+  Emit({.stack = ExitStack(), .result = code, .kind = Kind::kExit});
 }
 
 // waitpid and its kin also report children that only stopped.

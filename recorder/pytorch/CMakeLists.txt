@@ -16,3 +16,5 @@ ranktape_copy(pytorch_python ${python_dir}
   ranktape_torch/steps.py ranktape_torch/tensors.py
   ranktape_torch-0.dist-info/METADATA ranktape_torch-0.dist-info/entry_points.txt)
 add_dependencies(ranktape_pytorch pytorch_python)
+ranktape_copy(pytorch_training ${python_dir} ranktape_torch/state.py ranktape_torch/uncompiled.py)
+add_dependencies(ranktape_pytorch pytorch_training marker_module)

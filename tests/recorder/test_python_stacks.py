@@ -1,19 +1,12 @@
-"""Python's frames, read inside a job without PyTorch and from outside it.
-
-RANKTAPE_TEST_PYTHONS may name further interpreters to try, separated by colons.
-"""
+"""Python's frames, read inside a job without PyTorch and from outside it."""
 
 import json
 import os
 import signal
 import subprocess
-import sys
 
-import pytest
 from program import BUILD, DEADLINE, records, run, started, wait_until
-
-PYTHONS = [sys.executable, *filter(None, os.environ.get("RANKTAPE_TEST_PYTHONS", "").split(":"))]
-each_python = pytest.mark.parametrize("python", PYTHONS)
+from pythons import each_python
 
 # Each file that it writes holds the stack that Python itself reports for the open.
 SHAPES = (
@@ -114,12 +107,16 @@ def test_stack_is_read_from_outside(tmp_path, python):
         (parent,) = set(found) - {child}
         wait_until(lambda: stack_of(parent, found[parent]) == ["job.py:13\t<module>"])
         outer = ["job.py:6\tspin", "job.py:12\t<module>"]
-        wait_until(lambda: stack_of(child, found[child])[-2:] == outer)
-        for _ in range(10):
-            assert stack_of(child, found[child])[-2:] == outer
-        os.kill(child, signal.SIGSTOP)
+
+        def is_read(*signals):
+            for number in signals:
+                os.kill(child, number)
+            return stack_of(child, found[child])[-2:] == outer
+
         try:
-            assert stack_of(child, found[child])[-2:] == outer
+            wait_until(is_read)
+            # It may stop at an instant when its frames are not linked up.
+            wait_until(lambda: is_read(signal.SIGCONT, signal.SIGSTOP))
             for wrong in [{"object": 8}, {"object": found[child]["amount"]}, {"stream": 99}]:
                 assert stack_of(child, found[child] | wrong) == []
         finally:

@@ -19,14 +19,27 @@ def load() -> None:
             _install()
 
 
+def load_without_torch() -> None:
+    """Installs the parts that any Python program can have."""
+    from ranktape_torch import exceptions, guard, stacks
+
+    for subject, install in (
+        ("Python sites", stacks.follow_threads),
+        ("exceptions", exceptions.install),
+    ):
+        with guard.recording(subject):
+            install()
+
+
 def _install() -> None:
-    from ranktape_torch import exceptions, groups, guard, stacks, steps, tensors
+    from ranktape_torch import exceptions, groups, guard, stacks, state, steps, tensors
 
     for subject, install in (
         ("Python sites", stacks.install),
         ("the sites of backward passes", stacks.follow_backward),
         (groups.SUBJECT, groups.install),
         (tensors.SUBJECT, tensors.install),
+        (state.SUBJECT, state.install),
         ("steps", steps.install),
         ("exceptions", exceptions.install),
     ):

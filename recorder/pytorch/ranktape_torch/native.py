@@ -4,8 +4,9 @@ import ctypes
 import functools
 import os
 
-# The process's own symbols, among them the preloaded recorder's.
-recorder = ctypes.CDLL(None)
+# The process's own symbols, among them the preloaded recorder's. Calls keep the GIL, since getting
+# it back from a busy thread takes milliseconds.
+recorder = ctypes.PyDLL(None)
 
 
 @functools.cache

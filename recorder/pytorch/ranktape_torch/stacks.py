@@ -1,6 +1,7 @@
 """Makes Python's frames the recorder's stacks."""
 
 import atexit
+import ctypes
 import functools
 import sys
 from typing import Any
@@ -8,12 +9,21 @@ from typing import Any
 from ranktape_torch import guard, native
 
 
-def install() -> None:
-    if not native.adapter().ranktape_torch_start_stacks():
-        version = sys.version.split()[0]
-        raise guard.UnsupportedError(f"this build of Python {version} has an unknown frame layout")
+@functools.cache
+def follow_threads() -> None:
+    """The recorder reads the main thread's frames by itself. This adds those of the others."""
+    start = native.recorder.ranktape_start_python_stacks
+    start.restype = ctypes.c_void_p
     # Registered this early so that it runs after the job's own handlers.
     atexit.register(native.recorder.ranktape_stop_python_stacks)
+    if not start():
+        version = sys.version.split()[0]
+        raise guard.UnsupportedError(f"this build of Python {version} has an unknown frame layout")
+
+
+def install() -> None:
+    follow_threads()
+    native.adapter().ranktape_torch_start_stacks()
 
 
 def follow_backward() -> None:

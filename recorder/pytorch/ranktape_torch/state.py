@@ -1,0 +1,169 @@
+"""Records the shapes of parameters and optimizer state, as they are loaded and at a first step.
+
+A module's entries keep their keys. An optimizer's parameters are `Adam[3]`, or `Adam#2[3]` for the
+second of its class, and their state is `Adam[3]/exp_avg`. Only sizes are read, so no device waits.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+import itertools
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from ranktape_torch import guard, native, uncompiled
+
+SUBJECT = "the shapes of parameters"
+
+# A large model has thousands of tensors, and some jobs load weights at every step.
+_MAX_TENSORS = 512
+_MAX_OCCASIONS = 16
+
+_DTYPES = {
+    "int8": "i8",
+    "uint8": "u8",
+    "int32": "i32",
+    "uint32": "u32",
+    "int64": "i64",
+    "uint64": "u64",
+    "float16": "f16",
+    "float32": "f32",
+    "float64": "f64",
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "f8e4m3",
+    "float8_e5m2": "f8e5m2",
+}
+
+
+@dataclasses.dataclass
+class _Known:
+    name: str
+    awaits_step: bool = True
+    # During a first step: the names that were recorded before it.
+    before_step: set[str] | None = None
+
+
+_optimizers: dict[int, _Known] = {}
+_instances: collections.Counter[str] = collections.Counter()
+_occasions: collections.Counter[str] = collections.Counter()
+
+
+def install() -> None:
+    import torch
+    from torch.optim.optimizer import (
+        register_optimizer_step_post_hook,
+        register_optimizer_step_pre_hook,
+    )
+
+    # Before the step as well, since state that does not fit makes the step raise.
+    register_optimizer_step_pre_hook(uncompiled.hook(SUBJECT, _before_step))
+    register_optimizer_step_post_hook(uncompiled.hook(SUBJECT, _after_step))
+
+    module: Any = torch.nn.Module
+    optimizer: Any = torch.optim.Optimizer
+    module_load, optimizer_load = module.load_state_dict, optimizer.load_state_dict
+    loading_module = uncompiled.hook(SUBJECT, _loading_module)
+    loaded_optimizer = uncompiled.hook(SUBJECT, _loaded_optimizer)
+
+    @functools.wraps(module_load)
+    def load_module(self: Any, *args: Any, **kwargs: Any) -> Any:
+        loading_module(args[0] if args else kwargs.get("state_dict"))
+        return module_load(self, *args, **kwargs)
+
+    @functools.wraps(optimizer_load)
+    def load_optimizer(self: Any, *args: Any, **kwargs: Any) -> Any:
+        result = optimizer_load(self, *args, **kwargs)
+        loaded_optimizer(self)
+        return result
+
+    guard.hide_from_compiler(load_module)
+    module.load_state_dict, optimizer.load_state_dict = load_module, load_optimizer
+
+
+def _has_room(occasion: str) -> bool:
+    _occasions[occasion] += 1
+    return _occasions[occasion] <= _MAX_OCCASIONS
+
+
+def _shape(value: Any) -> str | None:
+    import torch
+
+    if not isinstance(value, torch.Tensor):
+        return None
+    # A subclass or a mode would otherwise run the job's own code.
+    with torch._C.DisableTorchFunction():
+        try:
+            sizes = ",".join(map(str, value.shape))
+        except RuntimeError:  # A nested tensor has none.
+            return None
+        dtype = str(value.dtype).rpartition(".")[2]
+    return f"{_DTYPES.get(dtype, dtype)}[{sizes}]"
+
+
+def _record(entries: Iterable[tuple[str, str | None]], at_first_step: bool) -> None:
+    tensors = ((name, shape) for name, shape in entries if shape is not None)
+    for name, shape in itertools.islice(tensors, _MAX_TENSORS):
+        native.recorder.ranktape_state(native.encode(name), native.encode(shape), at_first_step)
+
+
+def _loading_module(saved: object) -> None:
+    # Another kind of mapping may read each value from disk.
+    if isinstance(saved, dict) and _has_room("module"):
+        _record(((str(key), _shape(value)) for key, value in dict.items(saved)), False)
+
+
+def _know(optimizer: object) -> _Known:
+    known = _optimizers.get(id(optimizer))
+    if known is None:
+        name = type(optimizer).__name__
+        _instances[name] += 1
+        known = _Known(name if _instances[name] == 1 else f"{name}#{_instances[name]}")
+        weakref.finalize(optimizer, _optimizers.pop, id(optimizer), None).atexit = False
+        _optimizers[id(optimizer)] = known
+    return known
+
+
+def _entries(optimizer: Any, name: str) -> list[tuple[str, str]]:
+    """Each parameter and then its state. Those with state of another shape come first."""
+    fitting: list[tuple[str, str]] = []
+    others: list[tuple[str, str]] = []
+    # An optimizer that wraps another may lack these.
+    states = getattr(optimizer, "state", {})
+    groups = getattr(optimizer, "param_groups", [])
+    for index, parameter in enumerate(p for group in groups for p in group["params"]):
+        state = states.get(parameter)
+        tensors = {f"{name}[{index}]": parameter}
+        if isinstance(state, dict):
+            tensors.update((f"{name}[{index}]/{key}", value) for key, value in state.items())
+        shapes = [(key, shape) for key, value in tensors.items() if (shape := _shape(value))]
+        sizes = {shape.partition("[")[2] for _, shape in shapes} - {"]"}
+        (fitting if len(sizes) <= 1 else others).extend(shapes)
+    return others + fitting
+
+
+def _loaded_optimizer(optimizer: object) -> None:
+    known = _know(optimizer)
+    if _has_room("optimizer"):
+        known.awaits_step = True
+        _record(_entries(optimizer, known.name), False)
+
+
+def _before_step(optimizer: object, *_: object) -> None:
+    known = _know(optimizer)
+    if not known.awaits_step:
+        return
+    known.awaits_step = False
+    if _has_room("step"):
+        entries = _entries(optimizer, known.name)
+        known.before_step = {name for name, _ in entries}
+        _record(entries, True)
+
+
+def _after_step(optimizer: object, *_: object) -> None:
+    known = _know(optimizer)
+    recorded, known.before_step = known.before_step, None
+    if recorded is not None:
+        _record((e for e in _entries(optimizer, known.name) if e[0] not in recorded), True)
