@@ -14,6 +14,7 @@ ranktape_copy(pytorch_python ${python_dir}
   ranktape_torch/__init__.py ranktape_torch/exceptions.py ranktape_torch/groups.py
   ranktape_torch/guard.py ranktape_torch/native.py ranktape_torch/stacks.py
   ranktape_torch/steps.py ranktape_torch/tensors.py
+  sitecustomize.py
   ranktape_torch-0.dist-info/METADATA ranktape_torch-0.dist-info/entry_points.txt)
 add_dependencies(ranktape_pytorch pytorch_python)
 ranktape_copy(pytorch_training ${python_dir} ranktape_torch/state.py ranktape_torch/uncompiled.py)

@@ -1,0 +1,67 @@
+"""Loads ranktape's adapter once the job has imported torch.
+
+PyTorch does that itself from 2.5 on, unless TORCH_DEVICE_BACKEND_AUTOLOAD=0. Every Python in the
+job runs this file, so it imports next to nothing and keeps to the syntax of old releases.
+"""
+
+import os
+import sys
+
+
+class _TorchFinder:
+    """Finds nothing by itself. It only adds a step to the loader that another finder gives."""
+
+    is_asking = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        # A reload has a target, and must get a new spec.
+        if name != "torch" or target is not None or self.is_asking:
+            return None
+        import importlib.util
+
+        self.is_asking = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.is_asking = False
+        # Other kinds of loader serve several modules.
+        if spec is not None and getattr(spec.loader, "name", None) == name:
+            self._extend(spec.loader)
+        return spec
+
+    def _extend(self, loader: object) -> None:
+        def exec_module(module: object) -> None:
+            vars(loader).pop("exec_module", None)
+            loader.exec_module(module)  # type: ignore[attr-defined]
+            if self in sys.meta_path:  # type: ignore[comparison-overlap]
+                sys.meta_path.remove(self)  # type: ignore[arg-type]
+            try:
+                import ranktape_torch
+            except Exception:
+                return
+            ranktape_torch.load()
+
+        vars(loader)["exec_module"] = exec_module
+
+
+def _run_the_hidden_one() -> None:
+    """Python imports only the first sitecustomize on its path, and the job may have its own."""
+    folder = os.path.dirname(__file__)
+    places = [(i, entry) for i, entry in enumerate(sys.path) if entry == folder]
+    if not places:
+        return
+    own = sys.modules.pop(__name__)
+    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, own)
+        for place in places:
+            sys.path.insert(*place)
+
+
+sys.meta_path.insert(0, _TorchFinder())  # type: ignore[arg-type]
+_run_the_hidden_one()
