@@ -8,6 +8,10 @@ add_executable(stdio_job stdio_job.cc)
 target_compile_options(stdio_job PRIVATE -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 ranktape_unit_test(recorder.journal LIBRARIES tape Threads::Threads
                    SOURCES journal_test.cc ${PROJECT_SOURCE_DIR}/recorder/preload/journal.cc)
+target_compile_definitions(recorder_journal_test PRIVATE SANITIZED=$<BOOL:${RANKTAPE_SANITIZE}>)
+ranktape_unit_test(recorder.symbols SOURCES symbols_test.cc LIBRARIES recorder)
+target_compile_options(recorder_symbols_test PRIVATE -g1)
+target_link_options(recorder_symbols_test PRIVATE LINKER:--wrap=open)
 
 # It runs under the recorder's preload library, so it carries no sanitizer.
 add_executable(communicators_job jobs/communicators_job.cc)

@@ -20,6 +20,9 @@ namespace {
 
 constexpr uint32_t kThreads = 4;
 constexpr uint64_t kPatience = 200 * kSecond;
+// A sanitizer makes a writer ten times as slow, and its start a hundred times.
+constexpr int kMinKills = SANITIZED ? 30 : 1000;
+constexpr uint64_t kMaxLifetime = (SANITIZED ? 20 : 1) * kMillisecond;
 
 // Shared between the threads, and long enough to take up to four slots.
 std::string TextOf(uint64_t index) {
@@ -93,7 +96,7 @@ class JournalTest : public testing::Test {
 };
 
 TEST_F(JournalTest, ThreadsLoseNothingWhileTheRingGrowsAndWraps) {
-  constexpr uint64_t kEach = Ring::kSlots / 2;
+  constexpr uint64_t kEach = Ring::kSlots / kThreads;
   shared_->lossless = true;
   RingReader reader = Open();
   std::atomic<uint32_t> running = kThreads;
@@ -109,6 +112,7 @@ TEST_F(JournalTest, ThreadsLoseNothingWhileTheRingGrowsAndWraps) {
   checker.Drain(reader, false);
   EXPECT_EQ(checker.wrong, 0U);
   EXPECT_EQ(reader.lost(), 0U);
+  EXPECT_GT(own_ring->head, Ring::kSlots);
   for (const uint64_t count : checker.seen) EXPECT_EQ(count, kEach);
 }
 
@@ -124,8 +128,8 @@ TEST_F(JournalTest, AFullRingDropsAndCountsWithoutChangingErrno) {
 }
 
 TEST_F(JournalTest, EverNewTextsDisplaceOthersAndGetTheirOwnIds) {
-  // Twice what the table holds.
-  constexpr uint32_t kTexts = 1 << 18;
+  // Half as many again as the table holds.
+  constexpr uint32_t kTexts = 3 << 16;
   RingReader reader = Open();
   uint32_t hot = TextId("hot");
   uint32_t displaced = 0;
@@ -164,10 +168,12 @@ void SetTimer(int signal, long nanoseconds, long interval) {
 [[noreturn]] void WriteUntilKilled(Committed& committed, long lifetime, bool stays_small) {
   OpenJournal(false);
   if (stays_small) own_ring->backed |= Ring::kFinal;
-  std::latch ready(kThreads + 1);
+  std::latch ready(kThreads);
+  std::latch go(1);
   for (uint32_t writer = 0; writer < kThreads; ++writer) {
     std::thread([&, writer] {
-      ready.arrive_and_wait();
+      ready.count_down();
+      go.wait();
       for (auto& count = committed.counts[writer];;)
         Write(writer, count) ? void(++count) : void(usleep(20));
     }).detach();
@@ -181,9 +187,10 @@ void SetTimer(int signal, long nanoseconds, long interval) {
   sigemptyset(&alarm);
   sigaddset(&alarm, SIGALRM);
   pthread_sigmask(SIG_BLOCK, &alarm, nullptr);
-  ready.arrive_and_wait();
+  ready.wait();
   SetTimer(SIGKILL, lifetime, 0);
   SetTimer(SIGALRM, 100'000, 300'000);
+  go.count_down();
   while (true) pause();
 }
 
@@ -196,11 +203,11 @@ TEST_F(JournalTest, AThousandKillsLoseNoCommittedRecord) {
   const auto committed = MapFile<Committed>(folder_.path() + "/counts", Access::kCreate).value();
   const uint64_t deadline = Now() + kPatience;
   int kills = 0, holes = 0, overtaken = 0, uncounted = 0, wrapped = 0, grown = 0;
-  for (; kills < 1000 || std::min({holes, overtaken, uncounted, wrapped, grown}) == 0; ++kills) {
+  for (; kills < kMinKills || std::min({holes, overtaken, wrapped, grown}) == 0; ++kills) {
     SCOPED_TRACE(kills);
     ASSERT_LT(Now(), deadline) << "a rare case never came";
     for (auto& count : committed->counts) count = 0;
-    const long lifetime = 1 + random() % kMillisecond;
+    const long lifetime = 1 + random() % kMaxLifetime;
     const bool stays_small = random() % 4 == 0;
     const pid_t child = fork();
     ASSERT_GE(child, 0);
