@@ -190,8 +190,9 @@ uint64_t EmitInit(const Birth& birth, uint32_t stack) {
 
 Communicator* ExpectCommunicator(const Birth& birth) {
   const auto is_twin = [&](const Slot& slot) {
-    return slot.state != State::kFree && slot.state != State::kClaimed && slot.identity == birth.identity &&
-           slot.rank == birth.rank && slot.member != birth.member;
+    return slot.state != State::kFree && slot.state != State::kClaimed &&
+           slot.identity == birth.identity && slot.rank == birth.rank &&
+           slot.member != birth.member;
   };
   if (std::any_of(slots, slots + used, is_twin)) {
     NoteGap("one rank holds several places in a communicator, and they cannot be told apart");

@@ -75,7 +75,7 @@ RANKTAPE_HOOK void* dlopen(const char* name, int flags) noexcept {
 
 RANKTAPE_HOOK void* dlsym(void* handle, const char* name) noexcept {
   SettleOpening();
-  if (name != nullptr && IsDeviceName(name)) {
+  if (IsDeviceName(name)) {
     const Answer answer =
         handle == RTLD_NEXT ? LookUpNext(name, CALLER) : LookUp(handle, name, nullptr, CALLER);
     if (answer.is_final) return answer.address;
@@ -85,7 +85,7 @@ RANKTAPE_HOOK void* dlsym(void* handle, const char* name) noexcept {
 
 RANKTAPE_HOOK void* dlvsym(void* handle, const char* name, const char* version) noexcept {
   SettleOpening();
-  if (name != nullptr && IsDeviceName(name) && handle != RTLD_NEXT) {
+  if (IsDeviceName(name) && handle != RTLD_NEXT) {
     const Answer answer = LookUp(handle, name, version, CALLER);
     if (answer.is_final) return answer.address;
   }
@@ -117,7 +117,7 @@ RANKTAPE_HOOK void __gmon_start__() {
 }
 
 RANKTAPE_HOOK char* getenv(const char* name) noexcept {
-  if (name != nullptr && After(name, "NCCL_") != nullptr) NoteNcclVariable(name, CALLER);
+  if (After(name, "NCCL_") != nullptr) NoteNcclVariable(name, CALLER);
   return REAL(getenv)(name);
 }
 
