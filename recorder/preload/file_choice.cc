@@ -89,7 +89,6 @@ bool Wants(const Allowance& allowance, const char* path, uint32_t stack) {
 std::atomic<uint64_t>& SlotOf(uint64_t key) {
   return session->written[key % Session::kWrittenSlots];
 }
-uint64_t KeyOf(const char* path) { return Hash(path, std::strlen(path)); }
 bool WasChanged(uint64_t key) { return SlotOf(key) == key; }
 
 }  // namespace
@@ -155,6 +154,16 @@ void NoteChanged(const char* path, uint64_t identity) {
     if (key != 0) SlotOf(key) = key;
   }
 }
+
+uint64_t KeyOf(const char* path) { return Hash(path, std::strlen(path)); }
+
+void NoteMovedAway(const char* path) {
+  NoteChanged(path);
+  const uint64_t key = KeyOf(path) ^ 1;
+  SlotOf(key) = key;
+}
+
+bool WasMovedAway(uint64_t key) { return WasChanged(key ^ 1); }
 
 bool HasFileGlobs() { return session->file_globs[0] != '\0'; }
 

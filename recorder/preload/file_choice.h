@@ -27,6 +27,11 @@ uint64_t IdentityOf(const struct stat& info);
 // Remembers for the whole job that this path was changed, and this file unless `identity` is 0.
 void NoteChanged(const char* path, uint64_t identity = 0);
 
+uint64_t KeyOf(const char* path);
+// Likewise, that a hook saw this path renamed or removed.
+void NoteMovedAway(const char* path);
+bool WasMovedAway(uint64_t key);
+
 // Whether a read could be wanted, before its path is made absolute. `info` is null if it failed.
 bool MayWantRead(const char* name, const struct stat* info);
 // Each of these uses up a part of the allowance of the place in the program, which is `stack`.

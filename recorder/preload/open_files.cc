@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <string_view>
 
 #include "recorder/preload/file_choice.h"
@@ -93,6 +94,22 @@ void CountUnseenWrites(int fd, File& file) {
   file.total = info.st_size;
   file.time = std::max(file.latest.load(), now - std::clamp<int64_t>(age, 0, now));
   Flush(file);
+}
+
+[[gnu::noinline]] void FindUnseenRename(int fd, const Temporary& temporary) {
+  struct stat info {};
+  Path path;
+  if (WasMovedAway(temporary.path_key) || !CanRecordPaths() || thread.aliases[0] != nullptr ||
+      !Absolute(fd, "", 0, path) || KeyOf(std::strrchr(path, '/')) == temporary.name_key ||
+      std::string_view(path).ends_with(" (deleted)") || fstat(fd, &info) != 0 ||
+      info.st_nlink == 0) {
+    return;
+  }
+  NoteChanged(path);
+  Emit({.stack = WholeStack(),
+        .text = temporary.text,
+        .number = TextId(path),
+        .kind = Kind::kRename});
 }
 
 ssize_t Transferred(int fd, ssize_t result, uint64_t time, bool reads) {
@@ -210,6 +227,7 @@ Closing::Closing(int fd) {
   }
   Flush(file);
   CountUnseenWrites(fd, file);
+  if (file.opened.temporary.text != 0) FindUnseenRename(fd, file.opened.temporary);
   handle_ = file.opened.handle;
   time_ = Now();
   if (const int hold = file.hold.exchange(0)) DisarmHold(hold - 1);

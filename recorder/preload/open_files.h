@@ -25,6 +25,14 @@ inline bool IsTracked(int fd) {
          file_of[fd].load(std::memory_order_acquire) != 0 && Recording();
 }
 
+// Rust's libraries, safetensors among them, rename a temporary file by a raw system call, and then
+// close it. So such a file's name is looked at again when it is closed.
+struct Temporary {
+  uint32_t text;  // Its path. 0: it was not created with O_EXCL.
+  uint64_t path_key;
+  uint64_t name_key;
+};
+
 struct Opened {
   uint32_t handle;
   bool reads;
@@ -33,6 +41,7 @@ struct Opened {
   int hold;            // The fault that is to hold its writer, or -1.
   int shield;          // The fault that stays armed until the close, or -1.
   Visit visit;
+  Temporary temporary;
 };
 // False if there is no room.
 bool Track(int fd, const Opened& opened);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "recorder/preload/interpreter.h"
 #include "recorder/preload/journal.h"
@@ -21,7 +22,7 @@ OpenMode ModeOf(int flags) {
 }
 
 Opening::Opening(int folder, const char* name, int flags)
-    : folder_(folder), name_(name), mode_(ModeOf(flags)) {
+    : folder_(folder), name_(name), mode_(ModeOf(flags)), is_exclusive_((flags & O_EXCL) != 0) {
   if (!Recording() || (flags & (O_DIRECTORY | O_PATH)) != 0) return;
   const KeepErrno keep;
   LookForInterpreter();
@@ -84,13 +85,18 @@ bool Opening::Follow(int fd, const struct stat* info, int error) {
   if (!reads) NoteChanged(path_, record.object);
   Emit(record);
   VisitOpened(visit_, true);
+  Temporary temporary{};
+  if (is_exclusive_ && thread.aliases[0] == nullptr) {
+    temporary = {record.text, KeyOf(path_), KeyOf(std::strrchr(path_, '/'))};
+  }
   const bool tracks = Track(fd, {.handle = record.number,
                                  .reads = reads,
                                  .time = record.time,
                                  .truncated = mode_ == OpenMode::kWrite ? record.object : 0,
                                  .hold = hold_,
                                  .shield = shield_,
-                                 .visit = visit_});
+                                 .visit = visit_,
+                                 .temporary = temporary});
   if (tracks) return true;
   Emit({.number = record.number, .kind = Kind::kClose});
   Emit({.text = TextId("too many files were open at once to follow them all"),

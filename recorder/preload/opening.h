@@ -28,6 +28,7 @@ class Opening {
   int folder_;
   const char* name_;
   OpenMode mode_;
+  bool is_exclusive_;
   uint64_t began_ = 0;  // 0: it is not to be recorded.
   bool has_path_ = false;
   uint32_t stack_ = 0;

@@ -54,7 +54,7 @@ bool Pointee(const char* content, const char* link, Path& out) {
   const uint32_t stack = WholeStack();
   if (!Wants(target, stack, error) && !(HasFileGlobs() && Wants(path, stack, error))) return;
   if (error == 0) NoteChanged(target);
-  if (error == 0 && kind == Kind::kRename) NoteChanged(path);
+  if (error == 0 && kind == Kind::kRename) NoteMovedAway(path);
   Emit({.stack = stack,
         .text = TextId(path),
         .result = error,
@@ -68,7 +68,7 @@ bool Pointee(const char* content, const char* link, Path& out) {
   if (!Absolute(name.folder, name.text, 0, path) || IsPlumbing(path)) return;
   const uint32_t stack = WholeStack();
   if (!Wants(path, stack, error)) return;
-  if (error == 0) NoteChanged(path);
+  if (error == 0) NoteMovedAway(path);
   Emit({.stack = stack, .text = TextId(path), .result = error, .kind = Kind::kRemove});
 }
 

@@ -1,9 +1,10 @@
-"""Loads ranktape's adapter once the job has imported torch.
+"""Loads ranktape's adapter once the job has imported torch, or has died of an exception.
 
-PyTorch does that itself from 2.5 on, unless TORCH_DEVICE_BACKEND_AUTOLOAD=0. Every Python in the
-job runs this file, so it imports next to nothing and keeps to the syntax of old releases.
+PyTorch does the first itself from 2.5 on, unless TORCH_DEVICE_BACKEND_AUTOLOAD=0. Every Python in
+the job runs this file, so it imports next to nothing and keeps to the syntax of old releases.
 """
 
+import atexit
 import os
 import sys
 
@@ -44,6 +45,17 @@ class _TorchFinder:
         vars(loader)["exec_module"] = exec_module
 
 
+def _report_uncaught() -> None:
+    """Serves jobs without PyTorch. A hook in sys.excepthook would make some libraries warn."""
+    if hasattr(sys, "last_value"):
+        try:
+            from ranktape_torch import exceptions
+
+            exceptions.report_uncaught()
+        except Exception:
+            return
+
+
 def _run_the_hidden_one() -> None:
     """Python imports only the first sitecustomize on its path, and the job may have its own."""
     folder = os.path.dirname(__file__)
@@ -64,4 +76,5 @@ def _run_the_hidden_one() -> None:
 
 
 sys.meta_path.insert(0, _TorchFinder())  # type: ignore[arg-type]
+atexit.register(_report_uncaught)
 _run_the_hidden_one()

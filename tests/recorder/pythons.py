@@ -9,7 +9,6 @@ from typing import Any
 
 import pytest
 
-
 _OTHERS = filter(None, os.environ.get("RANKTAPE_TEST_PYTHONS", "").split(":"))
 each_python = pytest.mark.parametrize("python", [sys.executable, *_OTHERS])
 

@@ -1,6 +1,7 @@
 // Uses a file through each route of libc that Python does not take. Each route has its own file.
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -40,7 +41,7 @@ int main(int count, char** /*words*/) {
   char name[] = "tempXXXXXX";
   const int made = mkstemp(name);
   const iovec piece{bytes, size};
-  CHECK(pwritev(made, &piece, 1, 0) == 100 && close(made) == 0 && std::rename(name, "made") == 0);
+  CHECK(pwritev(made, &piece, 1, 0) == 100 && std::rename(name, "seen") == 0 && close(made) == 0);
 
   const int fd = open("freopen", read_only);
   errno = EDOM;
@@ -49,5 +50,8 @@ int main(int count, char** /*words*/) {
 
   const auto* bad = reinterpret_cast<const char*>(size);
   CHECK(open(bad, O_WRONLY) == -1 && errno == EFAULT && link(bad, bad) == -1 && errno == EFAULT);
-  CHECK(std::remove("made") == 0);
+  CHECK(std::remove("seen") == 0);
+
+  const int draft = open("draft", O_WRONLY | O_CREAT | O_EXCL, 0600);
+  CHECK(syscall(SYS_renameat2, AT_FDCWD, "draft", AT_FDCWD, "unseen", 0) == 0 && close(draft) == 0);
 }

@@ -61,9 +61,14 @@ def test_routes_of_c_and_cpp(tmp_path):
         ("ofstream", "write", 100004),
         (temporary, "write", 100),
         ("freopen", "read", 90),
+        ("draft", "write", 0),
     ]
     assert all(use.events[-1]["kind"] == "close" for use in uses)
-    assert changes(found) == [("rename", temporary, "made", 0), ("remove", "made", None, 0)]
+    assert changes(found) == [
+        ("rename", temporary, "seen", 0),
+        ("remove", "seen", None, 0),
+        ("rename", "draft", "unseen", 0),
+    ]
 
 
 def test_routes_of_python(tmp_path):

@@ -126,3 +126,11 @@ def test_ends_of_children(tmp_path, python):
     for (pid, code), expected in zip(children, [*ENDS.values()] * 3, strict=True):
         assert code == expected[-1][1]
         assert ends(entry for entry in found if entry["pid"] == pid) == expected
+
+
+@each_python
+def test_exception_of_a_job_that_imports_nothing(tmp_path, python):
+    job = "import sys; assert 'ctypes' not in sys.modules\n{}[1]"
+    assert run("record", "-o", "tape", "--", python, "-c", job, cwd=tmp_path).returncode == 1
+    (found,) = records(tmp_path / "tape", "exception")
+    assert (found["text"], found["stack"]) == ("KeyError: 1", ["<string>:2\t<module>"])

@@ -115,7 +115,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.fixture(scope="module", params=["new"])
+@pytest.fixture(scope="module", params=["new", "old"])
 def job(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("job")
     (folder / "job.py").write_text(JOB)
@@ -195,7 +195,7 @@ def test_checkpoints_are_followed_through_each_route(job):
     read = Counter()
     for opened in select(job, "open", "load"):
         for event in events(opened):
-            read[os.path.basename(opened["text"]), *event["flags"]] += event["amount"]
+            read[(os.path.basename(opened["text"]), *event["flags"])] += event["amount"]
     for key in [("object",), ("path.pt", "mapped"), ("__0_0.distcp",)]:
         assert read[key] >= 400000
     assert read[(".metadata",)] > 0

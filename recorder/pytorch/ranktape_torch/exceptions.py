@@ -138,7 +138,7 @@ class _Exit:
 
 def _watch_exits() -> None:
     # Others, such as IPython, have their own ideas of these.
-    if type(sys.exit) is type(len):
+    if type(sys.exit).__name__ == "builtin_function_or_method":
         sys.exit = _Exit(sys.exit)
     for name in ("exit", "quit"):
         original: Any = getattr(builtins, name, None)
