@@ -10,10 +10,10 @@ configure_file(runtime.map.in ${generated}/runtime.map @ONLY)
 
 set(runtime_sources
     cudart/allocation.cc cudart/copies.cc cudart/devices.cc cudart/entry_points.cc cudart/errors.cc
-    cudart/events.cc cudart/kernels.cc cudart/streams.cc
+    cudart/events.cc cudart/graphs.cc cudart/kernels.cc cudart/streams.cc
     device/attributes.cc device/context.cc device/error_text.cc device/host.cc device/ledger.cc
     device/libraries.cc device/memory.cc device/settings.cc device/shared_file.cc device/stream.cc
-    device/unsupported.cc)
+    device/capture.cc device/unsupported.cc)
 set(nccl_sources
     nccl/api_calls.cc nccl/api_communicators.cc nccl/api_memory.cc nccl/arithmetic.cc nccl/call.cc
     nccl/channel.cc nccl/collective.cc nccl/communicator.cc nccl/group.cc nccl/launch.cc
@@ -42,14 +42,15 @@ function(simulator_satellite target soname)
 endfunction()
 
 simulator_library(sim_runtime libranktape_sim.so libcudart.so.${cuda_major} ${generated}/runtime.map
-  ${runtime_sources} preload.cc pytorch/bridge.cc stubs.cc vendor/cublas.cc
+  ${runtime_sources} cudart/own.cc preload.cc pytorch/bridge.cc stubs.cc vendor/cublas.cc
   ${generated}/runtime_stubs.cc ${generated}/cublas_stubs.cc)
 add_custom_command(TARGET sim_runtime POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink libranktape_sim.so ${sim_dir}/libcudart.so.${cuda_major})
 
 simulator_satellite(sim_nccl libnccl.so.2 ${nccl_sources} ${generated}/nccl_stubs.cc)
 target_link_options(sim_nccl PRIVATE ${generated}/nccl_aliases.ld)
-simulator_satellite(sim_driver libcuda.so.1 vendor/driver.cc ${generated}/driver_stubs.cc)
+simulator_satellite(sim_driver libcuda.so.1 vendor/driver.cc vendor/driver_mappings.cc
+  vendor/driver_work.cc ${generated}/driver_stubs.cc)
 simulator_satellite(sim_nvml libnvidia-ml.so.1 vendor/nvml.cc)
 
 add_subdirectory(pytorch)

@@ -1,5 +1,5 @@
-# Generates the stubs (see stubs.h) and the table of error names from NVIDIA's own files, so that
-# they cover whichever version is installed.
+# Generates the stubs (see stubs.h) and the tables of error names and driver versions from NVIDIA's
+# own files, so that they cover whichever version is installed.
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
@@ -29,6 +29,13 @@ write_stubs(runtime_stubs.cc Runtime ${names})
 file(STRINGS ${CUDA_INCLUDE_DIR}/cuda.h lines REGEX "CUDAAPI cu|#define cu[A-Z]")
 string(REGEX MATCHALL "cu[A-Z][A-Za-z0-9_]*" names "${lines}")
 write_stubs(driver_stubs.cc Driver ${names})
+
+file(READ ${CUDA_INCLUDE_DIR}/cudaTypedefs.h text)
+string(REGEX MATCHALL "\\*PFN_cu[A-Za-z0-9]+_v[0-9]+\\)" names "${text}")
+list(REMOVE_DUPLICATES names)
+list(TRANSFORM names REPLACE "\\*PFN_(.+)_v([0-9]+)\\)" "{\"\\1\", \\2},\n")
+string(JOIN "" text ${names})
+write_generated(driver_versions.inc "${text}")
 
 # A job may have been built against a later NCCL than ours. These are the additions up to 2.30.
 list_exports(names ${NCCL_LIBRARY} "nccl")

@@ -9,9 +9,11 @@ target_sources(ranktape_preload PRIVATE native_frames.cc unwinding.cc)
 target_link_options(ranktape_preload PRIVATE -static-libgcc)
 target_sources(ranktape_preload PRIVATE communicators.cc identities.cc libraries.cc loader_hooks.cc
   modules.cc other_hooks.cc routes.cc)
-target_sources(ranktape_preload PRIVATE driver_hooks.cc)
 target_sources(ranktape_preload PRIVATE file_choice.cc interpreter.cc opening.cc path_hooks.cc
   transfer_hooks.cc ../pytorch/safe_reader.cc)
+target_sources(ranktape_preload PRIVATE
+  copy_hooks.cc driver_hooks.cc driver_queries.cc failure_hooks.cc graph_hooks.cc graphs.cc
+  mapping_hooks.cc)
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 set_target_properties(ranktape_preload PROPERTIES
   LINKER_LANGUAGE C

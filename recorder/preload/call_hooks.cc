@@ -5,6 +5,7 @@
 #include "recorder/preload/annotations.h"
 #include "recorder/preload/communicators.h"
 #include "recorder/preload/device_calls.h"
+#include "recorder/preload/graphs.h"
 #include "recorder/preload/ranks.h"
 
 namespace ranktape::preload {
@@ -29,22 +30,28 @@ ncclResult_t Issue(const Hook& hook, const Arguments& call, Real... arguments) {
   const uint32_t stack = hook.Stack();
   const bool continues = annotations.continues;
   annotations.continues = annotations.call_depth > 0;
+  Record record = {.object = communicator->identity,
+                   .stream = Bits(call.stream),
+                   .amount = call.count,
+                   .stack = stack,
+                   .text = annotations.shape,
+                   .peer = call.peer,
+                   .kind = Kind::kCall,
+                   .outer = annotations.outer,
+                   .flags = static_cast<Flags>(continues ? kContinues : 0),
+                   .device = communicator->device,
+                   .operation = call.operation,
+                   .dtype = static_cast<Dtype>(call.dtype),
+                   .reduction = static_cast<Reduction>(std::min<unsigned>(
+                       call.reduction, static_cast<unsigned>(Reduction::kCustom)))};
+  if (IsCaptured(call.stream)) {
+    const ncclResult_t result = hook.Checked(arguments...);
+    if (result == ncclSuccess || result == ncclInProgress) CaptureCall(record, *communicator);
+    return result;
+  }
   if (!continues) BeforeCall(communicator->device, stack);
-  const uint64_t sequence = Emit({.object = communicator->identity,
-                                  .stream = Bits(call.stream),
-                                  .amount = call.count,
-                                  .stack = stack,
-                                  .text = annotations.shape,
-                                  .peer = call.peer,
-                                  .number = communicator->calls++,
-                                  .kind = Kind::kCall,
-                                  .outer = annotations.outer,
-                                  .flags = static_cast<Flags>(continues ? kContinues : 0),
-                                  .device = communicator->device,
-                                  .operation = call.operation,
-                                  .dtype = static_cast<Dtype>(call.dtype),
-                                  .reduction = static_cast<Reduction>(std::min<unsigned>(
-                                      call.reduction, static_cast<unsigned>(Reduction::kCustom)))});
+  record.number = communicator->calls++;
+  const uint64_t sequence = Emit(record);
   const ncclResult_t result = hook.Call(arguments...);
   if (result == ncclSuccess) {
     EmitReturned(sequence, result);

@@ -279,6 +279,7 @@ void BeginBatch(uint64_t sequence) {
 
 bool EndBatch() { return batch.depth > 0 && --batch.depth == 0; }
 bool InBatch() { return batch.depth > 0; }
+uint64_t OpenBatch() { return InBatch() ? batch.id : 0; }
 
 void AfterBatch(uint64_t sequence, int result) {
   const auto for_each_member = [](auto visit) {

@@ -66,6 +66,8 @@ void BeginBatch(uint64_t sequence);
 // Returns whether that was the outermost.
 bool EndBatch();
 bool InBatch();
+// What tells the thread's open batch from all others, or 0 outside any.
+uint64_t OpenBatch();
 // Writes the `returned` of the batch that the thread has just ended, now or later.
 void AfterBatch(uint64_t sequence, int result);
 

@@ -1,17 +1,9 @@
-// CUDA's streams and events, and every call in which a host waits for its device.
+// CUDA's streams and events, and the calls that wait for them or ask after them. Their results are
+// all that the tape knows of what a device has completed.
 
-#include "recorder/preload/device_calls.h"
-
-// What nvcc's --default-stream per-thread makes of the calls below.
-extern "C" {
-decltype(cudaStreamSynchronize) cudaStreamSynchronize_ptsz;
-decltype(cudaStreamQuery) cudaStreamQuery_ptsz;
-decltype(cudaStreamWaitEvent) cudaStreamWaitEvent_ptsz;
-decltype(cudaEventRecord) cudaEventRecord_ptsz;
-decltype(cudaEventRecordWithFlags) cudaEventRecordWithFlags_ptsz;
-decltype(cudaMemcpy) cudaMemcpy_ptds;
-decltype(cudaMemcpyAsync) cudaMemcpyAsync_ptsz;
-}
+#include "recorder/preload/cuda_hook.h"
+#include "recorder/preload/graphs.h"
+#include "recorder/preload/handle_table.h"
 
 namespace ranktape::preload {
 namespace {
@@ -21,151 +13,142 @@ constexpr uint64_t kPollInterval = 250 * kMillisecond;
 
 constinit thread_local uint64_t last_poll __attribute__((tls_model("initial-exec"))) = 0;
 
-cudaStream_t PerThread(cudaStream_t stream) {
-  return stream == nullptr ? cudaStreamPerThread : stream;
+// A new event may have the handle of a destroyed one. Until it is recorded, it is complete however
+// the old one's work stands, and so it goes on the tape under a number that no record has.
+constinit HandleTable<bool, 12> unrecorded_events;
+
+uint64_t NumberOf(CUevent event) {
+  return Bits(event) | (unrecorded_events.Find(Bits(event)) != nullptr ? 1 : 0);
 }
 
-cudaError_t Created(cudaError_t result, const cudaStream_t* stream, unsigned flags) {
-  if (result == cudaSuccess && Recording()) {
+template <typename Result>
+Result EventCreated(Result result, const CUevent* event) {
+  if (result == 0 && Recording()) unrecorded_events.Set(Bits(*event), true);
+  return result;
+}
+
+template <typename Hook, typename... Rest>
+auto CreateStream(const Hook& hook, unsigned flags, CUstream* stream, Rest... rest) {
+  const auto result = hook.Checked(stream, rest...);
+  if (result == 0 && Recording()) {
     Emit({.stream = Bits(*stream),
           .kind = Kind::kStreamCreate,
           .flags = static_cast<Flags>((flags & cudaStreamNonBlocking) != 0 ? 0 : kBlocking),
-          .device = CurrentDevice()});
+          .device = hook.Device()});
   }
   return result;
 }
 
-cudaError_t Ordered(cudaError_t result, Kind kind, cudaEvent_t event, cudaStream_t stream) {
-  if (result == cudaSuccess && Recording()) {
-    Emit({.object = Bits(event), .stream = Bits(stream), .kind = kind, .device = CurrentDevice()});
-  }
+// In a capture, events only shape the graph. That is asked afterwards, since a wait can bring its
+// stream into a capture.
+template <typename Hook, typename Result>
+Result Ordered(const Hook& hook, Result result, Kind kind, CUevent event, CUstream stream) {
+  if (result != 0 || !Recording() || IsCaptured(hook.Named(stream))) return result;
+  if (kind == Kind::kEventRecord) unrecorded_events.Take(Bits(event));
+  Emit({.object = NumberOf(event),
+        .stream = Bits(hook.Named(stream)),
+        .kind = kind,
+        .device = hook.Device()});
   return result;
 }
 
-template <typename Hook, typename... Arguments>
-cudaError_t Wait(const Hook& hook, Record target, Arguments... arguments) {
-  if (!Recording()) return hook.Call(arguments...);
-  target.kind = Kind::kSync;
-  target.stack = hook.Stack();
-  target.device = CurrentDevice();
-  return hook.Opening(target, arguments...);
+template <typename Hook, typename... Rest>
+auto RecordEvent(const Hook& hook, CUevent event, CUstream stream, Rest... rest) {
+  return Ordered(hook, hook.Checked(event, stream, rest...), Kind::kEventRecord, event, stream);
+}
+
+template <typename Hook>
+auto WaitEvent(const Hook& hook, CUstream stream, CUevent event, unsigned flags) {
+  return Ordered(hook, hook.Checked(stream, event, flags), Kind::kEventWait, event, stream);
 }
 
 // A thread that makes calls and polls one thing over and over is waiting for it. Any other
 // success is only evidence that the work is done: PyTorch's watchdog polls all the time.
 template <typename Hook, typename Handle>
-cudaError_t Query(const Hook& hook, Record target, Handle handle) {
-  const cudaError_t result = hook.Checked(handle);
-  if (!Recording() || (result != cudaSuccess && result != cudaErrorNotReady)) return result;
+auto Query(const Hook& hook, Record target, Handle handle) {
+  const auto result = hook.Checked(handle);
+  const bool is_done = result == 0;
+  if (!Recording() || (!is_done && static_cast<int>(result) != cudaErrorNotReady)) return result;
   const uint64_t key = (target.object ^ target.stream) * 4 + 1;
   const bool was_unfinished = thread.polled == key;
   const uint64_t now = Now();
-  if (result == cudaErrorNotReady && (!thread.makes_calls || !was_unfinished)) last_poll = now;
-  const bool is_news = result == cudaSuccess
-                           ? thread.polled != key + 1 || now > last_poll + kPollInterval
-                           : now > last_poll + kPollInterval;
-  if (is_news) {
+  if (!is_done && (!thread.makes_calls || !was_unfinished)) last_poll = now;
+  if (now > last_poll + kPollInterval || (is_done && thread.polled != key + 1)) {
     const bool waits = thread.makes_calls && (was_unfinished || (target.flags & kEvent) == 0);
     target.kind = Kind::kQuery;
     target.result = result;
     target.stack = waits ? hook.Stack() : 0;
     target.flags |= waits ? kWaited : 0;
-    target.device = CurrentDevice();
+    target.device = hook.Device();
     Emit(target);
     last_poll = now;
   }
-  thread.polled = result == cudaSuccess ? key + 1 : key;
+  thread.polled = is_done ? key + 1 : key;
   return result;
 }
 
-cudaMemoryType MemoryType(const void* pointer) {
-  cudaPointerAttributes attributes{};
-  const auto real = REAL(cudaPointerGetAttributes);
-  return real != nullptr && Muted(real, &attributes, pointer) == cudaSuccess ? attributes.type
-                                                                             : cudaMemoryTypeDevice;
-}
-
-bool IsOnHost(const void* pointer) { return MemoryType(pointer) <= cudaMemoryTypeHost; }
-
-// A copy that involves the host waits for its stream.
 template <typename Hook>
-cudaError_t Copy(const Hook& hook, cudaStream_t stream, void* to, const void* from, size_t bytes,
-                 cudaMemcpyKind kind) {
-  const bool waits = Recording() && bytes > 0 &&
-                     (kind == cudaMemcpyDefault
-                          ? IsOnHost(to) != IsOnHost(from)
-                          : kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToHost);
-  return waits ? Wait(hook, {.stream = Bits(stream)}, to, from, bytes, kind)
-               : hook.Checked(to, from, bytes, kind);
+CUresult WaitForContext(const Hook& hook, CUcontext context) {
+  if (!Recording()) return hook.Call(context);
+  return hook.Opening({.stack = hook.Stack(),
+                       .kind = Kind::kSync,
+                       .flags = kDevice,
+                       .device = DriverDevice(context)},
+                      context);
 }
 
-// So does an "asynchronous" one into pageable memory.
-template <typename Hook>
-cudaError_t CopyAsync(const Hook& hook, cudaStream_t named, void* to, const void* from,
-                      size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
-  const bool waits = Recording() && bytes > 0 &&
-                     (kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDefault) &&
-                     MemoryType(to) == cudaMemoryTypeUnregistered;
-  return waits ? Wait(hook, {.stream = Bits(named)}, to, from, bytes, kind, stream)
-               : hook.Checked(to, from, bytes, kind, stream);
-}
+Record Of(CUevent event) { return {.object = NumberOf(event), .flags = kEvent}; }
+Record Of(CUstream stream) { return {.stream = Bits(stream)}; }
 
 }  // namespace
 
-RANKTAPE_HOOK cudaError_t cudaStreamCreate(cudaStream_t* stream) {
-  return Created(HOOKED(cudaStreamCreate).Checked(stream), stream, cudaStreamDefault);
-}
-RANKTAPE_HOOK cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
-  return Created(HOOKED(cudaStreamCreateWithFlags).Checked(stream, flags), stream, flags);
-}
-RANKTAPE_HOOK cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags,
-                                                       int priority) {
-  return Created(HOOKED(cudaStreamCreateWithPriority).Checked(stream, flags, priority), stream,
-                 flags);
-}
+RUNTIME_HOOK(cudaStreamCreate, (cudaStream_t * stream),
+             CreateStream(hook, cudaStreamDefault, stream))
+RUNTIME_HOOK(cudaStreamCreateWithFlags, (cudaStream_t * stream, unsigned flags),
+             CreateStream(hook, flags, stream, flags))
+RUNTIME_HOOK(cudaStreamCreateWithPriority, (cudaStream_t * stream, unsigned flags, int priority),
+             CreateStream(hook, flags, stream, flags, priority))
+RUNTIME_HOOKS(cudaStreamSynchronize, _ptsz, (cudaStream_t stream),
+              Wait(hook, Of(hook.Named(stream)), stream))
+RUNTIME_HOOKS(cudaStreamQuery, _ptsz, (cudaStream_t stream),
+              Query(hook, Of(hook.Named(stream)), stream))
+RUNTIME_HOOKS(cudaStreamWaitEvent, _ptsz, (cudaStream_t stream, cudaEvent_t event, unsigned flags),
+              WaitEvent(hook, stream, event, flags))
 
-RANKTAPE_HOOK cudaError_t cudaDeviceSynchronize() {
-  return Wait(HOOKED(cudaDeviceSynchronize), {.flags = kDevice});
-}
-RANKTAPE_HOOK cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return Wait(HOOKED(cudaEventSynchronize), {.object = Bits(event), .flags = kEvent}, event);
-}
-RANKTAPE_HOOK cudaError_t cudaEventQuery(cudaEvent_t event) {
-  return Query(HOOKED(cudaEventQuery), {.object = Bits(event), .flags = kEvent}, event);
-}
+RUNTIME_HOOK(cudaEventCreate, (cudaEvent_t * event), EventCreated(hook.Checked(event), event))
+RUNTIME_HOOK(cudaEventCreateWithFlags, (cudaEvent_t * event, unsigned flags),
+             EventCreated(hook.Checked(event, flags), event))
+RUNTIME_HOOKS(cudaEventRecord, _ptsz, (cudaEvent_t event, cudaStream_t stream),
+              RecordEvent(hook, event, stream))
+RUNTIME_HOOKS(cudaEventRecordWithFlags, _ptsz,
+              (cudaEvent_t event, cudaStream_t stream, unsigned flags),
+              RecordEvent(hook, event, stream, flags))
+RUNTIME_HOOK(cudaEventSynchronize, (cudaEvent_t event), Wait(hook, Of(event), event))
+RUNTIME_HOOK(cudaEventQuery, (cudaEvent_t event), Query(hook, Of(event), event))
 
-// The calls that exist twice, once for each meaning of stream 0.
-#define STREAM_HOOKS(ptsz, ptds, Named)                                                            \
-  RANKTAPE_HOOK cudaError_t cudaStreamSynchronize##ptsz(cudaStream_t stream) {                     \
-    return Wait(HOOKED(cudaStreamSynchronize##ptsz), {.stream = Bits(Named(stream))}, stream);     \
-  }                                                                                                \
-  RANKTAPE_HOOK cudaError_t cudaStreamQuery##ptsz(cudaStream_t stream) {                           \
-    return Query(HOOKED(cudaStreamQuery##ptsz), {.stream = Bits(Named(stream))}, stream);          \
-  }                                                                                                \
-  RANKTAPE_HOOK cudaError_t cudaStreamWaitEvent##ptsz(cudaStream_t stream, cudaEvent_t event,      \
-                                                      unsigned flags) {                            \
-    return Ordered(HOOKED(cudaStreamWaitEvent##ptsz).Checked(stream, event, flags),                \
-                   Kind::kEventWait, event, Named(stream));                                        \
-  }                                                                                                \
-  RANKTAPE_HOOK cudaError_t cudaEventRecord##ptsz(cudaEvent_t event, cudaStream_t stream) {        \
-    return Ordered(HOOKED(cudaEventRecord##ptsz).Checked(event, stream), Kind::kEventRecord,       \
-                   event, Named(stream));                                                          \
-  }                                                                                                \
-  RANKTAPE_HOOK cudaError_t cudaEventRecordWithFlags##ptsz(cudaEvent_t event, cudaStream_t stream, \
-                                                           unsigned flags) {                       \
-    return Ordered(HOOKED(cudaEventRecordWithFlags##ptsz).Checked(event, stream, flags),           \
-                   Kind::kEventRecord, event, Named(stream));                                      \
-  }                                                                                                \
-  RANKTAPE_HOOK cudaError_t cudaMemcpy##ptds(void* to, const void* from, size_t bytes,             \
-                                             cudaMemcpyKind kind) {                                \
-    return Copy(HOOKED(cudaMemcpy##ptds), Named(nullptr), to, from, bytes, kind);                  \
-  }                                                                                                \
-  RANKTAPE_HOOK cudaError_t cudaMemcpyAsync##ptsz(void* to, const void* from, size_t bytes,        \
-                                                  cudaMemcpyKind kind, cudaStream_t stream) {      \
-    return CopyAsync(HOOKED(cudaMemcpyAsync##ptsz), Named(stream), to, from, bytes, kind, stream); \
-  }
+RUNTIME_HOOK(cudaDeviceSynchronize, (), Wait(hook, {.flags = kDevice}))
 
-STREAM_HOOKS(, , static_cast<cudaStream_t>)
-STREAM_HOOKS(_ptsz, _ptds, PerThread)
+DRIVER_HOOK(cuStreamCreate, 2000, (CUstream * stream, unsigned flags),
+            CreateStream(hook, flags, stream, flags))
+DRIVER_HOOK(cuStreamCreateWithPriority, 5050, (CUstream * stream, unsigned flags, int priority),
+            CreateStream(hook, flags, stream, flags, priority))
+DRIVER_HOOKS(cuStreamSynchronize, _ptsz, 2000, (CUstream stream),
+             Wait(hook, Of(hook.Named(stream)), stream))
+DRIVER_HOOKS(cuStreamQuery, _ptsz, 2000, (CUstream stream),
+             Query(hook, Of(hook.Named(stream)), stream))
+DRIVER_HOOKS(cuStreamWaitEvent, _ptsz, 3020, (CUstream stream, CUevent event, unsigned flags),
+             WaitEvent(hook, stream, event, flags))
+
+DRIVER_HOOK(cuEventCreate, 2000, (CUevent * event, unsigned flags),
+            EventCreated(hook.Checked(event, flags), event))
+DRIVER_HOOKS(cuEventRecord, _ptsz, 2000, (CUevent event, CUstream stream),
+             RecordEvent(hook, event, stream))
+DRIVER_HOOKS(cuEventRecordWithFlags, _ptsz, 11010, (CUevent event, CUstream stream, unsigned flags),
+             RecordEvent(hook, event, stream, flags))
+DRIVER_HOOK(cuEventSynchronize, 2000, (CUevent event), Wait(hook, Of(event), event))
+DRIVER_HOOK(cuEventQuery, 2000, (CUevent event), Query(hook, Of(event), event))
+
+DRIVER_HOOK(cuCtxSynchronize, 2000, (), Wait(hook, {.flags = kDevice}))
+DRIVER_HOOK(cuCtxSynchronize_v2, 13000, (CUcontext context), WaitForContext(hook, context))
 
 }  // namespace ranktape::preload

@@ -18,7 +18,7 @@ cudaError_t AllocateInto(void** pointer, const Allocation& request) {
 }
 
 cudaError_t AllocateHere(void** pointer, size_t bytes, MemoryKind kind, unsigned flags = 0) {
-  return InContext([&] {
+  return OutsideCapture([&] {
     return AllocateInto(pointer, {nullptr, bytes, kind, ThisThread().device, flags});
   });
 }
@@ -29,10 +29,11 @@ bool IsHost(MemoryKind kind) {
 
 // Frees an allocation of either kind, once its device is idle.
 cudaError_t Free(void* pointer, MemoryKind kind, MemoryKind other_kind, cudaError_t if_unknown) {
-  return InContext([&] {
+  return OutsideCapture([&] {
     if (pointer == nullptr) return cudaSuccess;
     const std::optional<Allocation> found = FindAllocation(pointer);
-    if (!found || found->base != pointer || (found->kind != kind && found->kind != other_kind)) {
+    if (!found || found->base != pointer || found->mapped ||
+        (found->kind != kind && found->kind != other_kind)) {
       return if_unknown;
     }
     if (found->pooled) {
@@ -57,18 +58,19 @@ cudaError_t AllocateAsync(void** pointer, size_t bytes, cudaStream_t handle) {
   });
 }
 
-// The bytes are free at once, as a pool would hand them to the stream's next allocation.
+// The bytes are free at once, as a pool would hand them to the stream's next allocation. In a
+// capture, the pages last as long as the graph.
 cudaError_t FreeAsync(void* pointer, cudaStream_t handle) {
   return OnStream(handle, [&](Stream& stream) {
     if (pointer == nullptr) return cudaSuccess;
     const std::optional<Allocation> found = FindAllocation(pointer);
-    if (!found || found->base != pointer || IsHost(found->kind)) return cudaErrorInvalidValue;
-    stream.Enqueue({.run = [pages = Release(pointer)] {}});
-    return cudaSuccess;
+    if (!found || found->base != pointer || found->mapped || IsHost(found->kind))
+      return cudaErrorInvalidValue;
+    return Submit(stream, {.run = [pages = Release(pointer)] {}});
   });
 }
 
-// Each device has only its default pool, which caches nothing. Its handle is the device plus one.
+// A pool caches nothing, so all of a device's are one. Its handle is the device plus one.
 cudaError_t GetPool(cudaMemPool_t* pool, int device) {
   return InProcess([&] {
     if (!IsDevice(device)) return cudaErrorInvalidDevice;
@@ -84,6 +86,17 @@ cudaError_t OnPool(cudaMemPool_t pool, Body body) {
 
 cudaError_t Accept(int) { return cudaSuccess; }
 
+cudaError_t AllocateRows(void** pointer, size_t* pitch, size_t width, size_t height, size_t depth) {
+  if (pitch == nullptr) return Result(cudaErrorInvalidValue);
+  *pitch = (width + kPitchAlignment - 1) / kPitchAlignment * kPitchAlignment;
+  size_t bytes = 0;
+  if (*pitch < width || __builtin_mul_overflow(*pitch, height, &bytes) ||
+      __builtin_mul_overflow(bytes, depth, &bytes)) {
+    bytes = SIZE_MAX;
+  }
+  return AllocateHere(pointer, bytes, MemoryKind::kDevice);
+}
+
 }  // namespace
 
 extern "C" {
@@ -93,11 +106,13 @@ cudaError_t cudaMalloc(void** pointer, size_t bytes) {
 }
 
 cudaError_t cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
-  if (pitch == nullptr) return Result(cudaErrorInvalidValue);
-  *pitch = (width + kPitchAlignment - 1) / kPitchAlignment * kPitchAlignment;
-  size_t bytes = 0;
-  if (*pitch < width || __builtin_mul_overflow(*pitch, height, &bytes)) bytes = SIZE_MAX;
-  return AllocateHere(pointer, bytes, MemoryKind::kDevice);
+  return AllocateRows(pointer, pitch, width, height, 1);
+}
+
+cudaError_t cudaMalloc3D(cudaPitchedPtr* made, cudaExtent extent) {
+  if (made == nullptr) return Result(cudaErrorInvalidValue);
+  *made = {.xsize = extent.width, .ysize = extent.height};
+  return AllocateRows(&made->ptr, &made->pitch, extent.width, extent.height, extent.depth);
 }
 
 cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned) {
@@ -178,6 +193,12 @@ cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* pool, int device) {
   return GetPool(pool, device);
 }
 
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* wanted) {
+  const bool on_device = wanted != nullptr && wanted->location.type == cudaMemLocationTypeDevice;
+  return on_device ? GetPool(pool, wanted->location.id) : Result(cudaErrorInvalidValue);
+}
+
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) { return OnPool(pool, Accept); }
 cudaError_t cudaDeviceGetMemPool(cudaMemPool_t* pool, int device) { return GetPool(pool, device); }
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, size_t) { return OnPool(pool, Accept); }
 

@@ -5,6 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "simulator/device/capture.h"
 #include "simulator/device/context.h"
 
 namespace ranktape::sim {
@@ -29,13 +30,38 @@ cudaError_t InContext(Body body) {
   return Result(error != cudaSuccess ? error : body());
 }
 
-// Runs `body` on the stream that `handle` names.
+// Runs `body` if the current device is usable, and no capture forbids a call that may wait.
 template <typename Body>
-cudaError_t OnStream(cudaStream_t handle, Body body) {
+cudaError_t OutsideCapture(Body body) {
+  return InContext([&]() -> cudaError_t {
+    const cudaError_t error = Capture::CheckUnsafeCall();
+    return error != cudaSuccess ? error : body();
+  });
+}
+
+// Runs `body`, which only asks about the stream that `handle` names.
+template <typename Body>
+cudaError_t AboutStream(cudaStream_t handle, Body body) {
   return InContext([&]() -> cudaError_t {
     const std::shared_ptr<Stream> stream = ResolveStream(handle, ThisThread().device);
     return stream != nullptr ? body(*stream) : cudaErrorInvalidResourceHandle;
   });
+}
+
+// Runs `body`, which uses that stream.
+template <typename Body>
+cudaError_t OnStream(cudaStream_t handle, Body body) {
+  return AboutStream(handle, [&](Stream& stream) -> cudaError_t {
+    const bool is_legacy = stream.kind() == Stream::Kind::kLegacy;
+    const cudaError_t error = is_legacy ? Capture::CheckLegacyStream(stream.device()) : cudaSuccess;
+    return error != cudaSuccess ? error : body(stream);
+  });
+}
+
+// The host cannot wait for a captured stream, or ask whether it is done.
+inline cudaError_t CheckNotCaptured(const Stream& stream) {
+  const std::shared_ptr<Capture> capture = Capture::Of(stream);
+  return capture != nullptr ? capture->Invalidate(cudaErrorStreamCaptureUnsupported) : cudaSuccess;
 }
 
 template <typename T, typename Value>

@@ -57,6 +57,12 @@ Work StagedUpload(Buffer to, Buffer from, Rows rows) {
   }};
 }
 
+cudaError_t Issue(Stream& stream, Work work, bool host_waits) {
+  if (!host_waits) return Submit(stream, std::move(work));
+  if (const cudaError_t error = CheckNotCaptured(stream)) return error;
+  return Await({stream.Enqueue(std::move(work))}, stream.device());
+}
+
 cudaError_t Copy(Buffer to, Buffer from, Rows rows, cudaMemcpyKind kind, cudaStream_t handle,
                  Mode mode) {
   return OnStream(handle, [&](Stream& stream) {
@@ -73,21 +79,23 @@ cudaError_t Copy(Buffer to, Buffer from, Rows rows, cudaMemcpyKind kind, cudaStr
     }
 
     const int device_ends = (target == Place::kDevice) + (source == Place::kDevice);
-    const bool host_waits =
-        mode == Mode::kSync ? device_ends < 2 : target == Place::kPageable || device_ends == 0;
+    // A graph reads and writes host memory when it runs.
+    const bool is_node = mode == Mode::kAsync && Capture::Of(stream) != nullptr;
+    const bool host_waits = mode == Mode::kSync
+                                ? device_ends < 2
+                                : !is_node && (target == Place::kPageable || device_ends == 0);
     Work work;
     if (ThisThread().muted) {
       if (target != Place::kDevice) {
         FillRows(to, 0, rows);
         ThisThread().read_while_muted = true;
       }
-    } else if (source == Place::kPageable && !host_waits) {
+    } else if (source == Place::kPageable && !host_waits && !is_node) {
       work = StagedUpload(to, from, rows);
     } else {
       work.run = [=] { CopyRows(to, from, rows); };
     }
-    const Marker end = stream.Enqueue(std::move(work));
-    return host_waits ? Await({end}, stream.device()) : cudaSuccess;
+    return Issue(stream, std::move(work), host_waits);
   });
 }
 
@@ -105,9 +113,7 @@ cudaError_t Fill(Buffer to, int value, Rows rows, cudaStream_t handle, Mode mode
     }
     Work work;
     if (!ThisThread().muted) work.run = [=] { FillRows(to, value, rows); };
-    const Marker end = stream.Enqueue(std::move(work));
-    const bool host_waits = mode == Mode::kSync && target == Place::kPinned;
-    return host_waits ? Await({end}, stream.device()) : cudaSuccess;
+    return Issue(stream, std::move(work), mode == Mode::kSync && target == Place::kPinned);
   });
 }
 

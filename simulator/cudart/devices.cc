@@ -103,7 +103,10 @@ cudaError_t cudaDeviceGetByPCIBusId(int* device, const char* bus_id) {
 }
 
 cudaError_t cudaDeviceSynchronize() {
-  return InContext([] { return AwaitDevice(ThisThread().device); });
+  return OutsideCapture([] {
+    const cudaError_t error = Capture::CheckDevice(ThisThread().device);
+    return error != cudaSuccess ? error : AwaitDevice(ThisThread().device);
+  });
 }
 
 cudaError_t cudaDeviceReset() {

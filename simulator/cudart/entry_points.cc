@@ -6,30 +6,35 @@
 namespace ranktape::sim {
 namespace {
 
-cudaError_t Find(const char* name, void** function, cudaDriverEntryPointQueryResult* status) {
-  if (name == nullptr || function == nullptr) return Result(cudaErrorInvalidValue);
-  *function = FindDriverFunction(name);
-  if (status != nullptr) {
-    *status =
-        *function != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
+// `stream` is what stream 0 means if the flags leave that open.
+cudaError_t Find(const char* name, void** function, unsigned version, unsigned long long flags,
+                 cudaDriverEntryPointQueryResult* status, cudaStream_t stream) {
+  if (name == nullptr || function == nullptr || flags > cudaEnablePerThreadDefaultStream) {
+    return Result(cudaErrorInvalidValue);
   }
+  const bool per_thread = flags == cudaEnableDefault ? stream == cudaStreamPerThread
+                                                     : flags == cudaEnablePerThreadDefaultStream;
+  *function = FindDriverFunction(name, static_cast<int>(version), per_thread);
+  Store(status,
+        *function != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound);
   return cudaSuccess;
 }
 
 }  // namespace
 
-extern "C" {
+#define RANKTAPE_SIM_LOOK_UPS(suffix, stream)                                        \
+  extern "C" cudaError_t cudaGetDriverEntryPoint##suffix(                            \
+      const char* name, void** function, unsigned long long flags,                   \
+      cudaDriverEntryPointQueryResult* status) {                                     \
+    return Find(name, function, CUDART_VERSION, flags, status, stream);              \
+  }                                                                                  \
+  extern "C" cudaError_t cudaGetDriverEntryPointByVersion##suffix(                   \
+      const char* name, void** function, unsigned version, unsigned long long flags, \
+      cudaDriverEntryPointQueryResult* status) {                                     \
+    return Find(name, function, version, flags, status, stream);                     \
+  }
 
-cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long,
-                                    cudaDriverEntryPointQueryResult* status) {
-  return Find(name, function, status);
-}
+RANKTAPE_SIM_LOOK_UPS(, cudaStreamLegacy)
+RANKTAPE_SIM_LOOK_UPS(_ptsz, cudaStreamPerThread)
 
-cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned,
-                                             unsigned long long,
-                                             cudaDriverEntryPointQueryResult* status) {
-  return Find(name, function, status);
-}
-
-}  // extern "C"
 }  // namespace ranktape::sim

@@ -6,6 +6,7 @@
 
 #include "simulator/cudart/api.h"
 #include "simulator/device/handles.h"
+#include "simulator/device/unsupported.h"
 
 namespace ranktape::sim {
 namespace {
@@ -14,8 +15,9 @@ using Clock = std::chrono::steady_clock;
 
 struct Generation {
   Marker marker;
-  std::shared_ptr<Clock::time_point>
-      time;  // Null if the event was never recorded or has no timing.
+  // Null if the event was never recorded or has no timing.
+  std::shared_ptr<Clock::time_point> time;
+  Capture::Mark mark;  // If it was recorded in a capture.
 };
 
 class Event {
@@ -27,11 +29,15 @@ class Event {
   void Record(Stream& stream) {
     Generation next;
     Work work;
-    if (timed_) {
-      next.time = std::make_shared<Clock::time_point>();
-      work.run = [time = next.time] { *time = Clock::now(); };
+    if (const std::shared_ptr<Capture> capture = Capture::Of(stream)) {
+      next.mark = capture->Record(stream);
+    } else {
+      if (timed_) {
+        next.time = std::make_shared<Clock::time_point>();
+        work.run = [time = next.time] { *time = Clock::now(); };
+      }
+      next.marker = stream.Enqueue(std::move(work));
     }
-    next.marker = stream.Enqueue(std::move(work));
     const std::lock_guard lock(mutex_);
     latest_ = std::move(next);
   }
@@ -59,6 +65,25 @@ cudaError_t OnEvent(cudaEvent_t handle, Body body) {
   });
 }
 
+// For a call that waits for an event's latest record, or asks whether it is done.
+template <typename Body>
+cudaError_t OnRecord(cudaEvent_t handle, Body body) {
+  return OnEvent(handle, [&](Event& event) -> cudaError_t {
+    const Generation latest = event.Latest();
+    if (latest.mark.capture != nullptr)
+      return latest.mark.capture->Invalidate(cudaErrorCapturedEvent);
+    const cudaError_t error = Capture::CheckUnsafeCall();
+    return error != cudaSuccess ? error : body(latest.marker, event.device());
+  });
+}
+
+// A graph's records and waits that reach outside it are lacking.
+cudaError_t CheckFlags(const char* name, unsigned flags, const Stream& stream) {
+  if (flags == 0 || Capture::Of(stream) == nullptr) return cudaSuccess;
+  ReportUnsupported(name);
+  return cudaErrorNotSupported;
+}
+
 cudaError_t Create(cudaEvent_t* handle, unsigned flags) {
   return InContext([&] {
     constexpr unsigned kKnown =
@@ -70,20 +95,28 @@ cudaError_t Create(cudaEvent_t* handle, unsigned flags) {
   });
 }
 
-cudaError_t Record(cudaEvent_t event_handle, cudaStream_t stream_handle) {
+cudaError_t Record(cudaEvent_t event_handle, cudaStream_t stream_handle, unsigned flags) {
   return OnStream(stream_handle, [&](Stream& stream) {
     return OnEvent(event_handle, [&](Event& event) {
       if (event.device() != stream.device()) return cudaErrorInvalidResourceHandle;
+      if (const auto error = CheckFlags("cudaEventRecordExternal", flags, stream)) return error;
       event.Record(stream);
       return cudaSuccess;
     });
   });
 }
 
-cudaError_t WaitEvent(cudaStream_t stream_handle, cudaEvent_t event_handle) {
+cudaError_t WaitEvent(cudaStream_t stream_handle, cudaEvent_t event_handle, unsigned flags) {
   return OnStream(stream_handle, [&](Stream& stream) {
     return OnEvent(event_handle, [&](Event& event) {
-      stream.Enqueue({.after = {event.Latest().marker}});
+      if (const auto error = CheckFlags("cudaEventWaitExternal", flags, stream)) return error;
+      const Generation latest = event.Latest();
+      if (latest.mark.capture != nullptr) return Capture::Wait(stream, latest.mark);
+      if (const std::shared_ptr<Capture> capture = Capture::Of(stream)) {
+        if (latest.marker.stream == nullptr) return cudaSuccess;
+        return capture->Invalidate(cudaErrorStreamCaptureIsolation);
+      }
+      stream.Enqueue({.after = {latest.marker}});
       return cudaSuccess;
     });
   });
@@ -112,16 +145,15 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t handle) {
-  return OnEvent(handle, [](Event& event) {
-    const bool reached = Stream::Reached({event.Latest().marker});
-    const cudaError_t error = StickyError(event.device());
+  return OnRecord(handle, [](const Marker& marker, int device) {
+    const bool reached = Stream::Reached({marker});
+    const cudaError_t error = StickyError(device);
     return error != cudaSuccess || reached ? error : cudaErrorNotReady;
   });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
-  return OnEvent(handle,
-                 [](Event& event) { return Await({event.Latest().marker}, event.device()); });
+  return OnRecord(handle, [](const Marker& marker, int device) { return Await({marker}, device); });
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
@@ -134,10 +166,12 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 }  // extern "C"
 
 RANKTAPE_SIM_STREAM_CALL(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream),
-                         Record(event, stream))
+                         Record(event, stream, 0))
 RANKTAPE_SIM_STREAM_CALL(cudaEventRecordWithFlags,
-                         (cudaEvent_t event, cudaStream_t stream, unsigned), Record(event, stream))
-RANKTAPE_SIM_STREAM_CALL(cudaStreamWaitEvent, (cudaStream_t stream, cudaEvent_t event, unsigned),
-                         WaitEvent(stream, event))
+                         (cudaEvent_t event, cudaStream_t stream, unsigned flags),
+                         Record(event, stream, flags))
+RANKTAPE_SIM_STREAM_CALL(cudaStreamWaitEvent,
+                         (cudaStream_t stream, cudaEvent_t event, unsigned flags),
+                         WaitEvent(stream, event, flags))
 
 }  // namespace ranktape::sim

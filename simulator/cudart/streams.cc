@@ -1,7 +1,6 @@
 // The CUDA runtime: streams and host functions.
 
 #include <algorithm>
-#include <utility>
 
 #include "simulator/cudart/api.h"
 
@@ -23,9 +22,18 @@ cudaError_t Create(cudaStream_t* handle, unsigned flags, int priority) {
   });
 }
 
-cudaError_t Synchronize(Stream& stream) { return Await(stream.Frontier(), stream.device()); }
+cudaError_t CheckMayAsk(const Stream& stream) {
+  const cudaError_t error = CheckNotCaptured(stream);
+  return error != cudaSuccess ? error : Capture::CheckUnsafeCall();
+}
+
+cudaError_t Synchronize(Stream& stream) {
+  if (const cudaError_t error = CheckMayAsk(stream)) return error;
+  return Await(stream.Frontier(), stream.device());
+}
 
 cudaError_t Query(Stream& stream) {
+  if (const cudaError_t error = CheckMayAsk(stream)) return error;
   return stream.Frontier().empty() ? StickyError(stream.device()) : cudaErrorNotReady;
 }
 
@@ -39,8 +47,7 @@ cudaError_t LaunchHostFunction(cudaStream_t handle, cudaHostFn_t function, void*
     const auto run = [function, data, device = stream.device()] {
       if (StickyError(device) == cudaSuccess) function(data);
     };
-    stream.Enqueue({.run = run, .may_block = true});
-    return cudaSuccess;
+    return Submit(stream, {.run = run, .may_block = true});
   });
 }
 
@@ -48,15 +55,11 @@ cudaError_t AddCallback(cudaStream_t handle, cudaStreamCallback_t callback, void
                         unsigned flags) {
   return OnStream(handle, [&](Stream& stream) {
     if (callback == nullptr || flags != 0) return cudaErrorInvalidValue;
+    if (const cudaError_t error = CheckNotCaptured(stream)) return error;
     const auto run = [=, device = stream.device()] { callback(handle, StickyError(device), data); };
     stream.Enqueue({.run = run, .may_block = true});
     return cudaSuccess;
   });
-}
-
-// No capture can begin, so none is ever under way.
-cudaError_t CaptureStatus(cudaStream_t handle, cudaStreamCaptureStatus* status) {
-  return OnStream(handle, [&](Stream&) { return Store(status, cudaStreamCaptureStatusNone); });
 }
 
 }  // namespace
@@ -88,26 +91,20 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   return Result(EnterContext());
 }
 
-cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
-  thread_local cudaStreamCaptureMode current = cudaStreamCaptureModeGlobal;
-  if (mode == nullptr) return Result(cudaErrorInvalidValue);
-  std::swap(*mode, current);
-  return cudaSuccess;
-}
-
 }  // extern "C"
 
 RANKTAPE_SIM_STREAM_CALL(cudaStreamSynchronize, (cudaStream_t stream),
                          OnStream(stream, Synchronize))
 RANKTAPE_SIM_STREAM_CALL(cudaStreamQuery, (cudaStream_t stream), OnStream(stream, Query))
 RANKTAPE_SIM_STREAM_CALL(cudaStreamGetFlags, (cudaStream_t stream, unsigned* flags),
-                         OnStream(stream, [&](Stream& s) { return Store(flags, Flags(s)); }))
+                         AboutStream(stream, [&](Stream& s) { return Store(flags, Flags(s)); }))
 RANKTAPE_SIM_STREAM_CALL(cudaStreamGetPriority, (cudaStream_t stream, int* priority),
-                         OnStream(stream, [&](Stream& s) { return Store(priority, s.priority()); }))
+                         AboutStream(stream,
+                                     [&](Stream& s) { return Store(priority, s.priority()); }))
 RANKTAPE_SIM_STREAM_CALL(cudaStreamGetDevice, (cudaStream_t stream, int* device),
-                         OnStream(stream, [&](Stream& s) { return Store(device, s.device()); }))
+                         AboutStream(stream, [&](Stream& s) { return Store(device, s.device()); }))
 RANKTAPE_SIM_STREAM_CALL(cudaStreamGetId, (cudaStream_t stream, unsigned long long* id),
-                         OnStream(stream, [&](Stream& s) { return Store(id, s.id()); }))
+                         AboutStream(stream, [&](Stream& s) { return Store(id, s.id()); }))
 RANKTAPE_SIM_STREAM_CALL(cudaLaunchHostFunc,
                          (cudaStream_t stream, cudaHostFn_t function, void* data),
                          LaunchHostFunction(stream, function, data))
@@ -115,21 +112,5 @@ RANKTAPE_SIM_STREAM_CALL(cudaStreamAddCallback,
                          (cudaStream_t stream, cudaStreamCallback_t callback, void* data,
                           unsigned flags),
                          AddCallback(stream, callback, data, flags))
-RANKTAPE_SIM_STREAM_CALL(cudaStreamIsCapturing,
-                         (cudaStream_t stream, cudaStreamCaptureStatus* status),
-                         CaptureStatus(stream, status))
-
-#if CUDART_VERSION >= 13000
-RANKTAPE_SIM_STREAM_CALL(cudaStreamGetCaptureInfo,
-                         (cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long*,
-                          cudaGraph_t*, const cudaGraphNode_t**, const cudaGraphEdgeData**,
-                          size_t*),
-                         CaptureStatus(stream, status))
-#else
-RANKTAPE_SIM_STREAM_CALL(cudaStreamGetCaptureInfo_v2,
-                         (cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long*,
-                          cudaGraph_t*, const cudaGraphNode_t**, size_t*),
-                         CaptureStatus(stream, status))
-#endif
 
 }  // namespace ranktape::sim

@@ -1,5 +1,7 @@
 #include "simulator/device/attributes.h"
 
+#include <cuda.h>
+
 #include <cstring>
 
 #include "simulator/device/settings.h"
@@ -57,6 +59,7 @@ int DeviceAttribute(int device, int attribute) {
       return VisibleGpus()[device] >> 8;
     case cudaDevAttrPciBusId:
       return VisibleGpus()[device] & 0xff;
+    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
     case cudaDevAttrCanMapHostMemory:
     case cudaDevAttrCanUseHostPointerForRegisteredMem:
     case cudaDevAttrConcurrentKernels:

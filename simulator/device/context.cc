@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "simulator/device/libraries.h"
 #include "simulator/device/settings.h"
 
 namespace ranktape::sim {
@@ -79,6 +80,8 @@ cudaError_t EnterContext() {
 
 void ActivateContext(int device) {
   WatchForkAndExit();
+  // NVIDIA's runtime cannot work without the driver, so whatever runs beside it may count on one.
+  if (!ContextIsActive(device)) LoadDriver();
   ContextOf(device).active = true;
 }
 

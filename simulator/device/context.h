@@ -12,6 +12,7 @@ namespace ranktape::sim {
 struct ThreadState {
   int device = 0;
   cudaError_t last_error = cudaSuccess;
+  cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
   // While muted, kernels, copies and memsets do nothing, because the numerics layer computes the
   // same result on the CPU. Allocations and waits stay real.
   bool muted = false;

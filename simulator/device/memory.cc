@@ -36,8 +36,9 @@ void* Allocate(Allocation allocation) {
   const std::lock_guard lock(state.mutex);
   const bool counted = allocation.kind == MemoryKind::kDevice;
   if (counted && !state.LedgerOf(allocation.device).Take(allocation.bytes)) return nullptr;
-  void* base = mmap(nullptr, allocation.bytes, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* base =
+      mmap(nullptr, allocation.bytes, PROT_READ | PROT_WRITE,
+           (allocation.backing ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (base == MAP_FAILED) {
     if (counted) state.LedgerOf(allocation.device).GiveBack(allocation.bytes);
     return nullptr;
@@ -62,7 +63,8 @@ std::shared_ptr<void> Release(void* base) {
   State& state = GetState();
   const std::lock_guard lock(state.mutex);
   const auto node = state.allocations.extract(static_cast<std::byte*>(base));
-  if (node.empty() || node.mapped().kind == MemoryKind::kRegistered) return nullptr;
+  if (node.empty() || node.mapped().kind == MemoryKind::kRegistered || node.mapped().mapped)
+    return nullptr;
   const size_t bytes = node.mapped().bytes;
   if (node.mapped().kind == MemoryKind::kDevice) {
     state.LedgerOf(node.mapped().device).GiveBack(bytes);
@@ -76,7 +78,8 @@ void ReleaseAll(int device) {
   {
     const std::lock_guard lock(state.mutex);
     for (const auto& [base, allocation] : state.allocations) {
-      if (allocation.device == device) bases.push_back(allocation.base);
+      if (allocation.device == device && !allocation.backing && !allocation.mapped)
+        bases.push_back(allocation.base);
     }
   }
   for (void* base : bases) Release(base);
@@ -90,7 +93,13 @@ std::optional<Allocation> FindAllocation(const void* pointer) {
   if (found == state.allocations.end() || address >= found->first + found->second.bytes) {
     return std::nullopt;
   }
-  return found->second;
+  Allocation whole = found->second;
+  for (auto next = std::make_reverse_iterator(found);
+       whole.mapped && next != state.allocations.rend(); ++next) {
+    if (!next->second.mapped || next->first != whole.base + whole.bytes) break;
+    whole.bytes += next->second.bytes;
+  }
+  return whole;
 }
 
 uint64_t FreeBytes(int device) {

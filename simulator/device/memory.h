@@ -16,7 +16,9 @@ struct Allocation {
   MemoryKind kind;
   int device;
   unsigned flags = 0;
-  bool pooled = false;  // From cudaMallocAsync.
+  bool pooled = false;   // From cudaMallocAsync.
+  bool backing = false;  // From cuMemCreate: its pages can be mapped elsewhere too.
+  bool mapped = false;   // From cuMemMap: the pages are another allocation's.
 
   bool Holds(const void* pointer, size_t length) const {
     return length <= bytes - (static_cast<const std::byte*>(pointer) - base);
@@ -27,7 +29,7 @@ struct Allocation {
 // against the GPU's capacity.
 void* Allocate(Allocation allocation);
 
-// Records memory that the job owns. Returns false if it overlaps a known allocation.
+// Records memory that the job owns, or a mapping. Returns false if it overlaps a known allocation.
 bool Register(const Allocation& allocation);
 
 // Forgets the allocation that starts at `base` and returns its bytes to the GPU. The pages stay
@@ -35,7 +37,8 @@ bool Register(const Allocation& allocation);
 std::shared_ptr<void> Release(void* base);
 void ReleaseAll(int device);
 
-// The allocation that contains `pointer`; none for pageable memory.
+// The allocation that contains `pointer`; none for pageable memory. A mapping includes those that
+// follow it without a gap.
 std::optional<Allocation> FindAllocation(const void* pointer);
 
 uint64_t FreeBytes(int device);

@@ -1,8 +1,10 @@
 #include "simulator/nccl/launch.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
+#include "simulator/device/capture.h"
 #include "simulator/device/context.h"
 #include "simulator/device/host.h"
 #include "simulator/device/memory.h"
@@ -100,11 +102,12 @@ void Run(const Batch& batch, bool addressable) {
   RunTransfers(communicator.meeting(), batch.transfers, communicator.stopped());
 }
 
-// No batch of a group waits for another, even where they share a stream.
-void Enqueue(const std::vector<Batch>& batches) {
+// No batch of a group waits for another, even where they share a stream. With `addressable`, the
+// buffers are known to be.
+void Enqueue(const std::vector<Batch>& batches, bool addressable) {
   Markers ends;
   for (const Batch& batch : batches) {
-    Work work = {.run = [batch, addressable = Addressable(batch)] { Run(batch, addressable); },
+    Work work = {.run = [batch, valid = addressable || Addressable(batch)] { Run(batch, valid); },
                  .may_block = true};
     for (const std::shared_ptr<Stream>& stream : batch.streams) {
       for (Marker& marker : stream->Frontier()) work.after.push_back(std::move(marker));
@@ -116,6 +119,47 @@ void Enqueue(const std::vector<Batch>& batches) {
   }
 }
 
+// Makes one node of the batches. Their buffers are checked now: a graph keeps what is freed in it.
+ncclResult_t AddToCapture(Capture& capture, const std::vector<Batch>& batches) {
+  std::vector<size_t> lanes;
+  for (const Batch& batch : batches) {
+    for (const auto& stream : batch.streams) lanes.push_back(capture.LaneOf(*stream));
+  }
+  const bool addressable =
+      std::ranges::all_of(batches, [](const Batch& b) { return Addressable(b); });
+  const auto step = [batches, lanes, addressable](Replay& replay) {
+    std::vector<Batch> launched = batches;
+    auto lane = lanes.begin();
+    for (Batch& batch : launched) {
+      for (auto& stream : batch.streams) stream = replay.lanes[*lane++];
+    }
+    Enqueue(launched, addressable);
+  };
+  if (capture.Add(lanes, step) == cudaSuccess) return ncclSuccess;
+  return Fail(ncclUnhandledCudaError, "Cuda failure 901 'a previous error during capture'");
+}
+
+ncclResult_t EnqueueOrCapture(const std::vector<Batch>& batches) {
+  std::map<std::shared_ptr<Capture>, std::vector<Batch>> by_capture;
+  for (const Batch& batch : batches) {
+    const std::shared_ptr<Capture> capture = Capture::Of(*batch.streams.front());
+    if (std::ranges::any_of(batch.streams,
+                            [&](const auto& s) { return Capture::Of(*s) != capture; })) {
+      return Fail(ncclInvalidUsage,
+                  "A communicator's streams in a group must be in the same capture");
+    }
+    by_capture[capture].push_back(batch);
+  }
+  for (const auto& [capture, part] : by_capture) {
+    if (capture == nullptr) {
+      Enqueue(part, false);
+    } else if (const ncclResult_t result = AddToCapture(*capture, part)) {
+      return result;
+    }
+  }
+  return ncclSuccess;
+}
+
 ncclResult_t AwaitAndEnqueue(Group& group) {
   if (const ncclResult_t result = Create(group.creations)) return result;
   for (const Batch& batch : group.batches) {
@@ -123,8 +167,7 @@ ncclResult_t AwaitAndEnqueue(Group& group) {
     const auto connected = [&] { return Connected(batch); };
     if (const auto result = communicator.Await(communicator.meeting(), connected)) return result;
   }
-  Enqueue(group.batches);
-  return ncclSuccess;
+  return EnqueueOrCapture(group.batches);
 }
 
 ncclResult_t Finish(Group& group) {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "simulator/device/capture.h"
 #include "simulator/device/context.h"
 #include "simulator/device/host.h"
 #include "simulator/device/unsupported.h"
@@ -54,7 +55,13 @@ int ranktape_sim_unmute() {
 // Whether work given to the stream now would start at once.
 int ranktape_sim_idle(int device, cudaStream_t handle) {
   const std::shared_ptr<Stream> stream = ResolveStream(handle, device);
-  return stream == nullptr || stream->Frontier().empty();
+  return stream == nullptr || (Capture::Of(*stream) == nullptr && stream->Frontier().empty());
+}
+
+// Whether work given to the stream now goes into a graph, and so may run many times.
+int ranktape_sim_captured(int device, cudaStream_t handle) {
+  const std::shared_ptr<Stream> stream = ResolveStream(handle, device);
+  return stream != nullptr && Capture::Of(*stream) != nullptr;
 }
 
 // Queues a call of the attached function.
@@ -64,7 +71,7 @@ void ranktape_sim_enqueue(int device, cudaStream_t handle, uint64_t ticket) {
     if (const Compute function = compute) function(ticket);
   };
   if (const auto stream = ResolveStream(handle, device)) {
-    stream->Enqueue({.run = run, .may_block = true});
+    Submit(*stream, {.run = run, .may_block = true});
   }
 }
 

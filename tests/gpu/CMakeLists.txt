@@ -1,6 +1,7 @@
 # The rules that the simulator assumes, as one program for the simulator and for real GPUs.
 
-add_executable(ranktape-conformance cuda_test.cc nccl_blocking_test.cc nccl_results_test.cc)
+add_executable(ranktape-conformance cuda_test.cc driver_test.cc graph_test.cc
+               nccl_blocking_test.cc nccl_results_test.cc)
 set_target_properties(ranktape-conformance PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${RANKTAPE_BIN_DIR})
 target_link_libraries(ranktape-conformance PRIVATE nvidia::cudart nvidia::nccl GTest::gtest_main)
 add_simulated_test(conformance.simulated 120 $<TARGET_FILE:ranktape-conformance>)

@@ -18,3 +18,5 @@ add_executable(communicators_job jobs/communicators_job.cc)
 set_target_properties(communicators_job PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_options(communicators_job PRIVATE -O0)
 target_link_libraries(communicators_job PRIVATE nvidia::cudart nvidia::nccl Threads::Threads)
+
+add_subdirectory(cuda)

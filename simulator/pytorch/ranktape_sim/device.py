@@ -36,6 +36,7 @@ fail: Callable[[int, int], None] = _bind(_quick, "ranktape_sim_fail", None, c_in
 _attach = _bind(_quick, "ranktape_sim_attach", None, _Compute)
 _detach = _bind(_slow, "ranktape_sim_detach", None)
 _idle = _bind(_quick, "ranktape_sim_idle", c_int, c_int, c_void_p)
+_captured = _bind(_quick, "ranktape_sim_captured", c_int, c_int, c_void_p)
 _enqueue = _bind(_quick, "ranktape_sim_enqueue", None, c_int, c_void_p, c_uint64)
 _unsupported = _bind(_quick, "ranktape_sim_unsupported", None, c_char_p)
 # The global symbol, so that a recorder sees the host block.
@@ -72,6 +73,7 @@ class _CollectorPause:
 
 _pause = _CollectorPause()
 _queued: dict[int, Callable[[], None]] = {}
+_in_graphs: dict[int, Callable[[], None]] = {}  # These stay, for every launch.
 _tickets = itertools.count()
 _attached = False
 
@@ -79,7 +81,7 @@ _attached = False
 def _run_queued(ticket: int) -> None:
     _pause.begin()
     try:
-        _queued.pop(ticket)()
+        (_in_graphs.get(ticket) or _queued.pop(ticket))()
     finally:
         _pause.end()
 
@@ -110,8 +112,9 @@ def is_idle(device: int) -> bool:
 
 def enqueue(device: int, work: Callable[[], None]) -> None:
     ticket = next(_tickets)
-    _queued[ticket] = work
-    _enqueue(device, torch._C._cuda_getCurrentRawStream(device), ticket)
+    stream = torch._C._cuda_getCurrentRawStream(device)
+    (_in_graphs if _captured(device, stream) else _queued)[ticket] = work
+    _enqueue(device, stream, ticket)
 
 
 def synchronize(device: int) -> None:

@@ -1,0 +1,7 @@
+#include "simulator/cudart/own.h"
+
+namespace ranktape::sim {
+
+constinit const OwnRuntime kOwnRuntime{};
+
+}  // namespace ranktape::sim

@@ -1,0 +1,42 @@
+// The runtime's entry points for the simulated driver, which is built on them. By their exported
+// names, a recorder would take its calls for the job's.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#define RANKTAPE_SIM_OWN_CALLS(X)                                                                  \
+  X(cudaDeviceSynchronize)                                                                         \
+  X(cudaEventCreateWithFlags)                                                                      \
+  X(cudaEventDestroy)                                                                              \
+  X(cudaEventQuery)                                                                                \
+  X(cudaEventRecordWithFlags)                                                                      \
+  X(cudaEventSynchronize)                                                                          \
+  X(cudaFree)                                                                                      \
+  X(cudaFreeAsync) X(cudaFreeHost) X(cudaGraphClone) X(cudaGraphDestroy) X(cudaGraphExecDestroy)   \
+      X(cudaGraphInstantiateWithFlags) X(cudaGraphLaunch) X(cudaHostAlloc) X(cudaHostRegister)     \
+          X(cudaHostUnregister) X(cudaLaunchHostFunc) X(cudaMalloc) X(cudaMallocAsync)             \
+              X(cudaMallocFromPoolAsync) X(cudaMallocManaged) X(cudaMallocPitch) X(cudaMemGetInfo) \
+                  X(cudaMemcpy) X(cudaMemcpy_ptds) X(cudaMemcpyAsync) X(cudaMemset)                \
+                      X(cudaMemset_ptds) X(cudaMemsetAsync) X(cudaDeviceGetDefaultMemPool)         \
+                          X(cudaStreamBeginCapture) X(cudaStreamCreateWithPriority)                \
+                              X(cudaStreamDestroy) X(cudaStreamEndCapture)                         \
+                                  X(cudaStreamIsCapturing) X(cudaStreamQuery)                      \
+                                      X(cudaStreamSynchronize) X(cudaStreamWaitEvent)
+
+extern "C" {
+decltype(cudaMemcpy) cudaMemcpy_ptds;
+decltype(cudaMemset) cudaMemset_ptds;
+}
+
+namespace ranktape::sim {
+
+struct OwnRuntime {
+#define RANKTAPE_SIM_MEMBER(name) decltype(&::name) name = ::name;
+  RANKTAPE_SIM_OWN_CALLS(RANKTAPE_SIM_MEMBER)
+#undef RANKTAPE_SIM_MEMBER
+};
+
+// Defined in the runtime's library, where the names bind to its own functions.
+extern const OwnRuntime kOwnRuntime;
+
+}  // namespace ranktape::sim

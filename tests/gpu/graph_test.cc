@@ -1,0 +1,162 @@
+// The rules of stream capture and of graphs, NCCL's calls in them included.
+
+#include "tests/gpu/harness.h"
+
+namespace ranktape::conformance {
+namespace {
+
+using Ints = std::vector<int>;
+
+// Captures what `body` gives to the stream.
+class CapturedGraph {
+ public:
+  CapturedGraph(cudaStream_t stream, const std::function<void()>& body) {
+    cudaGraph_t graph = nullptr;
+    EXPECT_OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+    body();
+    EXPECT_OK(cudaStreamEndCapture(stream, &graph));
+    EXPECT_OK(cudaGraphInstantiateWithFlags(&executable_, graph, 0));
+    EXPECT_OK(cudaGraphDestroy(graph));
+  }
+  CapturedGraph(const CapturedGraph&) = delete;
+  CapturedGraph& operator=(const CapturedGraph&) = delete;
+  ~CapturedGraph() { cudaGraphExecDestroy(executable_); }
+
+  void Launch(cudaStream_t stream) const { EXPECT_OK(cudaGraphLaunch(executable_, stream)); }
+
+ private:
+  cudaGraphExec_t executable_ = nullptr;
+};
+
+cudaStreamCaptureStatus StatusOf(cudaStream_t stream) {
+  cudaStreamCaptureStatus status{};
+  EXPECT_OK(cudaStreamIsCapturing(stream, &status));
+  return status;
+}
+
+cudaError_t EndAndDiscard(cudaStream_t stream) {
+  cudaGraph_t graph = nullptr;
+  const cudaError_t result = cudaStreamEndCapture(stream, &graph);
+  if (result == cudaSuccess) {
+    EXPECT_OK(cudaGraphDestroy(graph));
+  }
+  return result;
+}
+
+class Graphs : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_GT(GpuCount(), 0) << "no GPU was found";
+    EXPECT_OK(cudaSetDevice(0));
+    EXPECT_OK(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming));
+  }
+
+  void TearDown() override {
+    cudaEventDestroy(event_);
+    cudaGetLastError();
+  }
+
+  void Follow(cudaStream_t later, cudaStream_t earlier) const {
+    EXPECT_OK(cudaEventRecord(event_, earlier));
+    EXPECT_OK(cudaStreamWaitEvent(later, event_, 0));
+  }
+
+  static void Copy(const Buffer<int>& buffer, int to, int from, cudaStream_t stream) {
+    EXPECT_OK(cudaMemcpyAsync(buffer.get() + to, buffer.get() + from, 4, cudaMemcpyDeviceToDevice,
+                              stream));
+  }
+
+  cudaEvent_t event() const { return event_; }
+
+ private:
+  cudaEvent_t event_ = nullptr;
+};
+
+TEST_F(Graphs, CapturedWorkRunsAtEachLaunchInStreamOrder) {
+  const Buffer<int> buffer(Ints{1, 2, 3});
+  const OwnedStream captured;
+  const OwnedStream side;
+  const OwnedStream launching;
+  const CapturedGraph shift(captured, [&] {
+    Copy(buffer, 0, 1, captured);
+    EXPECT_EQ(StatusOf(side), cudaStreamCaptureStatusNone);
+    Follow(side, captured);
+    EXPECT_EQ(StatusOf(side), cudaStreamCaptureStatusActive);
+    Copy(buffer, 1, 2, side);
+    Follow(captured, side);
+  });
+  EXPECT_EQ(StatusOf(side), cudaStreamCaptureStatusNone);
+  EXPECT_EQ(buffer.Read(captured), (Ints{1, 2, 3}));
+  Gate gate(launching);
+  shift.Launch(launching);
+  EXPECT_EQ(buffer.Read(captured), (Ints{1, 2, 3}));
+  gate.Open();
+  EXPECT_EQ(buffer.Read(launching), (Ints{2, 3, 3}));
+  shift.Launch(launching);
+  EXPECT_EQ(buffer.Read(launching), (Ints{3, 3, 3}));
+}
+
+TEST_F(Graphs, ABranchMustBeJoined) {
+  const Buffer<int> buffer(2, 0);
+  const OwnedStream stream;
+  const OwnedStream side;
+  EXPECT_OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+  Follow(side, stream);
+  Copy(buffer, 0, 1, side);
+  EXPECT_EQ(EndAndDiscard(stream), cudaErrorStreamCaptureUnjoined);
+}
+
+TEST_F(Graphs, AskingAfterCapturedWorkInvalidatesTheCapture) {
+  const Buffer<int> buffer(2, 0);
+  const OwnedStream stream(cudaStreamDefault);
+  const std::function<int()> calls[] = {
+      [&] { return cudaStreamSynchronize(stream); }, [&] { return cudaStreamQuery(stream); },
+      [&] { return cudaEventQuery(event()); }, cudaDeviceSynchronize,
+      [&] { return cudaMemsetAsync(buffer.get(), 0, 4, cudaStreamLegacy); }};
+  for (const auto& call : calls) {
+    EXPECT_OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+    EXPECT_OK(cudaEventRecord(event(), stream));
+    EXPECT_NE(call(), 0) << "call " << &call - calls;
+    EXPECT_EQ(EndAndDiscard(stream), cudaErrorStreamCaptureInvalidated) << "call " << &call - calls;
+  }
+}
+
+TEST_F(Graphs, OnlyTheGlobalModeForbidsOtherThreadsToAllocate) {
+  const OwnedStream stream;
+  for (const auto mode : {cudaStreamCaptureModeThreadLocal, cudaStreamCaptureModeGlobal}) {
+    const bool forbids = mode == cudaStreamCaptureModeGlobal;
+    void* memory = nullptr;
+    EXPECT_OK(cudaStreamBeginCapture(stream, mode));
+    EXPECT_EQ(HostCall([&] { return cudaMalloc(&memory, 4); }).Result(),
+              forbids ? cudaErrorStreamCaptureUnsupported : cudaSuccess);
+    EXPECT_EQ(EndAndDiscard(stream), forbids ? cudaErrorStreamCaptureInvalidated : cudaSuccess);
+    if (!forbids) {
+      EXPECT_OK(cudaFree(memory));
+    }
+  }
+}
+
+TEST_F(TwoRanks, CapturedCollectiveRunsAtEachLaunchAndWaitsForItsPeer) {
+  WarmUp();
+  std::unique_ptr<CapturedGraph> graphs[2];
+  const auto capture = [&](int rank) {
+    EXPECT_OK(cudaSetDevice(rank));
+    graphs[rank] =
+        std::make_unique<CapturedGraph>(stream(rank), [&] { EXPECT_OK(AllReduce(rank)); });
+    return 0;
+  };
+  HostCall other([&] { return capture(1); });
+  capture(0);
+  other.Result();
+  EXPECT_EQ(First(0), 3);
+  for (const int expected : {6, 12}) {
+    graphs[0]->Launch(stream(0));
+    EXPECT_TRUE(StaysBusy(stream(0)));
+    graphs[1]->Launch(stream(1));
+    EXPECT_EQ(First(0), expected);
+    EXPECT_EQ(First(1), expected);
+  }
+}
+
+}  // namespace
+}  // namespace ranktape::conformance
