@@ -20,6 +20,7 @@ struct Trouble {
   uint64_t time;
   Rank rank;
   bool looks_like_timeout;  // An abort, which is what watchdogs do.
+  bool is_timeout = false;  // Gloo said so.
 };
 
 std::optional<Trouble> FirstTrouble(const Job& job, Rank rank) {
@@ -27,8 +28,11 @@ std::optional<Trouble> FirstTrouble(const Job& job, Rank rank) {
   std::optional<Trouble> trouble;
   for (const Action& action : program.actions) {
     if (action.act == Act::kAbort && !trouble) trouble = {action.start, rank, true};
-    // It went on with a new communicator.
-    if (action.act == Act::kInit) trouble.reset();
+    if (action.Failure() == HostFailure::kTimeout && !trouble)
+      trouble = {action.end, rank, true, true};
+    // It went on, with a new communicator or without the call.
+    if (action.act == Act::kInit && action.error == 0) trouble.reset();
+    if (action.act == Act::kStep && trouble && trouble->is_timeout) trouble.reset();
   }
   const End& end = program.end;
   if (end.Failed() && (!trouble || end.time < trouble->time)) {
@@ -48,7 +52,7 @@ uint64_t WaitingSince(const WaitGraph& graph, Rank rank) {
 bool GaveUp(Job& job, const Trouble& trouble) {
   const WaitGraph graph(job, job.rendezvous);
   const uint64_t since = WaitingSince(graph, trouble.rank);
-  if (since == kNever || since + kPatience > trouble.time) return false;
+  if (since == kNever || (since + kPatience > trouble.time && !trouble.is_timeout)) return false;
   if (!trouble.looks_like_timeout) return graph.IsStuck(trouble.rank);
   std::vector<Rank> idle;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
@@ -71,7 +75,9 @@ bool GaveUp(Job& job, const Trouble& trouble) {
 void CutAt(Program& program, uint64_t time) {
   std::erase_if(program.actions, [&](const Action& action) { return action.start >= time; });
   for (Action& action : program.actions) {
-    if (action.end >= time) action.end = kNever;
+    if (action.end < time) continue;
+    action.end = kNever;
+    if (action.Failure() != HostFailure::kNone) action.error = 0;
   }
   const bool had_ended = program.end.how != End::How::kRunning && program.end.time < time;
   if (!had_ended) program.end = {.how = End::How::kCut, .time = time};
@@ -97,6 +103,49 @@ void CutWhereRanksGaveUp(History& history) {
     history.gave_up = true;
     return;
   }
+}
+
+void CutRanksThatLostAPeer(History& history) {
+  for (Rank rank = 0; rank < history.job.ranks; ++rank) {
+    Program& program = history.job.programs[rank];
+    if (!program.end.Failed() && program.end.how != End::How::kCut) continue;
+    uint64_t lost = 0;
+    for (const Action& action : program.actions) {
+      if (action.Failure() == HostFailure::kPeerLost && lost == 0) lost = action.end;
+      if (action.act == Act::kStep || (action.act == Act::kInit && action.error == 0)) lost = 0;
+    }
+    if (lost == 0) continue;
+    CutAt(program, lost);
+    history.peers_failed = true;
+  }
+}
+
+void MarkReportedStalls(History& history, const std::map<ProcessId, End>& stalls) {
+  if (stalls.empty()) return;
+  Job& job = history.job;
+  const WaitGraph graph(job, job.rendezvous);
+  std::vector<Rank> went_on;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    Program& program = job.programs[rank];
+    const auto stall = stalls.find(program.process);
+    if (stall == stalls.end()) continue;
+    const auto is_later = [&](const Action& action) {
+      const uint64_t time = stall->second.time;
+      if (action.start > time) return action.act == Act::kStep || action.HasGroup();
+      return action.end > time && !action.IsOpen();
+    };
+    if (program.end.IsGone() ||
+        std::any_of(program.actions.begin(), program.actions.end(), is_later)) {
+      went_on.push_back(rank);
+      continue;
+    }
+    history.stalled = true;
+    // A host whose own calls cannot finish may be blocked in a launch, which is not recorded.
+    if (graph.BlockedIn(rank) == nullptr && graph.OldestUnfinished(rank) == nullptr)
+      program.end = stall->second;
+  }
+  if (!went_on.empty())
+    history.notices.push_back(NameRanks(went_on) + " had been reported as stalled earlier");
 }
 
 void CutSiblingsOfFailedRanks(History& history) {

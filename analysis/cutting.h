@@ -2,7 +2,7 @@
 // has aborted a communicator, or a launcher has begun to kill, the rest says nothing of the cause.
 #pragma once
 
-#include <vector>
+#include <map>
 
 #include "analysis/history.h"
 
@@ -17,6 +17,13 @@ void CutWhereRanksGaveUp(History& history);
 // The history was cut from outside at `time`. Hosts that had long been silent by then, while
 // others waited for them, become `busy`.
 void MarkStalls(History& history, uint64_t time);
+
+// A rank that failed because Gloo lost a peer is left as it stood, waiting.
+void CutRanksThatLostAPeer(History& history);
+
+// `stalls` has the supervisor's last report of each process, as a `busy` end. That becomes the end
+// of its ranks that have not gone on since.
+void MarkReportedStalls(History& history, const std::map<ProcessId, End>& stalls);
 
 // Where one process drove several ranks and one of them met a kill or an error, the others did not
 // fail themselves. They become `cut`.

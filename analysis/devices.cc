@@ -52,14 +52,14 @@ Frontier Devices::Issue(Rank rank, size_t index) {
     case Act::kSeen:
       return Synchronize(rank, action);
     case Act::kFree:
-      return action.Has(kTensor) || action.Has(kPooled) ? Frontier{} : Launched(rank);
+      return action.Has(kTensor | kPooled) ? Frontier{} : Launched(rank, false);
     default:
       return {};
   }
 }
 
 Frontier Devices::Synchronize(Rank rank, const Action& action) {
-  if (action.Has(kDevice)) return Launched(rank);
+  if (action.Has(kDevice)) return Launched(rank, action.Has(kOnHost));
   if (action.Has(kEvent)) return ranks_[rank].events[action.name];
   // Kernels are not on the tape. A host that is stuck may be behind one, and so behind the default
   // stream; one that came back proves only the stream's own calls.
@@ -67,9 +67,11 @@ Frontier Devices::Synchronize(Rank rank, const Action& action) {
   return ranks_[rank].streams[action.stream].frontier;
 }
 
-Frontier Devices::Launched(Rank rank) const {
-  Frontier frontier;
-  for (const auto& [group, batch] : ranks_[rank].latest) frontier.push_back(batch);
+Frontier Devices::Launched(Rank rank, bool on_host_too) const {
+  Frontier frontier = on_host_too ? ranks_[rank].host_sends : Frontier{};
+  for (const auto& [group, batch] : ranks_[rank].latest) {
+    if (on_host_too || !job_->groups[group].on_host) frontier.push_back(batch);
+  }
   return frontier;
 }
 
@@ -122,8 +124,8 @@ std::pair<int, int> Devices::Locate(Rank rank, const Action& action, Purpose pur
   const int from = !is_message ? -1 : sends ? self : Index(action.peer);
   const int to = !is_message ? -1 : sends ? Index(action.peer) : self;
 
-  const auto [entry, is_new] =
-      channel_ids_.try_emplace({purpose, action.group, from, to}, channels_.size());
+  const auto [entry, is_new] = channel_ids_.try_emplace(
+      {purpose, action.group, from, to, is_message ? action.handle : 0}, channels_.size());
   if (is_new) {
     Channel& channel = channels_.emplace_back(Channel{.purpose = purpose, .group = action.group});
     channel.members =
@@ -165,9 +167,10 @@ Frontier Devices::Launch(Rank rank, const std::vector<size_t>& indices, bool hos
   for (const size_t index : kept) {
     const Action& call = actions[index];
     Merge(after, Tail(rank, call.stream));
-    if (const auto latest = state.latest.find(call.group); latest != state.latest.end()) {
-      after.push_back(latest->second);
-    }
+    const auto latest = state.latest.find(call.group);
+    if (latest != state.latest.end() && IsOrdered(call)) after.push_back(latest->second);
+    // Gloo connects when the group is made, and NCCL when a graph is captured.
+    if (job_->groups[call.group].on_host || call.Has(kInGraph)) continue;
     const std::pair<int, int> place = Locate(rank, call, Purpose::kConnect);
     if (!channels_[place.first].calls[place.second].empty()) continue;
     if (connecting.empty()) connecting = {NewBatch(rank, call.group, {})};
@@ -184,7 +187,8 @@ Frontier Devices::Launch(Rank rank, const std::vector<size_t>& indices, bool hos
         IsPointToPoint(call.operation) ? Purpose::kMessages : Purpose::kCollectives;
     AddCall(batch, index, Locate(rank, call, purpose));
     state.streams[call.stream].frontier = {batch};
-    state.latest[call.group] = batch;
+    if (IsOrdered(call)) state.latest[call.group] = batch;
+    if (!IsOrdered(call) && call.operation == Operation::kSend) state.host_sends.push_back(batch);
   }
   // A warm call only enqueues, but NCCL may block in any.
   return connecting.empty() && host_is_stuck ? Frontier{batch} : connecting;
@@ -244,7 +248,8 @@ bool Devices::SlotClashes(const Channel& channel, size_t slot) const {
 
 void Devices::TryEagerSend(const Channel& channel, size_t slot) {
   const Call* send = CallAt(channel, 0, slot);
-  if (rendezvous_ || send == nullptr || ActionOf(*send).CallBytes() > kEagerBytes) return;
+  if (rendezvous_ || job_->groups[channel.group].on_host) return;
+  if (send == nullptr || ActionOf(*send).CallBytes() > kEagerBytes) return;
   if (!batches_[send->batch].started || IsLost(batches_[send->batch])) return;
   const Call* freed = slot < kEagerSlots ? nullptr : CallAt(channel, 1, slot - kEagerSlots);
   if (slot < kEagerSlots || (freed != nullptr && freed->done)) Finish(channel.calls[0][slot]);

@@ -80,8 +80,6 @@ class Devices {
   bool IsLost(const Batch& batch) const { return ranks_[batch.rank].lost && !batch.done; }
   // It has destroyed its communicator, and so will make no more calls on it.
   bool HasLeft(Rank rank, int group) const { return ranks_[rank].left.contains(group); }
-  // All that the rank has launched.
-  Frontier Launched(Rank rank) const;
   bool SlotClashes(const Channel& channel, size_t slot) const;
 
   const std::vector<Call>& calls() const { return calls_; }
@@ -107,6 +105,7 @@ class Devices {
     std::map<int, int> member;  // By group.
     std::vector<size_t> batch;  // Calls that wait for the end of their batch.
     std::set<int> left;
+    Frontier host_sends;
     bool in_batch = false;
     bool lost = false;
   };
@@ -114,6 +113,13 @@ class Devices {
   Frontier Launch(Rank rank, const std::vector<size_t>& actions, bool host_is_stuck);
   Frontier Meet(Rank rank, size_t action, Purpose purpose);
   Frontier Synchronize(Rank rank, const Action& action);
+  // All that the rank has launched on its device, and what Gloo finishes before a process exits.
+  Frontier Launched(Rank rank, bool on_host_too) const;
+  // Whether it runs after the group's earlier calls. Gloo's messages wait for nothing but a
+  // partner.
+  bool IsOrdered(const Action& call) const {
+    return !job_->groups[call.group].on_host || !IsPointToPoint(call.operation);
+  }
   // What new work on the stream comes after, by the rules of the legacy default stream.
   Frontier& Tail(Rank rank, TextId stream);
   void Merge(Frontier& into, const Frontier& from) const;
@@ -132,7 +138,7 @@ class Devices {
   std::vector<Call> calls_;
   std::vector<Batch> batches_;
   std::vector<Channel> channels_;
-  std::map<std::tuple<Purpose, int, int, int>, int> channel_ids_;
+  std::map<std::tuple<Purpose, int, int, int, uint32_t>, int> channel_ids_;
   std::vector<int> ready_;
   std::vector<std::pair<int, size_t>> changed_slots_;
 };

@@ -24,11 +24,20 @@ std::string StateOf(const End& end, bool is_blocked) {
 std::vector<Progress> ListProgress(const Job& job, const WaitGraph& graph) {
   std::vector<Progress> list;
   std::map<std::tuple<uint64_t, uint64_t, std::string, std::string, std::string>, size_t> rows;
+  const Devices& devices = graph.devices();
+  std::vector<uint64_t> unconfirmed(job.ranks);
+  for (const Devices::Call& call : devices.calls()) {
+    const bool is_call = devices.channels()[call.channel].purpose <= Devices::Purpose::kMessages;
+    if (is_call && !devices.batches()[call.batch].confirmed &&
+        devices.ActionOf(call).CountsAsCall())
+      ++unconfirmed[call.rank];
+  }
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     const End& end = job.programs[rank].end;
     const Counts counts = CountsBefore(job, {static_cast<size_t>(rank), SIZE_MAX});
     Progress progress{.calls = counts.calls,
                       .steps = counts.steps,
+                      .completed = counts.calls - unconfirmed[rank],
                       .state = StateOf(end, graph.BlockedIn(rank) != nullptr)};
     if (const Devices::Call* call = graph.OldestUnfinished(rank);
         call != nullptr && !end.IsGone()) {
@@ -41,7 +50,9 @@ std::vector<Progress> ListProgress(const Job& job, const WaitGraph& graph) {
     const auto [row, is_new] = rows.try_emplace(
         {progress.calls, progress.steps, progress.state, progress.op, progress.site}, list.size());
     if (is_new) list.push_back(progress);
-    list[row->second].ranks.push_back(rank);
+    Progress& alike = list[row->second];
+    alike.ranks.push_back(rank);
+    alike.completed = std::min(alike.completed, progress.completed);
   }
   return list;
 }
@@ -56,7 +67,10 @@ class Diagnosis {
                 .progress = ListProgress(job_, graph_),
                 .faults = history_.faults,
                 .notes = history_.notices,
-                .engine = history_.engine};
+                .engine = history_.engine,
+                .attempt = history_.attempt,
+                .attempts = history_.attempts,
+                .libraries = history_.libraries};
     if (!history_.unsupported.empty()) {
       Undecided("the job needs what the simulator lacks: " +
                 absl::StrJoin(history_.unsupported, ", "));
@@ -211,9 +225,12 @@ class Diagnosis {
 
   void Adopt(const Finding& finding) {
     const bool hangs = graph_.AnyStuck() && !history_.has_holes;
-    verdict_.outcome = history_.ended_by_launcher ? Outcome::kCrash
-                       : hangs                    ? Outcome::kHang
-                                                  : finding.outcome;
+    verdict_.outcome = history_.ended_by_launcher || history_.peers_failed ? Outcome::kCrash
+                       : hangs                                             ? Outcome::kHang
+                                                                           : finding.outcome;
+    const bool may_go_on = history_.is_running && history_.stalled && !history_.gave_up &&
+                           (!hangs || graph_.OnlyBusyHostsAreMissing());
+    if (may_go_on && verdict_.outcome == Outcome::kHang) verdict_.outcome = Outcome::kUnknown;
     // A reader on the side may die of a torn file while the job itself finishes.
     if (verdict_.outcome == Outcome::kCrash && finding.cause == Cause::kTornRead && !JobFailed()) {
       verdict_.outcome = Outcome::kCorruption;
@@ -235,6 +252,8 @@ class Diagnosis {
       for (std::string& line : DescribeWaits(job_, graph_))
         verdict_.chain.push_back(std::move(line));
     }
+    if (history_.peers_failed)
+      verdict_.chain.emplace_back("Gloo then failed these waits, having lost a peer");
     if (history_.ended_by_launcher) verdict_.chain.emplace_back("the other ranks were then ended");
     if (history_.gave_up) verdict_.chain.emplace_back("a timeout or a signal then ended the job");
     verdict_.summary = !finding.summary.empty() ? finding.summary

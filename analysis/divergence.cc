@@ -58,6 +58,9 @@ class ChannelCheck {
       });
       const bool hangs = awaited || (!completed && devices_.SlotClashes(channel_, slot_));
       finding.outcome = hangs && !AllAreGone() ? Outcome::kHang : Outcome::kCorruption;
+      // Gloo fails on a message that is longer than it expects.
+      if (hangs && AllAreGone() && job_.groups[channel_.group].on_host)
+        finding.outcome = Outcome::kCrash;
       return finding;
     }
     return std::nullopt;

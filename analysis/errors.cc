@@ -94,6 +94,11 @@ Finding BlameError(const Job& job, Position where, bool went_on) {
     finding.cause = Cause::kIoError;
     absl::StrAppend(&text, " got \"", std::strerror(action.error), "\" for ",
                     job.texts[action.name]);
+  } else if (action.act == Act::kThreadDied) {
+    finding.cause = Cause::kException;
+    finding.chain = {"a thread of " + text + At(job, action.site) + " ended with " +
+                     job.texts[action.name]};
+    return finding;
   } else {
     finding.cause = action.Has(kNccl) ? Cause::kNcclError : Cause::kDeviceError;
     absl::StrAppend(&text, " got error ", action.error, " from ", job.texts[action.name]);
@@ -114,13 +119,16 @@ std::optional<Finding> UnrecoveredError(const Job& job, size_t index) {
   for (size_t i = program.actions.size(); i-- > 0;) {
     const Action& action = program.actions[i];
     // Without steps, a later call is the only sign of recovery.
-    if (action.act == Act::kStep || (action.act == Act::kCall && !has_steps)) break;
+    if (action.act == Act::kStep || action.act == Act::kOmittedSteps) break;
+    if ((action.act == Act::kCall || action.act == Act::kOmittedCalls) && !has_steps) break;
     called_since = called_since || action.act == Act::kCall;
     // It called on, and then failed of something that names neither memory nor DDP's reducer.
     if (called_since && action.act == Act::kAlloc &&
         !MayFollowFromOom(job.texts[program.end.message]))
       continue;
     if (IsDeviceError(action) || (!called_since && IsFatalFileError(job, program, i))) first = i;
+    // A process that failed by itself has its own exception to show.
+    if (action.act == Act::kThreadDied && !called_since && program.end.message == 0) first = i;
   }
   if (!first) return std::nullopt;
   return BlameError(job, {index, *first}, !program.end.Failed());

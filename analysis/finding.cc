@@ -25,6 +25,8 @@ Counts CountsBefore(const Job& job, Position where) {
   for (size_t i = 0; i < std::min(where.action, actions.size()); ++i) {
     counts.steps += actions[i].act == Act::kStep ? 1 : 0;
     counts.calls += actions[i].CountsAsCall() ? 1 : 0;
+    if (actions[i].act == Act::kOmittedSteps) counts.steps += actions[i].amount;
+    if (actions[i].act == Act::kOmittedCalls) counts.calls += actions[i].amount;
   }
   return counts;
 }

@@ -13,6 +13,14 @@ struct FaultStatus {
   bool fired = false;
 };
 
+// NCCL, the CUDA runtime or the driver.
+struct Library {
+  std::string path;  // Or the name that was not found.
+  std::string version;
+  bool found = true;
+  std::vector<Rank> ranks;
+};
+
 struct History {
   Job job;
   std::string engine;
@@ -23,8 +31,16 @@ struct History {
   bool ended_by_launcher = false;
   // The history stops where a timeout, or somebody's patience, ran out on waiting ranks.
   bool gave_up = false;
-  // When ranks were first started again after a failure, or 0. The history ends before that.
-  uint64_t restarted_at = 0;
+  // A rank was lost or left, and the others then failed in Gloo.
+  bool peers_failed = false;
+  // Ranks had stood still for long where the history stops.
+  bool stalled = false;
+  // The job has not ended, so a busy host may yet go on.
+  bool is_running = false;
+  // Which of the times that its ranks were started this is, from 0, and how many there were.
+  size_t attempt = 0;
+  size_t attempts = 1;
+  std::vector<Library> libraries;
   // Records were dropped, so that calls cannot be paired.
   bool has_holes = false;
   // Why the tape may not show the whole run. With any, the outcome is never `ok`.

@@ -3,8 +3,7 @@
 
 #include <string>
 
-#include "analysis/history.h"
-#include "tape/status.h"
+#include "analysis/recorded.h"
 
 namespace ranktape {
 
@@ -13,9 +12,9 @@ struct Input {
   bool is_recorded = false;
 };
 
-absl::StatusOr<Input> OpenInput(const std::string& path);
+absl::StatusOr<Input> OpenInput(const std::string& path, const Selection& selection = {});
 
 // What happened on a recorded tape, or what the model makes of a text tape.
-absl::StatusOr<History> HistoryOf(const std::string& path);
+absl::StatusOr<History> HistoryOf(const std::string& path, const Selection& selection = {});
 
 }  // namespace ranktape

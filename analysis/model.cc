@@ -129,7 +129,7 @@ class Model {
     const End& end = job_.programs[p].end;
     const bool is_clean = end.how == End::How::kExited && end.code == 0;
     if (is_clean && job_.IsRank(p) && !std::exchange(hosts_[p].drained, true)) {
-      Emit(p, {.act = Act::kSync, .flags = kDevice});
+      Emit(p, {.act = Act::kSync, .flags = kDevice | kOnHost});
     } else {
       Stop(p, end);
     }
@@ -183,7 +183,15 @@ class Model {
         ++host.steps;
         Offer(p, {.type = Chance::kStep}, action);
         return;
+      case Act::kOmittedSteps:
+      case Act::kOmittedCalls:
+        (action.act == Act::kOmittedSteps ? host.steps : host.calls) += action.amount;
+        return Emit(p, action);
+      case Act::kSync:
+        if (action.error == 0) Emit(p, action);
+        return;
       case Act::kSeen:
+      case Act::kOther:
       case Act::kFault:
       case Act::kBadData:
         return;
@@ -250,7 +258,8 @@ class Model {
     run_.file_order.emplace_back(p, host.next - 1);
     if (action.error != 0) return Emit(p, action);
     if (action.act == Act::kOpen) return Open(p, action);
-    if (action.act == Act::kRename) names_[action.target] = FileAt(action.name);
+    if (action.act == Act::kRename || action.act == Act::kLink)
+      names_[action.target] = FileAt(action.name);
     if (action.act == Act::kRemove ||
         (action.act == Act::kRename && action.name != action.target)) {
       names_.erase(action.name);
@@ -287,7 +296,7 @@ class Model {
     for (size_t i = hosts_[writer].next; i < own.size(); ++i) {
       if (own[i].name != final_path) continue;
       if (own[i].act == Act::kOpen && own[i].mode != OpenMode::kRead) break;
-      if (own[i].act != Act::kRename || own[i].error != 0) continue;
+      if (own[i].target == 0 || !own[i].IsFile() || own[i].error != 0) continue;
       final_path = own[i].target;
       break;
     }

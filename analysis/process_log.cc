@@ -9,18 +9,8 @@
 namespace ranktape {
 namespace {
 
-constexpr int kNcclInProgress = 7;  // No failure: a non-blocking communicator is at work.
 constexpr uint64_t kLegacyStream = 1;
 constexpr uint64_t kPerThreadStream = 2;
-
-// Whether a call's fields can index the tables. A tape may come from anywhere.
-bool IsValidCall(const Record& call, int group_size) {
-  const auto within = [](auto value, size_t size) { return static_cast<size_t>(value) < size; };
-  if (call.operation == Operation::kNone || call.operation >= Operation::kBarrier) return false;
-  return within(call.outer, kOperations.size()) && within(call.dtype, kDtypes.size()) &&
-         within(call.reduction, kReductions.size()) && call.amount <= kMaxBytes / sizeof(double) &&
-         (Info(call.operation).peer == Peer::kNone || within(call.peer, group_size));
-}
 
 }  // namespace
 
@@ -67,32 +57,51 @@ ProcessLog::Entry ProcessLogBuilder::Make(Act act, const Record& record) {
 
 void ProcessLogBuilder::PushOpen(ProcessLog::Entry entry, const Record& record) {
   entry.action.end = kNever;
-  opened_[record.sequence] = {record.kind, log_.entries.size(), log_.entries.size() + 1};
+  opened_[record.sequence] = {record.kind, log_.entries.size(), log_.entries.size() + 1,
+                              record.object};
   Push(entry);
 }
 
 void ProcessLogBuilder::Add(const Record& record) {
   if (log_.start == 0) log_.start = record.time;
-  if (record.kind == Kind::kReturned) return Returned(record);
-  if (record.kind <= Kind::kParked) return AddLifecycle(record);
-  if (record.kind <= Kind::kCapacity) log_.used_device = true;
-  if (record.kind <= Kind::kCall) return AddCommunication(record);
-  if (record.kind <= Kind::kQuery) return AddStreamWork(record);
-  if (record.kind <= Kind::kCapacity) return AddMemory(record);
-  if (record.kind >= Kind::kOpen && record.kind <= Kind::kRemove) return AddFile(record);
+  const Kind kind = record.kind;
+  if (kind == Kind::kReturned) return Returned(record);
+  if (kind <= Kind::kParked) return AddLifecycle(record);
+  if (kind <= Kind::kCall) return AddCommunication(record);
+  if (kind <= Kind::kQuery) return AddStreamWork(record);
+  if (kind <= Kind::kCapacity) return AddMemory(record);
+  if (kind == Kind::kOmitted) return AddOmitted(record);
+  if ((kind >= Kind::kOpen && kind <= Kind::kRemove) || kind == Kind::kLink) return AddFile(record);
+  AddRemark(record);
+}
 
+void ProcessLogBuilder::AddRemark(const Record& record) {
   ProcessLog::Entry entry = Make(Act::kStep, record);
   Action& action = entry.action;
+  action.name = Intern(Text(record.text).empty() ? "?" : Text(record.text));
   switch (record.kind) {
     case Kind::kStep:
+      action.name = 0;
       log_.stepped = true;
       break;
     case Kind::kError:
     case Kind::kBadData:
+      // The wait that failed says it all.
+      if (action.Has(kOnHost)) return;
       action.act = record.kind == Kind::kError ? Act::kError : Act::kBadData;
-      action.name = Intern(Text(record.text).empty() ? "?" : Text(record.text));
       action.error = record.result;
       break;
+    case Kind::kException:
+      action.act = Act::kThreadDied;
+      break;
+    case Kind::kState:
+      action.act = Act::kState;
+      action.target = Intern(Text(record.number).empty() ? "?" : Text(record.number));
+      action.amount = record.peer & 1;
+      break;
+    case Kind::kOther:
+      action.act = Act::kOther;
+      return PushOpen(entry, record);
     case Kind::kFault:
       action.act = Act::kFault;
       action.amount = record.number;
@@ -101,6 +110,15 @@ void ProcessLogBuilder::Add(const Record& record) {
       break;
     case Kind::kNotice:
       (action.Has(kGap) ? context_.gaps : context_.notices).insert(Text(record.text));
+      return;
+    case Kind::kLibrary:
+      // A later record has the finer version.
+      std::erase_if(log_.libraries,
+                    [&](const Library& known) { return known.path == Text(record.text); });
+      log_.libraries.push_back({Text(record.text), Text(record.number), record.result == 0});
+      return;
+    case Kind::kSameGroup:
+      context_.same_identities.emplace_back(record.object, record.amount);
       return;
     default:
       return;
@@ -115,6 +133,7 @@ void ProcessLogBuilder::AddLifecycle(const Record& record) {
       log_.program = Text(record.text);
       if (record.peer >= 0 && record.peer < kMaxRanks && record.amount <= kMaxRanks) {
         log_.launcher_rank = record.peer;
+        log_.restarts = record.number;
         log_.launcher_world = static_cast<int>(record.amount);
       }
       return;
@@ -124,6 +143,7 @@ void ProcessLogBuilder::AddLifecycle(const Record& record) {
       if (record.text != 0) log_.program = Text(record.text);
       return;
     case Kind::kException: {
+      if ((record.flags & kThread) != 0) return AddRemark(record);
       const Place place = PlaceOf(record.stack);
       log_.exception = End{.code = 1,
                            .message = Intern(Text(record.text)),
@@ -133,7 +153,10 @@ void ProcessLogBuilder::AddLifecycle(const Record& record) {
       return;
     }
     case Kind::kExit:
-      log_.exit = record;
+      log_.exit = End{.code = record.result & 0xff,
+                      .site = PlaceOf(record.stack).site,
+                      .stack = PlaceOf(record.stack).stack,
+                      .time = record.time};
       return;
     case Kind::kParked:
       log_.parked = End{.how = (record.flags & kWasBusy) != 0 ? End::How::kBusy : End::How::kCut,
@@ -149,115 +172,23 @@ void ProcessLogBuilder::AddLifecycle(const Record& record) {
   }
 }
 
-void ProcessLogBuilder::AddCommunication(const Record& record) {
-  calling_threads_.insert(record.thread);
-  if (record.kind == Kind::kBatchBegin) {
-    batches_[record.thread] = {};
-    return;
-  }
-  if (record.kind == Kind::kBatchEnd) return EndBatch(record);
-  if (record.kind == Kind::kInit) {
-    if (record.amount > kMaxRanks || record.peer < 0 || record.number >= kMaxRanks) return;
-    const auto [id, is_new] =
-        context_.communicator_ids.try_emplace(record.object, context_.communicators.size());
-    if (is_new) context_.communicators.push_back({static_cast<int>(record.amount)});
-    if (record.peer >= context_.communicators[id->second].size) return;
-    if (!joined_.try_emplace({record.object, record.device}, id->second).second) return;
-    log_.memberships.push_back(
-        {id->second, Member{record.peer}, record.device, static_cast<Rank>(record.number)});
-  }
-  const auto joined = joined_.find({record.object, record.device});
-  if (joined == joined_.end()) return;
-  Communicator& communicator = context_.communicators[joined->second];
-
-  ProcessLog::Entry entry = Make(Act::kInit, record);
-  Action& action = entry.action;
-  action.group = joined->second;
-  switch (record.kind) {
-    case Kind::kGroupName:
-      if (communicator.name.empty()) communicator.name = Text(record.text);
-      return;
-    case Kind::kAbort:
-      OpenPolls(record.time);
-      joined_.erase(joined);
-      action.act = Act::kAbort;
-      return Push(entry);
-    case Kind::kDestroy:
-      // Finalising waits as destroying does, and the destruction still follows.
-      action.act = Act::kDestroy;
-      if (!action.Has(kKeeps)) joined_.erase(joined);
-      return PushOpen(entry, record);
-    case Kind::kSplit:
-      action.act = Act::kSplit;
-      break;
-    case Kind::kCall:
-      if (!IsValidCall(record, communicator.size)) return;
-      action.act = Act::kCall;
-      action.operation = record.operation;
-      action.outer = record.outer == record.operation ? Operation::kNone : record.outer;
-      action.dtype = record.dtype;
-      action.reduction = record.reduction;
-      action.amount = record.amount;
-      action.peer = Member{Info(record.operation).peer == Peer::kNone ? 0 : record.peer};
-      action.name = Intern(Text(record.text));
-      OnStream(entry, record.stream);
-      entry.device = record.device;
-      break;
-    default:
-      break;
-  }
-  if (const auto batch = batches_.find(record.thread); batch != batches_.end()) {
-    batch->second.push_back(entry);
-  } else {
-    PushOpen(entry, record);
-  }
-}
-
-// NCCL does a batch's work at its end, so that is where the actions go.
-void ProcessLogBuilder::EndBatch(const Record& record) {
-  auto batch = batches_.extract(record.thread);
-  if (!batch) return;
-  std::vector<ProcessLog::Entry>& entries = batch.mapped();
-  const auto calls = std::stable_partition(entries.begin(), entries.end(), [](const auto& entry) {
-    return entry.action.act != Act::kCall;
-  });
-  const size_t first = log_.entries.size();
-  for (auto entry = entries.begin(); entry != calls; ++entry) {
-    entry->action.end = kNever;
-    Push(*entry);
-  }
-  if (calls != entries.end()) {
-    ProcessLog::Entry mark = Make(Act::kBatchBegin, record);
-    mark.action.start = mark.action.end = calls->action.start;
-    Push(mark);
-    std::for_each(calls, entries.end(), [&](const auto& entry) { Push(entry); });
-    mark = Make(Act::kBatchEnd, record);
-    mark.action.end = kNever;
-    if (record.kind == Kind::kBatchEnd) Push(mark);
-  }
-  opened_[record.sequence] = {record.kind, first, log_.entries.size()};
-}
-
 void ProcessLogBuilder::Returned(const Record& record) {
   const auto node = opened_.extract(record.object);
   if (!node) return;
   const Opened& opened = node.mapped();
-  const bool failed =
-      record.result != 0 && !(opened.kind <= Kind::kCall && record.result == kNcclInProgress);
+  if (opened.first < opened.end && log_.entries[opened.first].action.Has(kOnHost)) {
+    return ReturnedFromGloo(opened, record);
+  }
+  const bool is_unproven = opened.kind <= Kind::kCall && record.result == kNcclInProgress;
+  const bool failed = record.result != 0 && !is_unproven;
   for (size_t i = opened.first; i < opened.end; ++i) {
     ProcessLog::Entry& entry = log_.entries[i];
     if (entry.action.IsOpen()) entry.action.end = record.time;
+    if (is_unproven) entry.action.flags |= kMay;
     // A call that failed did nothing. The `error` record after it stands in its place.
-    entry.dropped = failed || entry.action.Has(kKeeps);
-    // Another thread's calls may be what released it. In a replay's one thread they would be stuck
-    // behind it, so it stays as evidence only.
-    const auto is_call = [&](const ProcessLog::Entry& later) {
-      return later.action.act == Act::kCall && later.device == entry.device;
-    };
-    if (opened.kind == Kind::kSync &&
-        std::any_of(log_.entries.begin() + opened.end, log_.entries.end(), is_call)) {
-      entry.action.act = Act::kSeen;
-    }
+    entry.dropped = failed || entry.action.Has(kKeeps) || opened.kind == Kind::kOther ||
+                    (opened.kind == Kind::kSync && entry.action.Has(kMay));
+    if (opened.kind == Kind::kSync) KeepAsEvidenceIfOvertaken(i);
     if (opened.kind != Kind::kAlloc) continue;
     if (record.result == kOutOfMemory) {
       entry.dropped = false;
@@ -266,6 +197,18 @@ void ProcessLogBuilder::Returned(const Record& record) {
       entry.action.name = Intern(block_names_.Of(record.amount));
       allocations_[record.amount * 2] = entry;
     }
+  }
+}
+
+// Another thread's calls may be what released a wait. In a replay's one thread they would be stuck
+// behind it.
+void ProcessLogBuilder::KeepAsEvidenceIfOvertaken(size_t wait) {
+  ProcessLog::Entry& entry = log_.entries[wait];
+  const auto is_call = [&](const ProcessLog::Entry& later) {
+    return later.action.act == Act::kCall && later.device == entry.device;
+  };
+  if (std::any_of(log_.entries.begin() + wait + 1, log_.entries.end(), is_call)) {
+    entry.action.act = Act::kSeen;
   }
 }
 
@@ -300,6 +243,8 @@ ProcessLog::Entry ProcessLogBuilder::MakeWait(Act act, const Record& record) {
 }
 
 void ProcessLogBuilder::AddStreamWork(const Record& record) {
+  if ((record.flags & kOnHost) != 0) return AddHostWait(record);
+  log_.used_device = true;
   if (record.kind == Kind::kQuery) return AddQuery(record);
   if (record.kind == Kind::kSync) return PushOpen(MakeWait(Act::kSync, record), record);
   if (record.kind == Kind::kStreamCreate) {
@@ -342,6 +287,16 @@ void ProcessLogBuilder::OpenPolls(uint64_t now) {
 
 void ProcessLogBuilder::AddMemory(const Record& record) {
   if (log_.device < 0) log_.device = record.device;
+  // A tensor may be the host's, and the device's lie in segments.
+  log_.used_device = log_.used_device || (record.flags & kTensor) == 0;
+  if ((record.flags & kPinned) != 0) {
+    // It takes none of the device's memory, but freeing it can wait for the device.
+    ProcessLog::Entry wait = Make(Act::kSync, record);
+    wait.action.flags = kDevice | kMay;
+    if (record.kind == Kind::kFree)
+      PushOpen(wait, {.sequence = record.sequence, .kind = Kind::kSync});
+    return;
+  }
   if (record.kind == Kind::kCapacity) {
     log_.capacity = std::max(log_.capacity, std::min(record.amount, kMaxBytes));
     return;
@@ -353,6 +308,8 @@ void ProcessLogBuilder::AddMemory(const Record& record) {
   // A segment and its first tensor have the same address.
   const uint64_t key = record.object * 2 + (is_tensor ? 1 : 0);
   if (action.Has(kPooled)) OnStream(entry, record.stream);
+  // Releasing virtual memory waits for nothing, just as a pool's free does not.
+  if (action.Has(kMay)) action.flags = (action.flags & ~kMay) | kPooled;
 
   if (record.kind == Kind::kAlloc) {
     action.amount = std::min(record.amount, kMaxBytes);
@@ -364,7 +321,7 @@ void ProcessLogBuilder::AddMemory(const Record& record) {
     action.flags = allocation.mapped().action.flags;
     entry.device = allocation.mapped().device;
     names.Forget(record.object);
-  } else if (action.flags == 0 || action.Has(kSegment)) {
+  } else if (!action.Has(kTensor | kPooled)) {
     action.act = Act::kSync;
     action.flags = kDevice;
   } else {
@@ -375,7 +332,10 @@ void ProcessLogBuilder::AddMemory(const Record& record) {
 
 void ProcessLogBuilder::AddFile(const Record& record) {
   const int offset = static_cast<int>(record.kind) - static_cast<int>(Kind::kOpen);
-  ProcessLog::Entry entry = Make(static_cast<Act>(static_cast<int>(Act::kOpen) + offset), record);
+  ProcessLog::Entry entry =
+      Make(record.kind == Kind::kLink ? Act::kLink
+                                      : static_cast<Act>(static_cast<int>(Act::kOpen) + offset),
+           record);
   entry.device = -1;
   Action& action = entry.action;
   action.error = record.result;
@@ -389,8 +349,8 @@ void ProcessLogBuilder::AddFile(const Record& record) {
     return Push(entry);
   }
   action.name = Intern(Text(record.text));
-  if (action.act == Act::kRename) action.target = Intern(Text(record.number));
-  if (action.name == 0 || (action.act == Act::kRename && action.target == 0)) return;
+  if (HasSecondText(record)) action.target = Intern(Text(record.number));
+  if (action.name == 0 || (HasSecondText(record) && action.target == 0)) return;
   if (action.act == Act::kOpen) {
     action.mode = static_cast<OpenMode>(record.peer & 3);
     action.file = record.object;

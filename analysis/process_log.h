@@ -8,14 +8,17 @@
 #include <unordered_map>
 #include <vector>
 
+#include "analysis/history.h"
 #include "tape/chunk.h"
-#include "tape/job.h"
 
 namespace ranktape {
 
 struct Communicator {
   int size = 0;
   std::string name;
+  std::set<int> joined;  // Members.
+  bool on_host = false;
+  bool has_wildcard = false;  // A receive took any sender, so its messages cannot be paired.
 };
 
 // What the processes of a tape have in common.
@@ -24,6 +27,7 @@ struct TapeContext {
   std::string own_folder;
   std::vector<Communicator> communicators;  // An action's `group` is an index here, at first.
   std::unordered_map<uint64_t, int> communicator_ids;
+  std::vector<std::pair<uint64_t, uint64_t>> same_identities;
   std::set<uint32_t> fired;
   std::set<std::string> notices;
   std::set<std::string> gaps;
@@ -49,6 +53,7 @@ struct ProcessLog {
   uint64_t start = 0;
   Rank launcher_rank = kNoRank;
   int launcher_world = 0;
+  uint32_t restarts = 0;
   std::optional<Record> declared;  // Its `rank` record.
   std::vector<Membership> memberships;
   std::vector<Entry> entries;
@@ -57,9 +62,10 @@ struct ProcessLog {
   bool stepped = false;
   uint64_t capacity = 0;
   uint64_t lost = 0;
+  std::vector<Library> libraries;
   // The ways in which its end was seen.
   std::optional<End> exception;
-  std::optional<Record> exit;
+  std::optional<End> exit;
   std::optional<End> parked;
   std::optional<Action> killed;  // The fault.
   std::optional<Record> reaped;
@@ -98,6 +104,7 @@ class ProcessLogBuilder {
     Kind kind;
     size_t first;  // Its entries.
     size_t end;
+    uint64_t object = 0;
   };
   struct Poll {
     Record record;
@@ -107,17 +114,25 @@ class ProcessLogBuilder {
 
   void Add(const Record& record);
   void AddLifecycle(const Record& record);
+  void AddRemark(const Record& record);
   void AddCommunication(const Record& record);
+  void AddOmitted(const Record& record);
+  bool FillCall(ProcessLog::Entry& entry, const Record& record, Communicator& communicator);
+  void AddHostWait(const Record& record);
   void AddStreamWork(const Record& record);
   void AddMemory(const Record& record);
   void AddFile(const Record& record);
+  bool Join(const Record& init);
   void Returned(const Record& record);
+  void ReturnedFromGloo(const Opened& opened, const Record& record);
+  void KeepAsEvidenceIfOvertaken(size_t wait);
   void EndBatch(const Record& record);
   void AddQuery(const Record& record);
   void OpenPolls(uint64_t now);
 
   ProcessLog::Entry Make(Act act, const Record& record);
   ProcessLog::Entry MakeWait(Act act, const Record& record);
+  void ForgetHostCall(uint64_t sequence);
   void OnStream(ProcessLog::Entry& entry, uint64_t handle);
   void Push(const ProcessLog::Entry& entry) { log_.entries.push_back(entry); }
   void PushOpen(ProcessLog::Entry entry, const Record& record);
@@ -138,6 +153,9 @@ class ProcessLogBuilder {
   std::unordered_map<uint64_t, int> event_devices_;
   std::unordered_map<uint64_t, ProcessLog::Entry> allocations_;
   std::unordered_map<uint32_t, Action> files_;
+  // Gloo's calls that may still be waited for, by sequence. Each has a stream of its own.
+  std::map<uint64_t, ProcessLog::Entry> host_calls_;
+  Names host_names_{"w"};
   Names stream_names_{"s"};
   Names event_names_{"e"};
   Names block_names_{"m"};

@@ -5,9 +5,14 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "analysis/alignment.h"
 #include "analysis/cutting.h"
 #include "analysis/roster.h"
+#include "analysis/sites.h"
+#include "analysis/turns.h"
 #include "tape/reader.h"
+#include "tape/window.h"
 
 namespace ranktape {
 namespace {
@@ -17,28 +22,78 @@ constexpr uint64_t kKillSpree = kSecond;
 
 class Loader {
  public:
-  absl::StatusOr<History> Load(const std::string& folder, uint64_t since) {
-    const auto start = [&](const Header& header) { context_.own_folder = header.own_folder; };
-    ASSIGN_OR_RETURN(info_, ReadTape(folder, start, [&](const Chunk& chunk) { Add(chunk); }));
-    ListProcesses(since);
-    for (const ProcessLog& log : processes_.logs) processes_.ends.push_back(EndOf(log));
-    sources_ = AssignRanks(processes_, context_, history_);
-    history_.job.rendezvous = info_.header.rendezvous;
-    Describe();
-    Cut();
-    AssignTurns();
-    return std::move(history_);
-  }
+  void Start(const Header& header) { context_.own_folder = header.own_folder; }
 
- private:
   void Add(const Chunk& chunk) {
     if (chunk.process != kSupervisor) {
       builders_.try_emplace(chunk.process, chunk.process, context_).first->second.Add(chunk);
       return;
     }
-    // The supervisor defines a text only for these.
-    for (const Definition& call : chunk.definitions) history_.unsupported.push_back(call.text);
+    for (const Definition& definition : chunk.definitions) notes_[definition.id] = definition.text;
     supervisor_.insert(supervisor_.end(), chunk.records.begin(), chunk.records.end());
+  }
+
+  // Without an attempt, it takes the newest.
+  absl::StatusOr<History> Finish(const TapeInfo& info, std::optional<size_t> attempt) && {
+    info_ = info;
+    ListProcesses();
+    MergeCommunicators();
+    for (const ProcessLog& log : processes_.logs) processes_.ends.push_back(EndOf(log));
+    const std::vector<Attempt> attempts = FindAttempts(processes_, context_);
+    history_.attempts = attempts.size();
+    history_.attempt = attempt.value_or(attempts.size() - 1);
+    if (history_.attempt >= attempts.size()) {
+      return BadInput(absl::StrCat("there is no attempt ", history_.attempt, ": the tape has ",
+                                   attempts.size(), ", counted from 0"));
+    }
+    sources_ = AssignRanks(processes_, attempts[history_.attempt], context_, history_);
+    history_.job.rendezvous = info_.header.rendezvous;
+    Describe();
+    if (info_.omitted > 0) AlignRanks(history_);
+    Cut();
+    MarkReportedStalls(history_, Stalls());
+    AssignTurns(history_.job);
+    return std::move(history_);
+  }
+
+ private:
+  // A communicator that grew has one identity among its old members and another among the new.
+  void MergeCommunicators() {
+    for (const auto& [one, other] : context_.same_identities) {
+      const auto kept = context_.communicator_ids.find(one);
+      const auto merged = context_.communicator_ids.find(other);
+      if (kept == context_.communicator_ids.end() || merged == context_.communicator_ids.end())
+        continue;
+      const int from = merged->second;
+      const int to = kept->second;
+      if (from == to || context_.communicators[from].size != context_.communicators[to].size)
+        continue;
+      for (auto& [identity, index] : context_.communicator_ids) index = index == from ? to : index;
+      for (ProcessLog& log : processes_.logs) {
+        for (ProcessLog::Membership& membership : log.memberships) {
+          if (membership.communicator == from) membership.communicator = to;
+        }
+        for (ProcessLog::Entry& entry : log.entries) {
+          if (entry.action.HasGroup() && entry.action.group == from) entry.action.group = to;
+        }
+      }
+    }
+  }
+
+  std::map<ProcessId, End> Stalls() {
+    std::map<ProcessId, End> stalls;
+    Texts& texts = history_.job.texts;
+    for (const Record& record : supervisor_) {
+      if (record.kind != Kind::kStalled) continue;
+      const std::string& frames = notes_[record.text];
+      stalls[record.object] = {
+          .how = End::How::kBusy,
+          .site = texts.Add(
+              SiteOf(absl::StrSplit(frames, '\n', absl::SkipEmpty()), context_.own_folder)),
+          .stack = texts.Add(frames),
+          .time = record.time};
+    }
+    return stalls;
   }
 
   // The process that had this pid at that time.
@@ -51,11 +106,10 @@ class Loader {
     return found;
   }
 
-  void ListProcesses(uint64_t since) {
+  void ListProcesses() {
     std::vector<ProcessLog>& logs = processes_.logs;
     for (auto& [id, builder] : builders_) logs.push_back(std::move(builder).Finish());
     builders_.clear();
-    std::erase_if(logs, [&](const ProcessLog& log) { return log.start < since; });
     std::stable_sort(logs.begin(), logs.end(),
                      [](const auto& a, const auto& b) { return a.start < b.start; });
     for (size_t i = 0; i < logs.size(); ++i) {
@@ -75,10 +129,12 @@ class Loader {
       note_end(record);
       if (record.kind == Kind::kEnding && !ending_) ending_ = record;
       if (record.kind == Kind::kFault) context_.fired.insert(record.number);
+      if (record.kind == Kind::kUnsupported) history_.unsupported.push_back(notes_[record.text]);
+      if (record.kind == Kind::kNotice) context_.gaps.insert(notes_[record.text]);
       if (record.kind != Kind::kLaunched) continue;
       const auto command = by_pid_.find(static_cast<int>(record.object));
       if (command != by_pid_.end()) processes_.command = command->second;
-      if (command == by_pid_.end()) {
+      if (command == by_pid_.end() && info_.omitted == 0) {
         history_.gaps.emplace_back(
             "the command could not be recorded: it is linked statically, or is set-user-ID");
       }
@@ -96,7 +152,8 @@ class Loader {
       end.code = WTERMSIG(log.reaped->result);
     } else if (log.reaped || log.exit) {
       end.how = End::How::kExited;
-      end.code = log.reaped ? WEXITSTATUS(log.reaped->result) : log.exit->result & 0xff;
+      end.code = log.reaped ? WEXITSTATUS(log.reaped->result) : log.exit->code;
+      if (log.exit) std::tie(end.site, end.stack) = std::tie(log.exit->site, log.exit->stack);
     } else if (!is_gone) {
       end.how = End::How::kCut;
     }
@@ -126,6 +183,7 @@ class Loader {
     }
     history_.engine = !used_device ? "cpu" : header.simulated ? "sim" : "gpu";
     history_.reenacted = header.replay;
+    history_.is_running = !info_.finished && !ending_;
     for (size_t i = 0; i < header.faults.size(); ++i) {
       history_.faults.push_back({header.faults[i], context_.fired.contains(i)});
     }
@@ -135,8 +193,7 @@ class Loader {
     history_.has_holes = lost > 0;
     if (lost > 0)
       history_.gaps.push_back(absl::StrCat(lost, " records were dropped while recording"));
-    if (!info_.finished)
-      history_.gaps.emplace_back("the tape was cut off, or its job is still running");
+    if (!info_.finished) history_.gaps.emplace_back(kUnfinishedTape);
   }
 
   // Whether kill(target) by `sender` reaches the process. Process groups are taken to be trees.
@@ -218,50 +275,20 @@ class Loader {
     CutWhereRanksGaveUp(history_);
     if (history_.gave_up) return;
     const uint64_t killed = CutKilledRanks();
+    CutRanksThatLostAPeer(history_);
     CutSiblingsOfFailedRanks(history_);
     const uint64_t stopped = std::min(killed, ending_ ? ending_->time : kNever);
-    if (stopped != kNever && !history_.ended_by_launcher && !history_.reenacted) {
+    if (stopped != kNever && !history_.ended_by_launcher && !history_.peers_failed &&
+        !history_.reenacted) {
       MarkStalls(history_, stopped);
     }
-  }
-
-  // Keeps the order in which programs used a file that they share, for a replay to follow.
-  void AssignTurns() {
-    constexpr size_t kShared = SIZE_MAX;
-    std::map<TextId, size_t> users;
-    std::set<TextId> changed;
-    std::vector<Program>& programs = history_.job.programs;
-    for (size_t p = 0; p < programs.size(); ++p) {
-      for (const Action& action : programs[p].actions) {
-        if (!action.IsFile()) continue;
-        for (const TextId path : {action.name, action.target}) {
-          if (path != 0 && users.try_emplace(path, p).first->second != p) users[path] = kShared;
-          if (action.act >= Act::kRename || action.mode != OpenMode::kRead) changed.insert(path);
-        }
-      }
-    }
-    const auto is_contested = [&](TextId path) {
-      return users[path] == kShared && changed.contains(path);
-    };
-    std::vector<std::pair<uint64_t, Action*>> contested;
-    for (Program& program : programs) {
-      uint64_t time = 0;
-      for (Action& action : program.actions) {
-        if (!action.IsFile() || !(is_contested(action.name) || is_contested(action.target)))
-          continue;
-        time = std::max(time, action.IsOpen() ? action.start : action.end);
-        contested.emplace_back(time, &action);
-      }
-    }
-    std::stable_sort(contested.begin(), contested.end(),
-                     [](const auto& a, const auto& b) { return a.first < b.first; });
-    for (size_t i = 0; i < contested.size(); ++i) contested[i].second->turn = i + 1;
   }
 
   TapeInfo info_;
   TapeContext context_;
   std::map<ProcessId, ProcessLogBuilder> builders_;
   std::vector<Record> supervisor_;
+  std::map<uint32_t, std::string> notes_;  // The supervisor's texts.
   std::optional<Record> ending_;
   Processes processes_;
   std::multimap<int, int> by_pid_;
@@ -271,8 +298,36 @@ class Loader {
 
 }  // namespace
 
-absl::StatusOr<History> LoadRecorded(const std::string& folder, uint64_t since) {
-  return Loader().Load(folder, since);
+absl::StatusOr<History> LoadRecorded(const std::string& folder, const Selection& selection) {
+  Loader loader;
+  const auto start = [&](const Header& header) { loader.Start(header); };
+  const auto add = [&](const Chunk& chunk) { loader.Add(chunk); };
+  ASSIGN_OR_RETURN(const TapeInfo info, ReadTape(folder, start, add, selection.max_records));
+  ASSIGN_OR_RETURN(History history, std::move(loader).Finish(info, selection.attempt));
+  if (history.attempts > 1) {
+    history.notices.push_back(absl::StrCat("the ranks were started ", history.attempts,
+                                           " times; this is attempt ", history.attempt,
+                                           ", and --attempt selects another"));
+  }
+  if (info.omitted > 0) {
+    history.notices.emplace_back(
+        info.has_more ? "only the newest part of this long tape was read; --max-records reads more"
+                      : "the tape keeps only the newest part of the run, and counts for the rest");
+  }
+  return history;
+}
+
+History LoadWindow(const Header& header, const Window& window) {
+  Loader loader;
+  loader.Start(header);
+  TapeInfo info{.header = header};
+  window.Restate([&](const Chunk& chunk) {
+    loader.Add(chunk);
+    info.omitted +=
+        std::count_if(chunk.records.begin(), chunk.records.end(),
+                      [](const Record& record) { return record.kind == Kind::kOmitted; });
+  });
+  return *std::move(loader).Finish(info, std::nullopt);
 }
 
 }  // namespace ranktape

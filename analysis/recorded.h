@@ -8,7 +8,21 @@
 
 namespace ranktape {
 
-// The job may still be running. Processes that started before `since` are left out.
-absl::StatusOr<History> LoadRecorded(const std::string& folder, uint64_t since = 0);
+struct Header;
+class Window;
+
+inline constexpr char kUnfinishedTape[] = "the tape was cut off, or its job is still running";
+
+// Which part of a tape to judge.
+struct Selection {
+  size_t attempt = 0;
+  uint64_t max_records = 8'000'000;  // Each takes about 200 bytes of memory.
+};
+
+// The job may still be running.
+absl::StatusOr<History> LoadRecorded(const std::string& folder, const Selection& selection = {});
+
+// The newest attempt of a running job.
+History LoadWindow(const Header& header, const Window& window);
 
 }  // namespace ranktape

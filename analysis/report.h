@@ -10,4 +10,8 @@ namespace ranktape {
 std::string ReportText(const Verdict& verdict);
 std::string ReportJson(const Verdict& verdict);
 
+std::string DescribeLibrary(const Library& library);
+// One line for each frame, with the middle of a long stack left out.
+std::vector<std::string> DescribeStack(const std::vector<std::string>& frames);
+
 }  // namespace ranktape

@@ -25,11 +25,15 @@ std::string ReportJson(const Verdict& verdict) {
                {"hazards", Json::array()},
                {"faults", Json::array()},
                {"notes", verdict.notes},
+               {"libraries", Json::array()},
+               {"attempt", verdict.attempt},
+               {"attempts", verdict.attempts},
                {"engine", verdict.engine},
                {"signature", verdict.Signature()}};
   for (const Progress& progress : verdict.progress) {
     json["progress"].push_back({{"ranks", progress.ranks},
                                 {"calls", progress.calls},
+                                {"completed", progress.completed},
                                 {"steps", progress.steps},
                                 {"state", progress.state},
                                 {"op", OrNull(progress.op)},
@@ -43,6 +47,12 @@ std::string ReportJson(const Verdict& verdict) {
   }
   for (const FaultStatus& fault : verdict.faults) {
     json["faults"].push_back({{"fault", fault.text}, {"fired", fault.fired}});
+  }
+  for (const Library& library : verdict.libraries) {
+    json["libraries"].push_back({{"path", library.path},
+                                 {"version", OrNull(library.version)},
+                                 {"found", library.found},
+                                 {"ranks", library.ranks}});
   }
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

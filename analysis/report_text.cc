@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "analysis/finding.h"
 #include "analysis/report.h"
 #include "tape/words.h"
@@ -11,9 +12,17 @@ namespace {
 
 constexpr size_t kMaxRows = 12;
 
+constexpr size_t kMaxFrames = 12;
+
+// The job stands still, and may yet go on.
+bool IsStall(const Verdict& verdict) {
+  return verdict.outcome == Outcome::kUnknown && verdict.cause != Cause::kUnknown;
+}
+
 std::string Headline(const Verdict& verdict) {
   constexpr const char* kOpenings[] = {"OK", "HANG", "CRASH", "CORRUPTION", "UNKNOWN"};
-  return absl::StrCat(kOpenings[static_cast<int>(verdict.outcome)], ": ", verdict.summary, ".");
+  return absl::StrCat(IsStall(verdict) ? "STALL" : kOpenings[static_cast<int>(verdict.outcome)],
+                      ": ", verdict.summary, ".");
 }
 
 const char* UsualFix(Cause cause) {
@@ -68,6 +77,26 @@ std::vector<std::string> ProgressTable(const Verdict& verdict) {
 
 }  // namespace
 
+std::vector<std::string> DescribeStack(const std::vector<std::string>& frames) {
+  std::vector<std::string> lines;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    // The user's own code is mostly at the outer end.
+    const bool is_shown = i < kMaxFrames / 2 || i + kMaxFrames / 2 >= frames.size();
+    if (is_shown) lines.push_back(absl::StrReplaceAll(frames[i], {{"\t", " in "}}));
+    if (!is_shown && i == kMaxFrames / 2)
+      lines.push_back(absl::StrCat("(", frames.size() - kMaxFrames, " more)"));
+  }
+  return lines;
+}
+
+std::string DescribeLibrary(const Library& library) {
+  return library.path +
+         (!library.found            ? " was not found"
+          : library.version.empty() ? ""
+                                    : " " + library.version) +
+         (library.ranks.empty() ? "" : ", on " + NameRanks(library.ranks));
+}
+
 std::string ReportText(const Verdict& verdict) {
   std::vector<std::string> lines = {Headline(verdict), ""};
   const auto field = [&](const char* name, const std::string& value) {
@@ -82,13 +111,26 @@ std::string ReportText(const Verdict& verdict) {
     for (std::string& line : ProgressTable(verdict)) lines.push_back(std::move(line));
     lines.emplace_back();
   }
-  if (verdict.outcome != Outcome::kOk && verdict.outcome != Outcome::kUnknown) {
+  if (IsStall(verdict) ||
+      (verdict.outcome != Outcome::kOk && verdict.outcome != Outcome::kUnknown)) {
     field("cause", Name(verdict.cause));
     field("culprit",
           verdict.culprits.empty() ? "no rank is singled out" : NameRanks(verdict.culprits));
     if (!verdict.site.empty()) field("site", verdict.site);
     if (verdict.step) field("step", absl::StrCat(*verdict.step));
     if (const char* fix = UsualFix(verdict.cause)) field("usual fix", fix);
+  }
+  if (verdict.cause == Cause::kStall) {
+    const char* name = "stack";
+    for (const std::string& frame : DescribeStack(verdict.stack))
+      field(std::exchange(name, ""), frame);
+  }
+  const bool blames_library = verdict.cause == Cause::kNcclError ||
+                              verdict.cause == Cause::kDeviceError ||
+                              verdict.cause == Cause::kTransport;
+  for (const Library& library : verdict.libraries) {
+    if (library.found ? blames_library : verdict.outcome != Outcome::kOk)
+      field("library", DescribeLibrary(library));
   }
   for (const Hazard& hazard : verdict.hazards)
     field("hazard", Name(hazard.cause) + ": " + hazard.what);

@@ -10,170 +10,37 @@
 namespace ranktape {
 namespace {
 
-// A process, or one of its devices, that may be a rank.
-struct Claim {
-  enum Strength { kLaunched, kWorked, kDeclared, kJoined };
-  int process;
-  Rank rank;
-  Strength strength;
-  int world;
-  std::vector<ProcessLog::Membership> memberships;
-};
+// "libnccl" of "/opt/libnccl.so.2".
+std::string Stem(const std::string& path) {
+  const std::string name = BaseName(path);
+  return name.substr(0, name.find_first_of(".-"));
+}
 
 class Roster {
  public:
-  Roster(Processes& processes, TapeContext& context, History& history)
-      : processes_(processes), context_(context), history_(history), job_(history.job) {}
+  Roster(Processes& processes, const Attempt& attempt, TapeContext& context, History& history)
+      : processes_(processes),
+        attempt_(attempt),
+        context_(context),
+        history_(history),
+        job_(history.job) {}
 
   std::vector<int> Run() {
     job_.texts = std::move(context_.job.texts);
-    CollectClaims();
-    if (HasRivals()) UseLargestCommunicators();
-    Accept();
+    job_.SetRanks(attempt_.world);
+    sources_.assign(attempt_.world, -1);
     BuildGroups();
     for (size_t process = 0; process < processes_.logs.size(); ++process) Deal(process);
     ReportMissingRanks();
+    ListLibraries();
     return std::move(sources_);
   }
 
  private:
-  const ProcessLog& Log(const Claim& claim) const { return processes_.logs[claim.process]; }
-
-  void CollectClaims() {
-    for (size_t i = 0; i < processes_.logs.size(); ++i) {
-      const ProcessLog& log = processes_.logs[i];
-      const int process = static_cast<int>(i);
-      const bool is_declared = log.declared && log.declared->peer != kNoRank;
-      if (log.declared && (log.declared->flags & kHelper) != 0) continue;
-      const int world = is_declared ? static_cast<int>(log.declared->amount) : log.launcher_world;
-      std::map<Rank, Claim> joined;
-      for (const ProcessLog::Membership& membership : log.memberships) {
-        Claim& claim = joined
-                           .try_emplace(membership.rank,
-                                        Claim{process, membership.rank, Claim::kJoined, world})
-                           .first->second;
-        claim.world = std::max(claim.world, context_.communicators[membership.communicator].size);
-        claim.memberships.push_back(membership);
-      }
-      for (const auto& [rank, claim] : joined) claims_.push_back(claim);
-      if (!joined.empty()) continue;
-      const bool worked = log.used_device || log.stepped;
-      if (is_declared) {
-        claims_.push_back({process, log.declared->peer, Claim::kDeclared, world});
-      } else if (log.launcher_rank != kNoRank) {
-        claims_.push_back(
-            {process, log.launcher_rank, worked ? Claim::kWorked : Claim::kLaunched, world});
-      } else if (worked) {
-        loners_.push_back(process);
-      }
-    }
-    // With no launcher and no communicator, a process that trains is rank 0 of a job of one.
-    if (claims_.empty()) {
-      for (const int process : loners_) claims_.push_back({process, 0, Claim::kWorked, 1});
-    } else {
-      ClaimVacancies();
-    }
-  }
-
-  // Without a launcher, a process that never got to join has no rank of record. It is the missing
-  // one if its device has that number, or if no other process could be.
-  void ClaimVacancies() {
-    std::set<Rank> taken;
-    std::set<int> claimed;
-    std::set<std::pair<int, std::string>> families;
-    int world = 0;
-    for (const Claim& claim : claims_) {
-      taken.insert(claim.rank);
-      claimed.insert(claim.process);
-      families.emplace(processes_.parents[claim.process], Log(claim).program);
-      world = std::max(world, claim.world);
-    }
-    std::vector<int> candidates;
-    for (int process = 0; process < static_cast<int>(processes_.logs.size()); ++process) {
-      const ProcessLog& log = processes_.logs[process];
-      if (claimed.contains(process) || log.declared) continue;
-      if (log.device >= 0 && log.device < world && taken.insert(log.device).second) {
-        claims_.push_back({process, log.device, Claim::kWorked, world});
-      } else if (families.contains({processes_.parents[process], log.program})) {
-        candidates.push_back(process);
-      }
-    }
-    if (candidates.size() != 1 || static_cast<int>(taken.size()) + 1 != world ||
-        !processes_.ends[candidates[0]].Failed())
-      return;
-    Rank vacant = 0;
-    while (taken.contains(vacant)) ++vacant;
-    claims_.push_back({candidates[0], vacant, Claim::kWorked, world});
-  }
-
-  bool Overlap(const Claim& earlier, const Claim& later) const {
-    const End& end = processes_.ends[earlier.process];
-    return !end.IsGone() || end.time > Log(later).start;
-  }
-
-  // Without a launcher, a process takes its rank from its first communicator, which may be small.
-  bool HasRivals() const {
-    std::map<Rank, const Claim*> holders;
-    for (const Claim& claim : claims_) {
-      if (claim.strength != Claim::kJoined) continue;
-      const Claim* earlier = std::exchange(holders[claim.rank], &claim);
-      if (earlier != nullptr && Overlap(*earlier, claim)) return true;
-    }
-    return false;
-  }
-
-  void UseLargestCommunicators() {
-    for (Claim& claim : claims_) {
-      int largest = 0;
-      for (const ProcessLog::Membership& membership : claim.memberships) {
-        const int size = context_.communicators[membership.communicator].size;
-        if (size > largest) claim.rank = Index(membership.member);
-        largest = std::max(largest, size);
-      }
-    }
-  }
-
-  // Runs that follow each other are joined into one program. A restart after a failure is left out.
-  void Accept() {
-    std::map<Rank, Claim::Strength> best;
-    int next_free = 0;
-    for (const Claim& claim : claims_) {
-      best[claim.rank] = std::max(best[claim.rank], claim.strength);
-      next_free = std::max(next_free, claim.rank + 1);
-    }
-    std::map<Rank, Claim> holders;
-    uint64_t first_failure = kNever;
-    int world = 0;
-    for (Claim claim : claims_) {
-      if (claim.strength < best[claim.rank]) continue;
-      if (const auto holder = holders.find(claim.rank); holder != holders.end()) {
-        if (Overlap(holder->second, claim)) {
-          if (claim.strength != Claim::kJoined) continue;
-          claim.rank = next_free++;
-        } else if (first_failure < Log(claim).start) {
-          if (restarted_.empty()) history_.restarted_at = first_failure;
-          restarted_.insert(claim.process);
-          continue;
-        }
-      }
-      const End& end = processes_.ends[claim.process];
-      if (end.Failed()) first_failure = std::min(first_failure, end.time);
-      world = std::max({world, claim.world, claim.rank + 1});
-      holders.insert_or_assign(claim.rank, claim);
-      accepted_[claim.process].push_back(claim);
-    }
-    if (!restarted_.empty()) {
-      history_.notices.emplace_back(
-          "ranks were started again after a failure; only the first attempt is judged");
-    }
-    job_.SetRanks(world);
-    sources_.assign(world, -1);
-  }
-
   void BuildGroups() {
     std::vector<Group> groups;
     for (const Communicator& communicator : context_.communicators) {
-      groups.push_back({communicator.name, {}});
+      groups.push_back({communicator.name, {}, communicator.on_host});
     }
     for (const auto& [process, claims] : accepted_) {
       for (const Claim& claim : claims) {
@@ -198,8 +65,8 @@ class Roster {
     std::vector<int> order(groups.size());
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(), [&](int a, int b) {
-      return std::tie(groups[a].members, groups[a].name) <
-             std::tie(groups[b].members, groups[b].name);
+      return std::tie(groups[a].members, groups[a].name, groups[a].on_host) <
+             std::tie(groups[b].members, groups[b].name, groups[b].on_host);
     });
     group_ids_.assign(groups.size(), -1);
     std::set<std::string> names = {"world"};
@@ -211,6 +78,7 @@ class Roster {
           group.members == job_.groups[0].members && (group.name.empty() || group.name == "world");
       if (is_world && !std::exchange(has_world, true)) {
         group_ids_[id] = 0;
+        job_.groups[0].on_host = group.on_host;
         continue;
       }
       const std::string base = group.name.empty() ? "group" : group.name;
@@ -223,10 +91,9 @@ class Roster {
   }
 
   void Deal(size_t process) {
-    if (restarted_.contains(static_cast<int>(process))) return;
     const auto claims = accepted_.find(static_cast<int>(process));
     if (claims == accepted_.end()) return AddHelper(process);
-    const ProcessLog& log = processes_.logs[process];
+    ProcessLog& log = processes_.logs[process];
     job_.capacity = std::max(job_.capacity, log.capacity);
     std::map<int, Rank> by_device;
     std::map<Rank, uint32_t> last_caller;
@@ -241,7 +108,7 @@ class Roster {
 
     const Action* batch = nullptr;
     std::set<Rank> in_batch;
-    for (const ProcessLog::Entry& entry : log.entries) {
+    for (const ProcessLog::Entry& entry : std::exchange(log.entries, {})) {
       if (entry.dropped) continue;
       Action action = entry.action;
       const auto device = by_device.find(entry.device);
@@ -251,7 +118,7 @@ class Roster {
       } else if (action.act == Act::kBatchEnd) {
         for (const Rank member : std::exchange(in_batch, {})) EndBatch(member, action);
         batch = nullptr;
-      } else if (action.act == Act::kStep) {
+      } else if (action.act == Act::kStep || action.act == Act::kOmittedSteps) {
         // A step belongs to the ranks that its thread drives, or else to all of the process's.
         const bool drives_any =
             std::any_of(last_caller.begin(), last_caller.end(),
@@ -261,7 +128,12 @@ class Roster {
             job_.programs[member].actions.push_back(action);
         }
       } else {
-        if (action.act <= Act::kAbort) {
+        if (action.HasGroup()) {
+          if (context_.communicators[action.group].has_wildcard &&
+              IsPointToPoint(action.operation)) {
+            SetAside(rank, action);
+            continue;
+          }
           action.group = group_ids_[action.group];
           if (action.group < 0 || Index(job_.groups[action.group].MemberOf(rank)) < 0) continue;
         }
@@ -275,6 +147,21 @@ class Roster {
     }
   }
 
+  // Only the count of a message that cannot be paired is kept.
+  void SetAside(Rank rank, const Action& message) {
+    if (!std::exchange(has_set_aside_, true)) {
+      history_.notices.emplace_back(
+          "a rank received from any sender, so the messages of that group are counted, and neither "
+          "judged nor replayed");
+    }
+    if (!message.CountsAsCall()) return;
+    job_.programs[rank].actions.push_back({.act = Act::kOmittedCalls,
+                                           .thread = message.thread,
+                                           .amount = 1,
+                                           .start = message.start,
+                                           .end = message.start});
+  }
+
   // A batch of one call is just that call.
   void EndBatch(Rank rank, const Action& end) {
     std::vector<Action>& actions = job_.programs[rank].actions;
@@ -285,6 +172,11 @@ class Roster {
 
   void AddHelper(size_t process) {
     const ProcessLog& log = processes_.logs[process];
+    const End& end = processes_.ends[process];
+    const bool is_earlier =
+        log.start < attempt_.since &&
+        (!log.memberships.empty() || (end.IsGone() && end.time < attempt_.since));
+    if (is_earlier || log.start >= attempt_.until) return;
     Program helper{.end = processes_.ends[process],
                    .process = log.id,
                    .name = log.program.empty() ? "unnamed" : BaseName(log.program)};
@@ -292,7 +184,7 @@ class Roster {
                         (log.declared && (log.declared->flags & kCommand) != 0);
     for (const ProcessLog::Entry& entry : log.entries) {
       const Action& action = entry.action;
-      if (action.IsFile() || action.act >= Act::kBadData) helper.actions.push_back(action);
+      if (action.IsFile() || action.act >= Act::kThreadDied) helper.actions.push_back(action);
     }
     const bool matters = helper.is_command || helper.end.message != 0;
     if (helper.actions.empty() && !(matters && helper.end.Failed())) return;
@@ -321,22 +213,47 @@ class Roster {
       history_.gaps.push_back("the tape holds nothing of rank " + FormatRanks(missing));
   }
 
+  // A name that was not found matters only in a process that then found no other of its kind.
+  void ListLibraries() {
+    std::map<std::tuple<bool, std::string, std::string>, std::set<Rank>> users;
+    for (int process = 0; process < static_cast<int>(processes_.logs.size()); ++process) {
+      const ProcessLog& log = processes_.logs[process];
+      if (log.start < attempt_.since || log.start >= attempt_.until) continue;
+      const auto claims = accepted_.find(process);
+      if (claims == accepted_.end() && job_.ranks > 0) continue;
+      for (const Library& library : log.libraries) {
+        const auto replaces = [&](const Library& other) {
+          return other.found && Stem(other.path) == Stem(library.path);
+        };
+        if (!library.found && std::any_of(log.libraries.begin(), log.libraries.end(), replaces))
+          continue;
+        std::set<Rank>& ranks = users[{library.found, library.path, library.version}];
+        if (claims == accepted_.end()) continue;
+        for (const Claim& claim : claims->second) ranks.insert(claim.rank);
+      }
+    }
+    for (const auto& [key, ranks] : users) {
+      const auto& [found, path, version] = key;
+      history_.libraries.push_back({path, version, found, {ranks.begin(), ranks.end()}});
+    }
+  }
+
   Processes& processes_;
+  const Attempt& attempt_;
   TapeContext& context_;
   History& history_;
   Job& job_;
-  std::vector<Claim> claims_;
-  std::vector<int> loners_;
-  std::map<int, std::vector<Claim>> accepted_;  // By process.
-  std::set<int> restarted_;
+  const std::map<int, std::vector<Claim>>& accepted_ = attempt_.claims;
+  bool has_set_aside_ = false;
   std::vector<int> group_ids_;  // By communicator.
   std::vector<int> sources_;
 };
 
 }  // namespace
 
-std::vector<int> AssignRanks(Processes& processes, TapeContext& context, History& history) {
-  return Roster(processes, context, history).Run();
+std::vector<int> AssignRanks(Processes& processes, const Attempt& attempt, TapeContext& context,
+                             History& history) {
+  return Roster(processes, attempt, context, history).Run();
 }
 
 }  // namespace ranktape

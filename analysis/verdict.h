@@ -47,7 +47,8 @@ struct Progress {
   std::vector<Rank> ranks;
   uint64_t calls = 0;
   uint64_t steps = 0;
-  std::string state;  // finished, failed, killed, waiting, busy, running or cut
+  uint64_t completed = 0;  // The calls that each of them saw finish.
+  std::string state;       // finished, failed, killed, waiting, busy, running or cut
   std::string op;
   std::string site;
 };
@@ -74,6 +75,9 @@ struct Verdict {
   std::vector<FaultStatus> faults;
   std::vector<std::string> notes;
   std::string engine;
+  size_t attempt = 0;
+  size_t attempts = 1;
+  std::vector<Library> libraries;
 
   std::string Signature() const;
   bool AllFaultsFired() const;

@@ -28,7 +28,8 @@ void WaitGraph::Feed(Rank rank) {
     if (action.act == Act::kCall) thread_by_group[action.group] = action.thread;
     const Frontier wait = devices_.Issue(rank, i);
     if (!action.IsOpen()) {
-      if (action.act != Act::kAbort) devices_.Confirm(wait);
+      if (action.act != Act::kAbort && action.error == 0 && !action.Has(kMay))
+        devices_.Confirm(wait);
     } else if (!program.end.IsGone() && action.act != Act::kAlloc) {
       host.blocked_in = &action;
       host.wait = wait;

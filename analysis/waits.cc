@@ -126,7 +126,10 @@ std::optional<Finding> Explain(const History& history, const WaitGraph& graph) {
     if (graph.IsWaiting(rank)) return std::nullopt;
     if (job.programs[rank].end.how == End::How::kBusy) busy.push_back(rank);
   }
-  if (history.gave_up) {
+  const auto is_blocked = [&](Rank rank) { return graph.BlockedIn(rank) != nullptr; };
+  const std::vector<Rank>& all = job.groups[0].members;
+  if ((history.gave_up || history.stalled) &&
+      (busy.empty() || std::any_of(all.begin(), all.end(), is_blocked))) {
     return Finding{
         .cause = Cause::kTransport,
         .chain = {"all ranks issued their calls, the calls agree, and they did not complete"}};

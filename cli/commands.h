@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/recorded.h"
 #include "analysis/verdict.h"
 #include "replayer/replay.h"
 #include "tape/status.h"
@@ -20,13 +21,17 @@ struct RecordArguments {
   std::string sim_sends;
   std::vector<std::string> faults;
   std::vector<std::string> files;
+  std::string max_size;
   std::string on_hang;
+  std::string stall_after = "2m";
+  std::string on_stall;
   std::vector<std::string> command;
 };
 absl::StatusOr<int> RecordCommand(const RecordArguments& arguments);
 
 struct ExplainArguments {
   std::string input;
+  Selection selection;
   bool json = false;
   bool strict = false;
 };
@@ -34,6 +39,7 @@ absl::StatusOr<int> ExplainCommand(const ExplainArguments& arguments);
 
 struct ReplayArguments {
   std::string input;
+  Selection selection;
   std::optional<Engine> engine;
   std::vector<std::string> faults;
   std::string tape;
@@ -43,6 +49,7 @@ absl::StatusOr<int> ReplayCommand(const ReplayArguments& arguments);
 
 struct ShowArguments {
   std::string input;
+  Selection selection;
   bool records = false;
 };
 absl::StatusOr<int> ShowCommand(const ShowArguments& arguments);

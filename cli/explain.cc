@@ -5,7 +5,7 @@
 namespace ranktape::cli {
 
 absl::StatusOr<int> ExplainCommand(const ExplainArguments& arguments) {
-  ASSIGN_OR_RETURN(const History history, HistoryOf(arguments.input));
+  ASSIGN_OR_RETURN(const History history, HistoryOf(arguments.input, arguments.selection));
   return PrintVerdict(Diagnose(history), arguments.json, arguments.strict);
 }
 

@@ -15,7 +15,20 @@ namespace {
 using Run = std::function<absl::StatusOr<int>()>;
 
 constexpr int kMaxSimulatedGpus = 64;
-constexpr char kInputHelp[] = "A recorded tape (a folder) or a text tape";
+
+void AddInput(CLI::App& command, std::string& input, Selection& selection) {
+  command.add_option("INPUT", input, "A recorded tape (a folder) or a text tape")->required();
+  command
+      .add_option("--attempt", selection.attempt,
+                  "Of a job that was restarted; default 0, the first")
+      ->type_name("N")
+      ->check(CLI::NonNegativeNumber.description(""));
+  command
+      .add_option("--max-records", selection.max_records,
+                  "Read about so many of the newest records; default 8000000")
+      ->type_name("N")
+      ->check(CLI::PositiveNumber.description(""));
+}
 
 void AddEngine(CLI::App& command, std::optional<Engine>& engine) {
   const auto set = [&engine](const std::string& name) {
@@ -58,6 +71,16 @@ void AddRecord(CLI::App& app, RecordArguments& arguments, Run& run) {
       ->type_name("GLOB");
   command.add_option("--on-hang", arguments.on_hang, "Default: report, or end with --fault")
       ->check(CLI::IsMember({"report", "end"}));
+  command
+      .add_option("--stall-after", arguments.stall_after,
+                  "Report ranks that stand still this long; default 2m, and 0 for never")
+      ->type_name("TIME");
+  command.add_option("--on-stall", arguments.on_stall, "Default: report")
+      ->check(CLI::IsMember({"report", "end"}));
+  command
+      .add_option("--max-size", arguments.max_size,
+                  "Keep the newest history that fits, for each rank; default 256MiB")
+      ->type_name("SIZE");
   command.footer(
       "The command follows --, as in:\n  ranktape record -o run -- torchrun --nproc-per-node 4 "
       "train.py");
@@ -73,7 +96,7 @@ void AddRecord(CLI::App& app, RecordArguments& arguments, Run& run) {
 void AddExplain(CLI::App& app, ExplainArguments& arguments, Run& run) {
   CLI::App& command =
       *app.add_subcommand("explain", "Say what went wrong, and name the first cause");
-  command.add_option("INPUT", arguments.input, kInputHelp)->required();
+  AddInput(command, arguments.input, arguments.selection);
   command.add_flag("--json", arguments.json, "Print the verdict as JSON");
   command.add_flag("--strict", arguments.strict, "Exit 1 on a hazard too");
   command.callback([&] { run = [&] { return ExplainCommand(arguments); }; });
@@ -81,7 +104,7 @@ void AddExplain(CLI::App& app, ExplainArguments& arguments, Run& run) {
 
 void AddReplay(CLI::App& app, ReplayArguments& arguments, Run& run) {
   CLI::App& command = *app.add_subcommand("replay", "Run a tape again, with faults");
-  command.add_option("INPUT", arguments.input, kInputHelp)->required();
+  AddInput(command, arguments.input, arguments.selection);
   AddEngine(command, arguments.engine);
   AddFaults(command, arguments.faults);
   command.add_option("-o,--output", arguments.tape, "Keep the replay's own tape here")
@@ -102,7 +125,7 @@ void AddTest(CLI::App& app, ScenarioOptions& options, Run& run) {
 
 void AddShow(CLI::App& app, ShowArguments& arguments, Run& run) {
   CLI::App& command = *app.add_subcommand("show", "Print a tape's text form");
-  command.add_option("INPUT", arguments.input, kInputHelp)->required();
+  AddInput(command, arguments.input, arguments.selection);
   command.add_flag("--records", arguments.records, "Print the stored records, as JSON Lines");
   command.callback([&] { run = [&] { return ShowCommand(arguments); }; });
 }

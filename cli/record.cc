@@ -9,9 +9,13 @@
 #include "cli/commands.h"
 #include "recorder/supervisor.h"
 #include "tape/words.h"
+#include "tape/writer.h"
 
 namespace ranktape::cli {
 namespace {
+
+// Few enough for a verdict within seconds.
+constexpr uint64_t kRecordsToJudge = 1'000'000;
 
 std::string NewTapeName() {
   const std::time_t now = std::time(nullptr);
@@ -31,6 +35,21 @@ absl::StatusOr<Recording> Prepare(const RecordArguments& arguments) {
     if (*bytes == 0) return BadInput("--sim-memory: a GPU needs more than 0 bytes");
     recording.simulation.memory = *bytes;
   }
+  if (!arguments.max_size.empty()) {
+    const absl::StatusOr<uint64_t> bytes = ParseBytes(arguments.max_size);
+    if (!bytes.ok()) return BadInput("--max-size: " + MessageOf(bytes.status()));
+    if (*bytes < kLeastTapeSize)
+      return BadInput("--max-size: the least is " + FormatBytes(kLeastTapeSize));
+    recording.max_size = *bytes;
+  }
+  const absl::StatusOr<uint64_t> patience =
+      arguments.stall_after == "0" ? uint64_t{0} : ParseDuration(arguments.stall_after);
+  if (!patience.ok()) return BadInput("--stall-after: " + MessageOf(patience.status()));
+  recording.stall_after_ns = *patience;
+  recording.end_on_stall = arguments.on_stall == "end";
+  if (recording.end_on_stall && *patience == 0)
+    return BadInput("--on-stall end needs a --stall-after above 0");
+  recording.may_move_tape = true;
   recording.files = arguments.files;
   ASSIGN_OR_RETURN(recording.plan, ParsePlan(arguments.faults));
   recording.end_on_hang =
@@ -38,21 +57,41 @@ absl::StatusOr<Recording> Prepare(const RecordArguments& arguments) {
   return recording;
 }
 
+// Returns only if the command cannot be run at all.
+absl::Status RunUnrecorded(Command command, const absl::Status& why) {
+  std::fprintf(stderr, "ranktape: %s. The job runs unrecorded.\n",
+               Printable(MessageOf(why)).c_str());
+  std::vector<char*> words;
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+  execvp(words[0], words.data());
+  return BadInput(WithErrno("cannot run " + command[0]));
+}
+
 }  // namespace
 
 absl::StatusOr<int> RecordCommand(const RecordArguments& arguments) {
   ASSIGN_OR_RETURN(const Recording recording, Prepare(arguments));
-  ASSIGN_OR_RETURN(const Recorded recorded, Supervise(recording));
-  const bool ended_hang = recorded.ending == Ending::kHang;
-  const int exit_code = ended_hang ? kEndedHang : recorded.exit_code;
-  if (ended_hang)
-    std::fputs("\nranktape: the job could no longer finish, and was ended.\n", stderr);
-  std::fprintf(stderr, "ranktape: wrote the tape to %s\n", Printable(recording.tape).c_str());
+  const bool only_records = recording.plan.empty() && arguments.sim_gpus == 0;
+  const absl::StatusOr<Recorded> recorded = Supervise(recording);
+  if (!recorded.ok()) {
+    const bool can_run = only_records && !absl::IsInvalidArgument(recorded.status());
+    return can_run ? RunUnrecorded(arguments.command, recorded.status()) : recorded.status();
+  }
+  const bool hung = recorded->ending == Ending::kHang;
+  const bool was_ended = hung || recorded->ending == Ending::kStalled;
+  const int exit_code = was_ended ? kEndedHang : recorded->exit_code;
+  if (was_ended) {
+    std::fprintf(stderr, "\nranktape: the job %s, and was ended.\n",
+                 hung ? "could no longer finish" : "had stalled");
+  }
+  if (recorded->tape.empty()) return exit_code;
+  std::fprintf(stderr, "ranktape: wrote the tape to %s\n", Printable(recorded->tape).c_str());
   // A job that is only being recorded should not have to wait for its tape to be read.
-  if ((exit_code == 0 || recorded.is_long) && recording.plan.empty() && arguments.sim_gpus == 0)
-    return exit_code;
+  if (exit_code == 0 && only_records) return exit_code;
 
-  const absl::StatusOr<History> history = LoadRecorded(recording.tape);
+  const absl::StatusOr<History> history =
+      LoadRecorded(recorded->tape, {.max_records = kRecordsToJudge});
   if (!history.ok()) {
     std::fprintf(stderr, "ranktape: %s\n", Printable(MessageOf(history.status())).c_str());
     return exit_code;

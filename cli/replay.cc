@@ -8,7 +8,7 @@ namespace ranktape::cli {
 absl::StatusOr<int> ReplayCommand(const ReplayArguments& arguments) {
   Replay replay{.engine = arguments.engine, .tape = arguments.tape};
   ASSIGN_OR_RETURN(replay.plan, ParsePlan(arguments.faults));
-  ASSIGN_OR_RETURN(const Input input, OpenInput(arguments.input));
+  ASSIGN_OR_RETURN(const Input input, OpenInput(arguments.input, arguments.selection));
   ASSIGN_OR_RETURN(const Verdict verdict, RunReplay(input.history.job, replay));
   return PrintVerdict(verdict, arguments.json, false);
 }

@@ -1,5 +1,6 @@
 #include "analysis/input.h"
 #include "analysis/record_lines.h"
+#include "analysis/report.h"
 #include "cli/commands.h"
 #include "tape/files.h"
 #include "tape/text.h"
@@ -15,7 +16,7 @@ absl::StatusOr<int> ShowCommand(const ShowArguments& arguments) {
     RETURN_IF_ERROR(PrintRecordLines(path, PrintResult));
     return kPassed;
   }
-  ASSIGN_OR_RETURN(const Input input, OpenInput(path));
+  ASSIGN_OR_RETURN(const Input input, OpenInput(path, arguments.selection));
   const History& history = input.history;
   std::string text;
   if (input.is_recorded) text += "# engine: " + history.engine + "\n";
@@ -23,6 +24,9 @@ absl::StatusOr<int> ShowCommand(const ShowArguments& arguments) {
     text +=
         (fault.fired ? "# fault: " : "# fault that never fired: ") + Printable(fault.text) + "\n";
   }
+  for (const Library& library : history.libraries)
+    text += "# library: " + Printable(DescribeLibrary(library)) + "\n";
+  for (const std::string& notice : history.notices) text += "# note: " + Printable(notice) + "\n";
   for (const std::string& gap : history.gaps) text += "# incomplete: " + Printable(gap) + "\n";
   RETURN_IF_ERROR(PrintResult(text + PrintText(history.job)));
   return kPassed;

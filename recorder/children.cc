@@ -36,8 +36,10 @@ Children::Children() {
   sigset_t wanted;
   sigemptyset(&wanted);
   // The last two would end us over a closed terminal or a file-size limit, and the tape with us.
-  for (const int signal :
-       {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ}) {
+  std::vector<int> signals = {SIGCHLD, SIGINT, SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2,
+                              SIGALRM, SIGURG, SIGWINCH, SIGXCPU, SIGPWR,  SIGPIPE, SIGXFSZ};
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) signals.push_back(signal);
+  for (const int signal : signals) {
     struct sigaction action {};
     sigaction(signal, nullptr, &action);
     if (action.sa_handler != SIG_IGN) sigaddset(&wanted, signal);

@@ -2,96 +2,116 @@
 
 #include <sys/mman.h>
 
-#include <climits>
 #include <cstdio>
 
 #include "recorder/proc_stat.h"
+#include "tape/words.h"
 
 namespace ranktape {
 namespace {
 
 // Larger chunks compress better. Until one is written, its records stay safe in the ring.
-constexpr uint64_t kChunkSlots = Ring::kSlots / 16;
 constexpr uint64_t kChunkAge = kSecond;
+// A job can have hundreds of data loaders, and asking after each takes time from it.
+constexpr uint64_t kHelperCheck = 200 * kMillisecond;
+constexpr uint64_t kSymbolPatience = 5 * kSecond;
 
 }  // namespace
 
-void Collector::Poll(bool flush) {
+void Collector::FindSources() {
   for (const std::string& name : ListFolder(header_.ring_folder)) {
+    const std::string path = header_.ring_folder + "/" + name;
+    if (name.ends_with(kUnrecordedSuffix)) {
+      unlink(path.c_str());
+      if (std::exchange(has_unrecorded_, true)) continue;
+      Note({.kind = Kind::kNotice, .flags = kGap},
+           "some processes were not recorded, for lack of room in /dev/shm");
+    }
     if (!name.ends_with(kRingSuffix) || sources_.contains(name)) continue;
-    auto ring = RingReader::Open(header_.ring_folder + "/" + name, header_.session, Access::kWrite);
+    auto ring = RingReader::Open(path, header_.session, Access::kWrite);
     if (ring.ok()) sources_.emplace(name, Source{.ring = *std::move(ring), .flushed = Now()});
   }
+}
+
+bool Collector::IsGone(Source& source, bool is_urgent) {
+  const ProcessId process = source.ring.process();
+  const uint64_t now = Now();
+  if (!is_urgent && !activities_[process].is_worker && now < source.checked + kHelperCheck)
+    return false;
+  source.checked = now;
+  const ProcStat stat = ReadProcStat(PidOf(process));
+  return stat.is_dead || MakeProcessId(stat.start_ticks, PidOf(process)) != process;
+}
+
+bool Collector::Poll(bool flush) {
+  FindSources();
+  bool is_filling = false;
   for (auto entry = sources_.begin(); entry != sources_.end();) {
     Source& source = entry->second;
     const ProcessId process = source.ring.process();
-    const ProcStat stat = ReadProcStat(PidOf(process));
-    const bool is_gone = stat.is_dead || MakeProcessId(stat.start_ticks, PidOf(process)) != process;
+    const bool is_gone = IsGone(source, flush);
     const uint64_t now = Now();
-    Drain(source, is_gone);
-    if (flush || is_gone || source.ring.held() >= kChunkSlots || now > source.flushed + kChunkAge)
-      Flush(source);
+    const bool has_moved = Drain(source, is_gone) > 0;
+    is_filling = is_filling || (has_moved && source.ring.IsFilling());
+    if (flush || is_gone || source.ring.IsFilling() || now > source.flushed + kChunkAge) {
+      Flush(source, flush || is_gone);
+    }
     if (!is_gone) {
       ++entry;
       continue;
     }
     Note({.time = now, .object = process, .kind = Kind::kGone});
+    ++changes_;
     if (activities_.extract(process).mapped().is_worker) moved_ = now;
     unlink((header_.ring_folder + "/" + entry->first).c_str());
     entry = sources_.erase(entry);
   }
+  return is_filling;
 }
 
-void Collector::Drain(Source& source, bool is_gone) {
+size_t Collector::Drain(Source& source, bool is_gone) {
   Chunk& chunk = source.pending;
   const size_t records = chunk.records.size();
-  const size_t definitions = chunk.definitions.size();
   source.ring.Read(is_gone, chunk);
-  for (size_t i = definitions; i < chunk.definitions.size(); ++i) {
-    Definition& definition = chunk.definitions[i];
-    definition.text = symbols_.Resolve(definition.text);
-    // These could be the name of a shared-memory object.
-    if (definition.text.size() <= NAME_MAX && definition.text.find('/', 1) == std::string::npos) {
-      source.short_texts[definition.id] = definition.text;
-    }
-  }
   Activity& activity = activities_[chunk.process];
   const uint64_t before = std::exchange(activity.moved, 0);
-  for (size_t i = records; i < chunk.records.size(); ++i) {
-    const Record& record = chunk.records[i];
-    if (record.kind == Kind::kSharedMemory) shared_memory_.insert(source.short_texts[record.text]);
-    Observe(record, activity);
-  }
+  for (size_t i = records; i < chunk.records.size(); ++i) Observe(chunk.records[i], activity);
   activity.moved = activity.moved != 0 ? Now() : before;
   if (activity.is_worker) moved_ = std::max(moved_, activity.moved);
+  return chunk.records.size() - records;
 }
 
 void Collector::Observe(const Record& record, Activity& activity) {
   if (record.kind == Kind::kQuery && record.result != 0) {
-    activity.polls = true;
+    changes_ += std::exchange(activity.polls, true) ? 0 : 1;
     return;
   }
-  // A job that hangs may well go on writing logs and heartbeats, and starting tools.
-  const bool is_background = (record.kind >= Kind::kOpen && record.kind <= Kind::kSharedMemory) ||
-                             record.kind == Kind::kReaped;
-  if (is_background && !header_.replay) return;
+  if (IsBackground(record) && !header_.replay) return;
+  ++changes_;
   activity.moved = record.time;
   activity.polls = false;
   declared_ += record.kind == Kind::kRank ? 1 : 0;
-  activity.uses_tensors = activity.uses_tensors || (record.flags & kTensor) != 0;
+  activity.uses_tensors = activity.uses_tensors || (record.flags & (kTensor | kOnHost)) != 0;
   if (record.kind == Kind::kCapacity || record.kind == Kind::kStreamCreate)
     activity.device_threads.insert(record.thread);
+  if (record.kind == Kind::kStart) activity.interpreter.reset();
+  if (record.kind == Kind::kInterpreter) activity.interpreter = record;
   activity.open_calls += Opens(record) ? 1 : record.kind == Kind::kReturned ? -1 : 0;
-  activity.is_worker = activity.is_worker || record.kind == Kind::kRank ||
-                       (record.kind >= Kind::kInit && record.kind <= Kind::kStep);
+  activity.is_worker = activity.is_worker || ShowsWorker(record);
 }
 
-void Collector::Flush(Source& source) {
-  const bool has_lost_more = std::exchange(source.lost, source.pending.lost) != source.pending.lost;
-  if (!source.pending.empty() || has_lost_more) Append(source.pending);
-  records_ += source.pending.records.size();
-  source.pending.records.clear();
-  source.pending.definitions.clear();
+void Collector::Flush(Source& source, bool is_urgent) {
+  Chunk& chunk = source.pending;
+  const bool is_resolved = symbols_.Resolve(chunk.definitions, is_urgent ? kSymbolPatience : 0);
+  if (!is_resolved && !is_urgent && !source.ring.IsHalfFull()) return;
+  const bool has_lost_more = std::exchange(source.lost, chunk.lost) != chunk.lost;
+  if (!chunk.empty() || has_lost_more) Append(chunk);
+  for (const Record& record : chunk.records) {
+    if (record.kind == Kind::kSharedMemory)
+      shared_memory_.insert(window_.Text(chunk.process, record.text));
+  }
+  chunk.records.clear();
+  chunk.definitions.clear();
   source.ring.Release();
   source.flushed = Now();
 }
@@ -109,10 +129,20 @@ void Collector::Note(Record record, const std::string& text) {
 }
 
 void Collector::Append(const Chunk& chunk) {
+  window_.Add(chunk);
   const absl::Status status = writer_.Append(chunk);
   if (status.ok() || std::exchange(has_warned_, true)) return;
-  std::fprintf(stderr, "ranktape: %s. The tape stops here, and the job goes on.\n",
-               MessageOf(status).c_str());
+  std::fprintf(stderr, "ranktape: %s. The job goes on, and so will the tape if it can.\n",
+               Printable(MessageOf(status)).c_str());
+}
+
+bool Collector::Finish() {
+  Note({.kind = Kind::kFinish});
+  const absl::Status status = writer_.Recover();
+  if (status.ok()) return true;
+  std::fprintf(stderr, "ranktape: %s. The end of the run is not recorded.\n",
+               Printable(MessageOf(status)).c_str());
+  return false;
 }
 
 void Collector::RemoveSharedMemory() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -16,7 +17,8 @@ struct Activity {
   uint64_t moved = 0;  // When its last record that means progress was drained.
   int open_calls = 0;
   bool polls = false;
-  bool is_worker = false;  // It uses a device, or says that it is a rank.
+  bool is_worker = false;
+  std::optional<Record> interpreter;
 
   bool uses_tensors = false;
   std::set<uint32_t> device_threads;
@@ -31,50 +33,62 @@ class Collector {
   Collector(TapeWriter writer, const Header& header)
       : writer_(std::move(writer)), header_(header) {}
 
-  // Drains the rings. With `flush`, all that they held is then on the tape.
-  void Poll(bool flush);
+  // Drains the rings. With `flush`, all that they held is then on the tape. Returns whether one is
+  // filling fast.
+  bool Poll(bool flush);
   // Writes a record of the supervisor's own.
   void Note(Record record, const std::string& text = "");
 
+  // Ends the tape. Returns whether it holds the newest records.
+  bool Finish();
+
+  const Header& header() const { return header_; }
+  // The newest of what has been flushed.
+  const Window& window() const { return window_; }
+  // Rises with all that could change who waits for whom.
+  uint64_t changes() const { return changes_; }
   // Of the processes that are alive.
   const std::map<ProcessId, Activity>& activities() const { return activities_; }
   // How many processes have said which rank or helper they are.
   size_t declared() const { return declared_; }
   // When a worker last moved or ended.
   uint64_t moved() const { return moved_; }
-  // Reading the tape takes about 200 bytes of memory for each record. Past this, that could harm
-  // the job.
-  bool IsTooLongToRead() const { return records_ > kMaxRecordsToRead; }
   // Removes the shared-memory objects that the job created and left.
   void RemoveSharedMemory() const;
 
  private:
-  static constexpr uint64_t kMaxRecordsToRead = 20'000'000;
+  // Several steps of a large model, and yet quick to judge.
+  static constexpr size_t kWindowLength = 1 << 14;
 
   struct Source {
     RingReader ring;
     Chunk pending;
     uint64_t flushed = 0;
-    uint64_t lost = 0;  // As the tape has it.
-    std::map<uint32_t, std::string> short_texts;
+    uint64_t lost = 0;     // As the tape has it.
+    uint64_t checked = 0;  // When the process was last seen alive.
   };
 
-  void Drain(Source& source, bool is_gone);
+  void FindSources();
+  bool IsGone(Source& source, bool is_urgent);
+  // Returns how many records came.
+  size_t Drain(Source& source, bool is_gone);
   void Observe(const Record& record, Activity& activity);
-  void Flush(Source& source);
+  void Flush(Source& source, bool is_urgent);
   void Append(const Chunk& chunk);
 
   TapeWriter writer_;
   Header header_;
+  Window window_{kWindowLength};
   Symbols symbols_;
   std::map<std::string, Source> sources_;  // By file name.
   std::map<ProcessId, Activity> activities_;
   std::set<std::string> shared_memory_;
   uint64_t moved_ = 0;
   size_t declared_ = 0;
-  uint64_t records_ = 0;
+  uint64_t changes_ = 0;
   uint64_t sequence_ = 0;
   bool has_warned_ = false;
+  bool has_unrecorded_ = false;
 };
 
 }  // namespace ranktape

@@ -13,7 +13,10 @@
 #include "recorder/collector.h"
 #include "recorder/installation.h"
 #include "recorder/session.h"
+#include "recorder/stalls.h"
 #include "recorder/watcher.h"
+#include "tape/frames.h"
+#include "tape/words.h"
 
 namespace ranktape {
 namespace {
@@ -23,6 +26,10 @@ static_assert(kMaxFaults == Session::kMaxFaults);
 constexpr uint64_t kTick = 20 * kMillisecond;
 // How long ranks that outlive the command may stand still before the tape is closed on them.
 constexpr uint64_t kGrace = 5 * kSecond;
+
+bool AsksToStop(int signal) {
+  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
 
 Header MakeHeader(const Recording& recording, const std::string& session_folder) {
   char host[HOST_NAME_MAX + 1] = {};
@@ -60,6 +67,24 @@ absl::Status FillSession(Session& session, const Recording& recording, const Hea
   return absl::OkStatus();
 }
 
+// Sets `tape` to the folder that it took.
+absl::StatusOr<TapeWriter> CreateTape(const Recording& recording, const Header& header,
+                                      std::string& tape) {
+  const uint64_t size = recording.max_size != 0 ? recording.max_size : kDefaultTapeSize;
+  absl::StatusOr<TapeWriter> writer = TapeWriter::Create(tape, header, size);
+  if (writer.ok() || absl::IsInvalidArgument(writer.status())) return writer;
+  const std::string problem = MessageOf(writer.status());
+  if (!recording.may_move_tape) return BadInput(problem);
+  absl::StatusOr<TempFolder> folder = TempFolder::OnDisk();
+  if (!folder.ok()) return writer;
+  absl::StatusOr<TapeWriter> moved = TapeWriter::Create(folder->path(), header, size);
+  if (!moved.ok()) return writer;
+  tape = folder->Keep();
+  std::fprintf(stderr, "ranktape: %s. Recording to %s instead.\n", Printable(problem).c_str(),
+               Printable(tape).c_str());
+  return moved;
+}
+
 class Supervisor {
  public:
   Supervisor(const Recording& recording, const Header& header, Session& session,
@@ -70,10 +95,11 @@ class Supervisor {
         environment_(std::move(environment)),
         children_(children),
         collector_(std::move(writer), header),
-        watcher_(recording.tape, recording.replay ? recording.commands.size() : 0),
+        watcher_(recording.replay ? recording.commands.size() : 0),
+        stalls_(recording.stall_after_ns),
         readers_started_(recording.plan.size()) {}
 
-  absl::StatusOr<Recorded> Run() {
+  absl::StatusOr<Recorded> Run(const std::string& tape) {
     for (const Command& command : recording_.commands) {
       const absl::StatusOr<int> pid = Start(command, IsUnattended());
       if (!pid.ok()) {
@@ -87,16 +113,17 @@ class Supervisor {
       collector_.Note({.object = static_cast<uint64_t>(first_), .kind = Kind::kLaunched});
 
     const uint64_t began = Now();
-    while (!result_.ending && !IsOver()) {
-      for (const Children::Signal signal : children_.Sleep(kTick)) Receive(signal);
+    for (bool is_behind = false; !result_.ending && !IsOver();) {
+      for (const Children::Signal signal : children_.Sleep(is_behind ? kMillisecond : kTick))
+        Receive(signal);
       children_.Reap(on_reaped_);
-      collector_.Poll(false);
+      is_behind = collector_.Poll(false);
       StartReaders();
       if (recording_.deadline_ns != 0 && Now() > began + recording_.deadline_ns)
         End(Ending::kInterrupted);
       if (!result_.ending) Watch();
     }
-    Finish();
+    if (Finish()) result_.tape = tape;
     return result_;
   }
 
@@ -130,7 +157,7 @@ class Supervisor {
   }
 
   void Receive(Children::Signal signal) {
-    if (signal.number != SIGUSR1 && signal.number != SIGUSR2) {
+    if (AsksToStop(signal.number)) {
       const bool insists =
           std::exchange(result_.signal, signal.number) != 0 && recording_.end_on_hang;
       if (IsUnattended() || insists || commands_.empty()) return End(Ending::kInterrupted);
@@ -156,23 +183,36 @@ class Supervisor {
   }
 
   void Watch() {
-    if (has_reported_ || (recording_.replay && !readers_.empty())) return;
-    if (!recording_.end_on_hang && collector_.IsTooLongToRead()) {
-      has_reported_ = result_.is_long = true;
-      std::fputs(
-          "ranktape: the tape is now too long to watch for hangs beside the job. Recording goes "
-          "on.\n",
-          stderr);
+    if (recording_.replay && !readers_.empty()) return;
+    const auto is_waiting = [](const auto& entry) {
+      return entry.second.IsWaiting() && Now() > entry.second.moved + kSecond;
+    };
+    // The ranks may be started again, and hang anew.
+    has_reported_ = has_reported_ && std::any_of(collector_.activities().begin(),
+                                                 collector_.activities().end(), is_waiting);
+    if (has_reported_) return;
+    const std::optional<Alarm> alarm = watcher_.Check(collector_);
+    if (!alarm) return WatchForStalls();
+    if (recording_.end_on_hang) {
+      if (!alarm->in_doubt) End(alarm->ending);
       return;
     }
-    const std::optional<Ending> ending = watcher_.Check(collector_);
-    if (!ending) return;
-    if (recording_.end_on_hang) return End(*ending);
     has_reported_ = true;
     std::fprintf(stderr,
-                 "\nranktape: this job can no longer finish. It is left running; --on-hang end "
+                 "\nranktape: this job can no longer finish%s. It is left running; --on-hang end "
                  "would end it.\n\n%s\n",
-                 ReportText(watcher_.verdict()).c_str());
+                 alarm->in_doubt ? ", unless a rank gives up its wait" : "",
+                 ReportText(alarm->verdict).c_str());
+  }
+
+  void WatchForStalls() {
+    const std::string report = recording_.stall_after_ns == 0 ? "" : stalls_.Check(collector_);
+    if (report.empty()) return;
+    if (recording_.end_on_stall) return End(Ending::kStalled);
+    std::fprintf(stderr,
+                 "\nranktape: this job has stalled for %g s. It may only be slow, and is left "
+                 "running.\n\n%s\n",
+                 static_cast<double>(recording_.stall_after_ns) / kSecond, report.c_str());
   }
 
   void End(Ending ending) {
@@ -187,7 +227,7 @@ class Supervisor {
     collector_.RemoveSharedMemory();
   }
 
-  void Finish() {
+  bool Finish() {
     // A reader's command, such as `tail -f`, need not end by itself.
     for (const auto& [pid, fault] : readers_) kill(pid, SIGKILL);
     collector_.Poll(true);
@@ -200,7 +240,7 @@ class Supervisor {
     for (const std::string& call : UnsupportedCalls(header_.ring_folder)) {
       collector_.Note({.kind = Kind::kUnsupported}, call);
     }
-    collector_.Note({.kind = Kind::kFinish});
+    return collector_.Finish();
   }
 
   const Recording& recording_;
@@ -210,6 +250,7 @@ class Supervisor {
   Children& children_;
   Collector collector_;
   Watcher watcher_;
+  StallWatcher stalls_;
   const Children::OnReaped on_reaped_ = [this](int pid, int status) { Reaped(pid, status); };
   std::set<int> commands_;
   int first_ = 0;
@@ -231,16 +272,17 @@ absl::StatusOr<Recorded> Supervise(const Recording& recording) {
   ASSIGN_OR_RETURN(std::vector<std::string> environment, JobEnvironment(recording, folder.path()));
   const Header header = MakeHeader(recording, folder.path());
   RETURN_IF_ERROR(FillSession(*session, recording, header));
-  const bool is_new = !IsFolder(recording.tape);
-  ASSIGN_OR_RETURN(TapeWriter writer, TapeWriter::Create(recording.tape, header));
+  std::string tape = recording.tape;
+  const bool is_new = !IsFolder(tape);
+  ASSIGN_OR_RETURN(TapeWriter writer, CreateTape(recording, header, tape));
 
   absl::StatusOr<Recorded> result =
       Supervisor(recording, header, *session, std::move(environment), std::move(writer), children)
-          .Run();
+          .Run(tape);
   if (!result.ok()) {
     // Nothing ran, so the name is left free for the next try.
-    unlink((recording.tape + "/" + std::string(kEventsFile)).c_str());
-    if (is_new) rmdir(recording.tape.c_str());
+    unlink(EventsPath(tape, 1).c_str());
+    if (is_new || tape != recording.tape) rmdir(tape.c_str());
   }
   return result;
 }

@@ -29,7 +29,12 @@ struct Recording {
   Simulation simulation;
   Plan plan;
   std::vector<std::string> files;  // Globs. With any, only files that match are recorded.
+  uint64_t max_size = 0;           // Of the tape, for each rank. 0: the default.
+  // If the tape's folder cannot be written, a temporary one is taken.
+  bool may_move_tape = false;
   bool end_on_hang = false;
+  uint64_t stall_after_ns = 0;  // 0: stalls are not looked for.
+  bool end_on_stall = false;
   bool replay = false;
   uint64_t deadline_ns = 0;  // After this long the job is ended. 0: never.
 };
@@ -37,11 +42,12 @@ struct Recording {
 struct Recorded {
   int exit_code = 0;             // Of the first command, as a shell reports it.
   std::optional<Ending> ending;  // Why ranktape ended the job, if it did.
-  bool is_long = false;          // Reading the tape would take gigabytes.
+  std::string tape;              // Where it is. Empty if its end could not be written.
   int signal = 0;                // One that told ranktape to stop.
 };
 
-// One job at a time: while it runs, this owns the process's signals and children.
+// One job at a time: while it runs, this owns the process's signals and children. After an error,
+// nothing has run.
 absl::StatusOr<Recorded> Supervise(const Recording& recording);
 
 }  // namespace ranktape

@@ -85,10 +85,4 @@ bool Symbols::Resolve(std::vector<Definition>& definitions, uint64_t patience) {
   return work.Replace(definitions);
 }
 
-std::string Symbols::Resolve(const std::string& text) {
-  std::vector<Definition> definitions = {{.text = text}};
-  Resolve(definitions, kSecond);
-  return definitions[0].text;
-}
-
 }  // namespace ranktape

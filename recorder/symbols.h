@@ -21,9 +21,6 @@ class Symbols {
   // debug information, stays as it is.
   bool Resolve(std::vector<Definition>& definitions, uint64_t patience);
 
-  // The same for one text, with a second's patience.
-  std::string Resolve(const std::string& text);
-
  private:
   struct Work;
   std::shared_ptr<Work> work_;

@@ -14,20 +14,20 @@ constexpr uint64_t kQuiet = kSecond;
 // does not depend on who was slowest.
 constexpr uint64_t kSettle = 3 * kSecond;
 constexpr uint64_t kSettleInReplay = 20 * kSecond;
-// A rank that polls may have a timeout of its own, and one with a spare thread may yet break a
-// cycle.
 constexpr uint64_t kBenefitOfDoubt = 10 * kSecond;
 // A replay has no host code. If it stands still this long without proof, the transport is at fault.
 constexpr uint64_t kReplayStall = 120 * kSecond;
-// Reading the tape takes at most this share of the time.
+// Judging the same quiet again takes at most this share of the time.
 constexpr uint64_t kCostFactor = 10;
 
 }  // namespace
 
 bool Watcher::IsDue(const Collector& collector, uint64_t now) const {
-  if (now < next_look_ || collector.moved() == 0) return false;
+  if (collector.moved() == 0) return false;
   const bool all_quiet = now > collector.moved() + kQuiet;
+  if (now < next_look_ && (!all_quiet || collector.moved() == judged_move_)) return false;
   if (IsReplay()) return all_quiet;
+  if (cleared_ == collector.changes()) return false;
   return std::any_of(
       collector.activities().begin(), collector.activities().end(), [&](const auto& entry) {
         return entry.second.IsWaiting() && (all_quiet || now > entry.second.moved + kSettle);
@@ -46,15 +46,14 @@ bool Watcher::IsAbandoned(const Job& job, const Collector& collector, uint64_t q
   return any_gone && quiet > kBenefitOfDoubt;
 }
 
-std::optional<Ending> Watcher::Judge(History& history, const Collector& collector, uint64_t now) {
+std::optional<Alarm> Watcher::Judge(History& history, const Collector& collector, uint64_t now) {
   const Job& job = history.job;
   const auto since = [now](uint64_t time) { return now - std::min(now, time); };
   const uint64_t quiet = since(collector.moved());
   history.gaps.clear();
   if (history.gave_up) {
     if (!IsAbandoned(job, collector, quiet)) return std::nullopt;
-    verdict_ = Diagnose(history);
-    return Ending::kHang;
+    return Alarm{.verdict = Diagnose(history)};
   }
 
   const WaitGraph graph(job, job.rendezvous);
@@ -77,34 +76,34 @@ std::optional<Ending> Watcher::Judge(History& history, const Collector& collecto
     at_rest = at_rest && collector.declared() >= workers_ &&
               std::none_of(job.programs.begin() + job.ranks, job.programs.end(), is_running);
   }
-  if (stuck_for == kNever)
-    return IsReplay() && at_rest ? std::optional(Ending::kAtRest) : std::nullopt;
+  if (stuck_for == kNever) {
+    cleared_ = collector.changes();
+    return IsReplay() && at_rest ? std::optional(Alarm{Ending::kAtRest}) : std::nullopt;
+  }
   if (!at_rest && stuck_for <= (IsReplay() ? kSettleInReplay : kSettle)) return std::nullopt;
-  verdict_ = Diagnose(history);
-  const bool in_doubt =
-      !IsReplay() && (polls || (has_spare_threads && verdict_.cause == Cause::kDeadlock));
-  return in_doubt && stuck_for <= kBenefitOfDoubt ? std::nullopt : std::optional(Ending::kHang);
+  Alarm alarm{.verdict = Diagnose(history)};
+  alarm.in_doubt = !IsReplay() && stuck_for <= kBenefitOfDoubt &&
+                   (polls || (has_spare_threads && alarm.verdict.cause == Cause::kDeadlock));
+  return alarm;
 }
 
-std::optional<Ending> Watcher::Check(Collector& collector) {
+std::optional<Alarm> Watcher::Check(Collector& collector) {
   const uint64_t now = Now();
   if (!IsDue(collector, now)) return std::nullopt;
   collector.Poll(true);
   if (!IsDue(collector, now)) return std::nullopt;
-  absl::StatusOr<History> history = LoadRecorded(tape_, attempt_began_);
-  while (history.ok() && history->restarted_at > attempt_began_) {
-    attempt_began_ = history->restarted_at;
-    history = LoadRecorded(tape_, attempt_began_);
-  }
+  History history = LoadWindow(collector.header(), collector.window());
   const uint64_t moved = collector.moved();
-  std::optional<Ending> ending;
-  if (history.ok() && !history->has_holes) ending = Judge(*history, collector, now);
-  if (!ending && IsReplay() && now > moved + kReplayStall) ending = Ending::kStalled;
+  std::optional<Alarm> alarm;
+  if (!history.has_holes) alarm = Judge(history, collector, now);
+  if (!alarm && IsReplay() && now > moved + kReplayStall) alarm = Alarm{Ending::kStalled};
   next_look_ = Now() + std::max(kQuiet / 2, (Now() - now) * kCostFactor);
+  if (now <= moved + kQuiet) return alarm;
 
-  // A job that was quiet and moved while the tape was being read has to be judged again.
+  // A job that was quiet and moved while it was being judged has to be judged again.
+  judged_move_ = moved;
   collector.Poll(true);
-  return collector.moved() == moved || now <= moved + kQuiet ? ending : std::nullopt;
+  return collector.moved() == moved ? alarm : std::nullopt;
 }
 
 }  // namespace ranktape

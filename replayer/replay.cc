@@ -18,6 +18,7 @@
 #include "recorder/installation.h"
 #include "recorder/supervisor.h"
 #include "replayer/board.h"
+#include "replayer/nccl_twin.h"
 #include "tape/files.h"
 #include "tape/text.h"
 #include "tape/words.h"
@@ -172,6 +173,8 @@ absl::StatusOr<Verdict> RunWorkers(const Job& source, const Replay& replay, Engi
                                      .memory = kMaxBytes,
                                      .rendezvous = source.rendezvous},
                       .plan = WithRanksAndReaders(replay.plan, model, worker),
+                      // The verdict comes from all of it.
+                      .max_size = kMaxBytes,
                       .end_on_hang = true,
                       .replay = true,
                       .deadline_ns = replay.deadline_ns};
@@ -190,7 +193,8 @@ absl::StatusOr<Verdict> RunWorkers(const Job& source, const Replay& replay, Engi
     return CannotRun("a replay worker could not run: " +
                      std::string(board->failure, strnlen(board->failure, sizeof board->failure)));
   }
-  ASSIGN_OR_RETURN(const History history, LoadRecorded(recording.tape));
+  ASSIGN_OR_RETURN(const History history,
+                   LoadRecorded(recording.tape, {.max_records = UINT64_MAX}));
   if (std::any_of(history.job.programs.begin(), history.job.programs.begin() + history.job.ranks,
                   [](const Program& program) { return program.process == 0; }) ||
       history.job.ranks != job.ranks) {
@@ -198,6 +202,21 @@ absl::StatusOr<Verdict> RunWorkers(const Job& source, const Replay& replay, Engi
                      " needs the CUDA runtime and NCCL on the library path");
   }
   return Diagnose(history);
+}
+
+// Where NCCL's rules would change the result, the workers would show a failure that is not the
+// job's.
+absl::StatusOr<Verdict> RunTwin(const Job& job, const Replay& replay, Engine engine,
+                                const Verdict& expected) {
+  const Job twin = NcclTwin(job);
+  const ModelRun model = RunModel(twin, replay.plan);
+  const Verdict found = Diagnose(model.history);
+  if (found.outcome == expected.outcome && found.Signature() == expected.Signature())
+    return RunWorkers(twin, replay, engine, model);
+  const std::string limit = "the tape's Gloo calls would act differently on NCCL";
+  if (replay.engine || !replay.tape.empty()) return CannotRun(limit + ". Use --on model");
+  std::fprintf(stderr, "ranktape: %s, so the model runs it\n", limit.c_str());
+  return expected;
 }
 
 }  // namespace
@@ -229,6 +248,8 @@ absl::StatusOr<Verdict> RunReplay(const Job& job, const Replay& replay) {
   Verdict verdict;
   if (engine == Engine::kModel || job.programs.empty()) {
     verdict = Diagnose(model.history);
+  } else if (UsesGloo(job)) {
+    ASSIGN_OR_RETURN(verdict, RunTwin(job, replay, engine, Diagnose(model.history)));
   } else {
     ASSIGN_OR_RETURN(verdict, RunWorkers(job, replay, engine, model));
   }

@@ -1,4 +1,4 @@
-# Only the writer and the reader include the generated code.
+# Only the frames and the names of records include the generated code.
 set(schema ${CMAKE_CURRENT_BINARY_DIR}/tape.capnp.c++)
 add_custom_command(
   OUTPUT ${schema} ${CMAKE_CURRENT_BINARY_DIR}/tape.capnp.h
@@ -10,6 +10,7 @@ add_custom_command(
 ranktape_library(tape_text files.cc job.cc text_actions.cc text_parse.cc text_print.cc words.cc)
 target_link_libraries(tape_text PUBLIC absl::status absl::statusor absl::strings absl::str_format)
 
-ranktape_library(tape reader.cc record_names.cc ring_reader.cc writer.cc ${schema})
+ranktape_library(tape
+  frames.cc reader.cc recap.cc record_names.cc ring_reader.cc window.cc writer.cc ${schema})
 target_include_directories(tape SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
-target_link_libraries(tape PUBLIC tape_text PkgConfig::capnp PkgConfig::zstd)
+target_link_libraries(tape PUBLIC tape_text absl::flat_hash_map PkgConfig::capnp PkgConfig::zstd)

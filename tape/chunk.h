@@ -1,4 +1,4 @@
-// The messages of a tape as plain data, so that only the writer and the reader see Cap'n Proto.
+// The messages of a tape as plain data, so that few files see Cap'n Proto.
 #pragma once
 
 #include <string>
@@ -11,7 +11,8 @@ namespace ranktape {
 
 inline constexpr uint32_t kTapeVersion = 1;
 inline constexpr std::string_view kTapeMagic = "RANKTAPE";
-inline constexpr std::string_view kEventsFile = "events";
+// A tape's files are named this, and a number from 1.
+inline constexpr std::string_view kEventsPrefix = "events-";
 
 // Stands before each compressed message.
 struct FramePrefix {
@@ -29,6 +30,8 @@ struct Header {
   std::string ring_folder;
   uint64_t session = 0;
   std::string own_folder;
+  uint64_t previous_bytes = 0;
+  uint64_t records_before = 0;
 };
 
 struct Definition {
@@ -42,6 +45,7 @@ struct Chunk {
   std::vector<Record> records;
   std::vector<Definition> definitions;
   uint64_t lost = 0;
+  bool restates = false;
 
   bool empty() const { return records.empty() && definitions.empty(); }
 };

@@ -59,6 +59,8 @@ class TempFolder {
   TempFolder(TempFolder&& other) noexcept : path_(std::exchange(other.path_, "")) {}
   ~TempFolder();
   const std::string& path() const { return path_; }
+  // Leaves it in place, and returns its path.
+  std::string Keep() { return std::exchange(path_, ""); }
 
  private:
   explicit TempFolder(std::string path) : path_(std::move(path)) {}

@@ -51,6 +51,8 @@ bool SurvivesSkip(const Action& action) {
     case Act::kInit:
     case Act::kSplit:
     case Act::kStream:
+    case Act::kOmittedSteps:
+    case Act::kOmittedCalls:
     case Act::kFree:
     case Act::kClose:
       return true;
@@ -60,15 +62,15 @@ bool SurvivesSkip(const Action& action) {
 }
 
 std::vector<uint32_t> NumberCalls(const Program& program) {
-  std::map<std::tuple<int, Operation, Member>, uint32_t> counts;
+  std::map<std::tuple<int, Operation, Member, uint32_t>, uint32_t> counts;
   std::vector<uint32_t> numbers(program.actions.size());
   for (size_t i = 0; i < numbers.size(); ++i) {
     const Action& call = program.actions[i];
     if (call.act != Act::kCall) continue;
     if (IsPointToPoint(call.operation)) {
-      numbers[i] = counts[{call.group, call.operation, call.peer}]++;
+      numbers[i] = counts[{call.group, call.operation, call.peer, call.handle}]++;
     } else if (call.amount > 0) {
-      numbers[i] = counts[{call.group, Operation::kNone, Member{}}]++;
+      numbers[i] = counts[{call.group, Operation::kNone, Member{}, 0}]++;
     }
   }
   return numbers;

@@ -49,28 +49,35 @@ enum class Act : uint8_t {
   kCall,        // operation, group, stream, dtype, amount: count, peer, name: shape
   kBatchBegin,  // The calls up to kBatchEnd are launched together.
   kBatchEnd,
-  kInit,         // group
-  kSplit,        // group: the parent, whose members all meet here
-  kDestroy,      // group
-  kAbort,        // group
-  kStream,       // stream: declares it kBlocking
-  kEventRecord,  // name, stream
-  kEventWait,    // name, stream
-  kSync,         // kDevice, or kEvent and name, or stream
-  kSeen,         // As kSync, but the host only noticed that the work was done.
-  kAlloc,        // name, amount, error; kTensor, kSegment or kPooled
-  kFree,         // name, and the allocation's flags
+  kInit,          // group
+  kSplit,         // group: the parent, whose members all meet here
+  kDestroy,       // group
+  kAbort,         // group
+  kOmittedSlots,  // amount: calls of one channel, as a kCall or kSplit would name it
+  kStream,        // stream: declares it kBlocking
+  kEventRecord,   // name, stream
+  kEventWait,     // name, stream
+  kSync,          // kDevice, or kEvent and name, or stream
+  kSeen,          // As kSync, but the host only noticed that the work was done.
+  kAlloc,         // name, amount, error; kTensor, kSegment or kPooled
+  kFree,          // name, and the allocation's flags
   kStep,
-  kOpen,   // name: path, handle, mode, file, error
-  kWrite,  // name, handle, amount, error
+  kOmittedSteps,  // amount
+  kOmittedCalls,  // amount
+  kState,         // name, target: type and shape, amount: StateMoment
+  kOther,         // name: an NCCL function that is not modelled, and has not come back
+  kOpen,          // name: path, handle, mode, file, error
+  kWrite,         // name, handle, amount, error
   kRead,
   kFsync,
   kClose,
-  kRename,   // name, target
-  kRemove,   // name
-  kError,    // name: function, error; kNccl
-  kBadData,  // name: where
-  kFault,    // amount: its index
+  kRename,      // name, target
+  kRemove,      // name
+  kLink,        // name, target; kSymbolic
+  kError,       // name: function, error; kNccl
+  kThreadDied,  // name: the exception
+  kBadData,     // name: where
+  kFault,       // amount: its index
 };
 
 inline constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
@@ -89,9 +96,9 @@ struct Action {
   TextId name = 0;
   TextId target = 0;
   TextId site = 0;
-  TextId stack = 0;  // Frames, innermost first, one on each line.
-  uint32_t handle = 0;
-  uint32_t turn = 0;  // Orders file actions between programs, from 1. 0: any time.
+  TextId stack = 0;     // Frames, innermost first, one on each line.
+  uint32_t handle = 0;  // A file's, or the tag of a Gloo message.
+  uint32_t turn = 0;    // Orders file actions between programs, from 1. 0: any time.
   int32_t error = 0;
   uint32_t thread = 0;
   uint64_t amount = 0;
@@ -101,7 +108,14 @@ struct Action {
 
   bool Has(Flags flag) const { return (flags & flag) != 0; }
   bool IsOpen() const { return end == kNever; }
-  bool IsFile() const { return act >= Act::kOpen && act <= Act::kRemove; }
+  bool IsFile() const { return act >= Act::kOpen && act <= Act::kLink; }
+  bool HasGroup() const {
+    return act == Act::kCall || (act >= Act::kInit && act <= Act::kOmittedSlots);
+  }
+  // How a wait for Gloo ended.
+  HostFailure Failure() const {
+    return static_cast<HostFailure>(act == Act::kSync || act == Act::kInit ? error : 0);
+  }
   bool CountsAsCall() const { return act == Act::kCall && !Has(kContinues); }
   uint64_t CallBytes() const { return amount * Info(dtype).bytes; }
   // The name that users know the call by.
@@ -140,6 +154,7 @@ struct Program {
 struct Group {
   std::string name;
   std::vector<Rank> members;  // kNoRank where the tape does not show who it is.
+  bool on_host = false;       // Gloo's.
 
   int size() const { return static_cast<int>(members.size()); }
   // -1 if the rank is not a member.

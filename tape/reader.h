@@ -12,12 +12,16 @@ namespace ranktape {
 struct TapeInfo {
   Header header;
   bool finished = false;  // False for a tape that was cut off, or whose job still runs.
+  uint64_t omitted = 0;   // Older records that a restatement stands for.
+  bool has_more = false;  // Some of those are on the tape, beyond `max_records`.
 };
 
 // Visits the chunks in the order written. A tape that was cut off gives those that are whole, and
-// then what its rings still hold. Damage elsewhere is an error.
+// then what its rings still hold. Damage elsewhere is an error. Of a longer tape, about the newest
+// `max_records` are read.
 absl::StatusOr<TapeInfo> ReadTape(const std::string& folder,
                                   const std::function<void(const Header&)>& start,
-                                  const std::function<void(const Chunk&)>& visit);
+                                  const std::function<void(const Chunk&)>& visit,
+                                  uint64_t max_records = UINT64_MAX);
 
 }  // namespace ranktape

@@ -57,7 +57,6 @@ enum class Kind : uint16_t {
   kUnsupported,
   kFinish,
   kStalled,
-  kWritten,
   kLibrary,
   kSameGroup,
   kOther,
@@ -140,6 +139,18 @@ constexpr bool Opens(const Record& record) {
   }
 }
 
+// A job that hangs may well go on polling, writing logs and heartbeats, and starting tools.
+constexpr bool IsBackground(const Record& record) {
+  return (record.kind >= Kind::kOpen && record.kind <= Kind::kSharedMemory) ||
+         record.kind == Kind::kLink || record.kind == Kind::kReaped ||
+         (record.kind == Kind::kQuery && record.result != 0);
+}
+
+// Only a process that uses a device or a group, steps, or says which rank it is makes these.
+constexpr bool ShowsWorker(const Record& record) {
+  return record.kind == Kind::kRank || (record.kind >= Kind::kInit && record.kind <= Kind::kStep);
+}
+
 // Whether its `number` names a text.
 constexpr bool HasSecondText(const Record& record) {
   return record.kind == Kind::kRename || record.kind == Kind::kLink ||
@@ -148,6 +159,8 @@ constexpr bool HasSecondText(const Record& record) {
 
 // The result of an allocation that found no room, as CUDA numbers it.
 inline constexpr int kOutOfMemory = 2;
+// No failure: a non-blocking communicator is at work.
+inline constexpr int kNcclInProgress = 7;
 
 // Names a process for good, although pids are reused.
 using ProcessId = uint64_t;

@@ -27,14 +27,17 @@ struct Header {
   ringFolder @7 :Text;     # Where an unfinished tape's newest records may still lie.
   session @8 :UInt64;      # A ring belongs to this tape only if it carries the same number.
   ownFolder @9 :Text;      # ranktape's own code: frames under it are never a site.
+  previousBytes @10 :UInt64;  # This file goes on from the one before only if that has this size.
+  recordsBefore @11 :UInt64;  # In all earlier files, restated ones aside.
 }
 
 struct Chunk {
   # Consecutive records of one process.
   process @0 :UInt64;      # Unique on the host: start time << 32 | pid. 0 is the supervisor.
   records @1 :List(Record);
-  definitions @2 :List(Definition);  # Those that this chunk's records are the first to use.
+  definitions @2 :List(Definition);  # Those that no earlier chunk of this file has.
   lost @3 :UInt64;         # Records that the process has dropped so far.
+  restates @4 :Bool;       # It stands for the earlier files. Whoever has read those skips it.
 }
 
 struct Definition {
@@ -134,25 +137,26 @@ enum Kind {
   gone @40;           # Supervisor. object: the process whose end it noticed.
   launched @41;       # Supervisor. object: pid of the command.
   ending @42;         # Supervisor, about to end the job. result: Ending.
-  unsupported @43;    # Supervisor. text: a call that the simulator lacks. It defines no other.
+  unsupported @43;    # Supervisor. text: a call that the simulator lacks.
   finish @44;         # Supervisor. The last record of a whole tape.
-  stalled @45;        # Supervisor. object: a silent process; text: its frames, one on each line.
-  written @46;        # Supervisor. object: a process; amount: its last sequence on the tape.
+  stalled @45;        # Supervisor. object: a process that stands still; text: its frames, one on
+                      # each line.
 
-  library @47;        # text: its path, or with result 1 the name that was not found; number: text
+  library @46;        # text: its path, or with result 1 the name that was not found; number: text
                       # of its version.
-  sameGroup @48;      # object and amount: two identities of one communicator.
-  other @49;          # Opens. text: an NCCL function that may block and is not modelled; object.
-  graph @50;          # peer: GraphEvent; object: the graph; stream; amount: the calls in it. Calls
+  sameGroup @47;      # object and amount: two identities of one communicator.
+  other @48;          # Opens. text: an NCCL function that may block and is not modelled; object.
+  graph @49;          # peer: GraphEvent; object: the graph; stream; amount: the calls in it. Calls
                       # are recorded at each launch, right after this, and not while captured.
-  state @51;          # text: a parameter or optimizer state; number: text such as "f32[8,4]";
+  state @50;          # text: a parameter or optimizer state; number: text such as "f32[8,4]";
                       # peer: StateMoment.
-  link @52;           # text: the existing path; number: text of the new one; result: errno.
+  link @51;           # text: the existing path; number: text of the new one; result: errno.
                       # flagSymbolic.
-  interpreter @53;    # object, stream and amount: where the supervisor finds Python's stack.
-  omitted @54;        # Stands for history that is left out: amount steps of the thread; with
-                      # object, amount calls on that communicator, `stream` of which count as the
-                      # framework's. operation: send or recv with peer, barrier for splits.
+  interpreter @52;    # object, stream and amount: where the supervisor finds Python's stack.
+  omitted @53;        # Stands for history that is left out: `amount` steps and `stream` calls of the
+                      # thread. With object, `amount` is NCCL calls on that communicator, after the
+                      # first, which is kept. operation: none for collectives, barrier for splits,
+                      # or send or recv with peer, and number: the tag.
 }
 
 enum Operation {

@@ -11,13 +11,30 @@ namespace ranktape {
 namespace {
 
 constexpr std::pair<std::string_view, Act> kVerbs[] = {
-    {"init", Act::kInit},      {"split", Act::kSplit},   {"destroy", Act::kDestroy},
-    {"abort", Act::kAbort},    {"stream", Act::kStream}, {"record", Act::kEventRecord},
-    {"wait", Act::kEventWait}, {"sync", Act::kSync},     {"alloc", Act::kAlloc},
-    {"free", Act::kFree},      {"step", Act::kStep},     {"open", Act::kOpen},
-    {"write", Act::kWrite},    {"read", Act::kRead},     {"fsync", Act::kFsync},
-    {"close", Act::kClose},    {"rename", Act::kRename}, {"remove", Act::kRemove},
+    {"init", Act::kInit},
+    {"split", Act::kSplit},
+    {"destroy", Act::kDestroy},
+    {"abort", Act::kAbort},
+    {"stream", Act::kStream},
+    {"record", Act::kEventRecord},
+    {"wait", Act::kEventWait},
+    {"sync", Act::kSync},
+    {"alloc", Act::kAlloc},
+    {"free", Act::kFree},
+    {"step", Act::kStep},
+    {"open", Act::kOpen},
+    {"write", Act::kWrite},
+    {"read", Act::kRead},
+    {"fsync", Act::kFsync},
+    {"close", Act::kClose},
+    {"rename", Act::kRename},
+    {"remove", Act::kRemove},
     {"error", Act::kError},
+    {"link", Act::kLink},
+    {"state", Act::kState},
+    {"thread_dies", Act::kThreadDied},
+    {"omitted", Act::kOmittedSteps},
+    {"omitted", Act::kOmittedCalls},
 };
 constexpr std::pair<std::string_view, End::How> kEnds[] = {{"exit", End::How::kExited},
                                                            {"die", End::How::kKilled},
@@ -26,6 +43,8 @@ constexpr std::pair<std::string_view, End::How> kEnds[] = {{"exit", End::How::kE
 constexpr std::pair<std::string_view, Flags> kLayers[] = {
     {"tensor", kTensor}, {"segment", kSegment}, {"pooled", kPooled}};
 constexpr std::array<std::string_view, 4> kModes = {"read", "write", "append", "update"};
+constexpr std::array<std::string_view, 2> kMoments = {"loaded", "first-step"};
+constexpr std::array<std::string_view, 2> kOmissions = {"steps", "calls"};
 constexpr int kMaxErrno = 4095;
 
 // The number of elements in "[8,4]".
@@ -64,7 +83,7 @@ class StatementParser {
     std::vector<std::string> known = {"repeat", "batch"};
     for (const auto& [name, act] : kVerbs) {
       if (name == verb) return Other(act);
-      known.emplace_back(name);
+      if (known.back() != name) known.emplace_back(name);
     }
     for (const auto& [name, how] : kEnds) {
       if (name == verb) return Ending(how);
@@ -78,6 +97,7 @@ class StatementParser {
     action_.act = Act::kCall;
     RETURN_IF_ERROR(GroupKey());
     StreamKey();
+    if (words_.Flag("graph")) action_.flags |= kInGraph;
     if (operation == Operation::kBarrier) {
       action_.operation = Operation::kAllReduce;
       action_.outer = operation;
@@ -100,6 +120,10 @@ class StatementParser {
       ASSIGN_OR_RETURN(const size_t index,
                        Choose(words_.Key({"op", "reduce"}).value_or("sum"), kReductions));
       action_.reduction = static_cast<Reduction>(index);
+    }
+    if (const auto tag = IsPointToPoint(operation) ? words_.Key({"tag"}) : std::nullopt) {
+      if (!job_.groups[action_.group].on_host) return words_.Error("only a gloo group has tags");
+      ASSIGN_OR_RETURN(action_.handle, words_.Placed(ParseCount(*tag, UINT32_MAX)));
     }
     return Info(operation).peer == Peer::kNone ? absl::OkStatus() : PeerKey();
   }
@@ -167,7 +191,7 @@ class StatementParser {
         RETURN_IF_ERROR(Name("the allocation's name", action_.name));
         RETURN_IF_ERROR(Size());
         for (const auto& [name, flag] : kLayers) {
-          if (action_.flags == 0 && words_.Flag(name)) action_.flags = flag;
+          if (!action_.Has(kTensor) && words_.Flag(name)) action_.flags |= flag;
         }
         if (action_.Has(kPooled)) StreamKey();
         if (words_.Flag("fails")) action_.error = kOutOfMemory;
@@ -181,6 +205,12 @@ class StatementParser {
         ASSIGN_OR_RETURN(action_.error, Number("its result", INT32_MAX));
         return absl::OkStatus();
       }
+      case Act::kThreadDied:
+        return Name("the exception", action_.name);
+      case Act::kState:
+        return State();
+      case Act::kOmittedSteps:
+        return Omitted();
       case Act::kStep:
         return absl::OkStatus();
       default:
@@ -188,9 +218,28 @@ class StatementParser {
     }
   }
 
+  absl::Status State() {
+    RETURN_IF_ERROR(Name("the state's name", action_.name));
+    RETURN_IF_ERROR(Name("a type and shape such as f32[8,1024]", action_.target));
+    ASSIGN_OR_RETURN(const std::string moment, words_.Next("loaded or first-step"));
+    ASSIGN_OR_RETURN(action_.amount, Choose(moment, kMoments));
+    return absl::OkStatus();
+  }
+
+  absl::Status Omitted() {
+    ASSIGN_OR_RETURN(action_.amount, Number("how many", kMaxBytes));
+    ASSIGN_OR_RETURN(const std::string what, words_.Next("steps or calls"));
+    ASSIGN_OR_RETURN(const size_t index, Choose(what, kOmissions));
+    action_.act = index == 0 ? Act::kOmittedSteps : Act::kOmittedCalls;
+    return absl::OkStatus();
+  }
+
   absl::Status File() {
     RETURN_IF_ERROR(Name("a path", action_.name));
-    if (action_.act == Act::kRename) RETURN_IF_ERROR(Name("the new path", action_.target));
+    if (action_.act == Act::kRename || action_.act == Act::kLink)
+      RETURN_IF_ERROR(Name("the new path", action_.target));
+    if (action_.act == Act::kLink && words_.Flag("symbolic")) action_.flags |= kSymbolic;
+    if (action_.act == Act::kRead && words_.Flag("mapped")) action_.flags |= kMapped;
     if (action_.act == Act::kWrite || action_.act == Act::kRead) RETURN_IF_ERROR(Size());
     if (action_.act == Act::kOpen) {
       ASSIGN_OR_RETURN(const std::string mode, words_.Next("read, write, append or update"));
@@ -293,7 +342,8 @@ std::string PrintTensor(const Job& job, const Action& call) {
 
 std::string PrintCall(const Job& job, const Action& call) {
   const OperationInfo& info = Info(call.operation);
-  const std::string place = GroupKey(job, call) + Key(job, "stream", call.stream);
+  const std::string place =
+      GroupKey(job, call) + Key(job, "stream", call.stream) + (call.Has(kInGraph) ? " graph" : "");
   if (call.outer == Operation::kBarrier && call.operation == Operation::kAllReduce &&
       call.reduction == Reduction::kSum && !call.Has(kContinues)) {
     const bool usual = call.dtype == Dtype::kF32 && call.amount == 1;
@@ -309,6 +359,7 @@ std::string PrintCall(const Job& job, const Action& call) {
   if (info.reduces && call.reduction != Reduction::kSum) {
     text += " op=" + std::string(Name(call.reduction));
   }
+  if (call.handle != 0) absl::StrAppend(&text, " tag=", call.handle);
   text += place;
   if (!ShapeFits(job, call) && CountElements(job.texts[call.name]).ok()) {
     text += " shape=" + job.texts[call.name];
@@ -339,9 +390,18 @@ std::string PrintArguments(const Job& job, const Action& action) {
       return name + " " + std::string(kModes[static_cast<int>(action.mode)]);
     case Act::kWrite:
     case Act::kRead:
-      return name + size;
+      return name + size + (action.Has(kMapped) ? " mapped" : "");
     case Act::kRename:
-      return name + " " + Quote(job.texts[action.target]);
+    case Act::kLink:
+      return name + " " + Quote(job.texts[action.target]) +
+             (action.Has(kSymbolic) ? " symbolic" : "");
+    case Act::kState:
+      return name + " " + Quote(job.texts[action.target]) + " " +
+             std::string(kMoments[action.amount]);
+    case Act::kOmittedSteps:
+    case Act::kOmittedCalls:
+      return absl::StrCat(" ", action.amount,
+                          action.act == Act::kOmittedSteps ? " steps" : " calls");
     case Act::kError:
       return absl::StrCat(name, " ", action.error);
     case Act::kStep:
@@ -370,6 +430,8 @@ std::string DescribeCall(const Job& job, const Action& call) {
 
 std::string PrintAction(const Job& job, const Action& action) {
   if (action.act == Act::kCall) return PrintCall(job, action) + Key(job, "site", action.site);
+  // The job went on without what it had waited for.
+  if (action.act == Act::kSync && action.error != 0) return "";
   for (const auto& [verb, act] : kVerbs) {
     if (act != action.act) continue;
     std::string text = std::string(verb) + PrintArguments(job, action);
@@ -384,7 +446,7 @@ std::string PrintEnd(const Job& job, const End& end) {
   const std::string details = Key(job, "message", end.message) + Key(job, "site", end.site);
   switch (end.how) {
     case End::How::kExited:
-      return end.code == 0 ? "" : absl::StrCat("exit ", end.code, details);
+      return end.code == 0 && end.site == 0 ? "" : absl::StrCat("exit ", end.code, details);
     case End::How::kKilled:
       return "die signal=" + SignalName(EndsProcess(end.code) ? end.code : SIGKILL) + details;
     case End::How::kBusy:

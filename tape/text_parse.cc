@@ -57,7 +57,8 @@ class ProgramBuilder {
     }
     Action action = statement.action;
     if (action.IsFile()) return AddFile(job, program, action);
-    if (!job.IsRank(index)) return BadInput("a helper has no device: it can only use files");
+    if (!job.IsRank(index) && action.act != Act::kThreadDied)
+      return BadInput("a helper has no device: it can only use files");
     RETURN_IF_ERROR(Check(job, static_cast<Rank>(index), action));
     program.actions.push_back(action);
     if (statement.waits) {
@@ -257,12 +258,16 @@ class Parser {
 
   absl::Status DeclareGroup(Words& words) {
     ASSIGN_OR_RETURN(const std::string name, words.Next("the group's name"));
-    if (!groups_.emplace(name, job_.groups.size()).second) {
-      return words.Error("the group " + Printable(name) + " already exists");
-    }
+    const absl::Status exists = words.Error("the group " + Printable(name) + " already exists");
+    const bool on_host = words.Flag("gloo");
+    const bool is_world = name == "world" && on_host;
+    if (!is_world && !groups_.emplace(name, job_.groups.size()).second) return exists;
     ASSIGN_OR_RETURN(std::vector<Rank> members, RankList(words, true));
     RETURN_IF_ERROR(Spend(members.size()));
-    job_.groups.push_back({name, std::move(members)});
+    if (is_world && members != job_.groups[0].members)
+      return words.Error("the group world has all ranks, in order");
+    if (is_world) job_.groups[0].on_host = true;
+    if (!is_world) job_.groups.push_back({name, std::move(members), on_host});
     return absl::OkStatus();
   }
 

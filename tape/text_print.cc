@@ -15,8 +15,10 @@ std::string PrintDeclarations(const Job& job) {
   std::string text = absl::StrCat("ranks ", job.ranks, "\n");
   if (job.capacity != 0) text += "memory " + FormatBytes(job.capacity) + "\n";
   if (job.rendezvous) text += "sends rendezvous\n";
-  for (size_t i = 1; i < job.groups.size(); ++i) {
-    text += "group " + Quote(job.groups[i].name) + " " + FormatRanks(job.groups[i].members) + "\n";
+  for (const Group& group : job.groups) {
+    if (&group == job.groups.data() && !group.on_host) continue;
+    text += "group " + Quote(group.name) + " " + FormatRanks(group.members) +
+            (group.on_host ? " gloo\n" : "\n");
   }
   return text;
 }

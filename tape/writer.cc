@@ -1,81 +1,35 @@
 #include "tape/writer.h"
 
-#include <capnp/any.h>
-#include <capnp/message.h>
-#include <capnp/serialize.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <zstd.h>
 
+#include <algorithm>
 #include <filesystem>
 
-#include "tape/tape.capnp.h"
+#include "tape/frames.h"
 
 namespace ranktape {
 namespace {
 
-std::string Compress(capnp::MessageBuilder& message) {
-  const kj::Array<capnp::word> words = capnp::messageToFlatArray(message);
-  const kj::ArrayPtr<const char> plain = words.asChars();
-  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
-                                                                                  ZSTD_freeCCtx);
-  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, 1);
-  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
-
-  std::string frame(sizeof(FramePrefix) + ZSTD_compressBound(plain.size()), '\0');
-  const auto bytes = static_cast<uint32_t>(
-      ZSTD_compress2(context.get(), frame.data() + sizeof(FramePrefix),
-                     frame.size() - sizeof(FramePrefix), plain.begin(), plain.size()));
-  const FramePrefix prefix{bytes, ~bytes};
-  std::memcpy(frame.data(), &prefix, sizeof prefix);
-  frame.resize(sizeof prefix + bytes);
-  return frame;
-}
-
-std::string Encode(const Header& header) {
-  capnp::MallocMessageBuilder message;
-  schema::Header::Builder out = message.initRoot<schema::Frame>().initHeader();
-  out.setVersion(kTapeVersion);
-  out.setHost(header.host);
-  out.setProgram(header.program);
-  auto faults = out.initFaults(header.faults.size());
-  for (size_t i = 0; i < header.faults.size(); ++i) faults.set(i, header.faults[i]);
-  out.setSimulated(header.simulated);
-  out.setReplay(header.replay);
-  out.setRendezvous(header.rendezvous);
-  out.setRingFolder(header.ring_folder);
-  out.setSession(header.session);
-  out.setOwnFolder(header.own_folder);
-  return Compress(message);
-}
-
-std::string Encode(const Chunk& chunk) {
-  capnp::MallocMessageBuilder message;
-  schema::Chunk::Builder out = message.initRoot<schema::Frame>().initChunk();
-  out.setProcess(chunk.process);
-  out.setLost(chunk.lost);
-  auto records = out.initRecords(chunk.records.size());
-  for (size_t i = 0; i < chunk.records.size(); ++i) {
-    std::memcpy(capnp::AnyStruct::Builder(records[i]).getDataSection().begin(), &chunk.records[i],
-                sizeof(Record));
-  }
-  auto definitions = out.initDefinitions(chunk.definitions.size());
-  for (size_t i = 0; i < chunk.definitions.size(); ++i) {
-    const Definition& definition = chunk.definitions[i];
-    definitions[i].setId(definition.id);
-    if (definition.stack.empty()) {
-      definitions[i].setText(
-          kj::arrayPtr(definition.text.data(), definition.text.size()).asBytes());
-    } else {
-      definitions[i].setStack(kj::arrayPtr(definition.stack.data(), definition.stack.size()));
-    }
-  }
-  return Compress(message);
-}
+// Dropping a file loses this part of the history.
+constexpr uint64_t kFilesPerTape = 8;
+// A reader takes whole files, so this bounds the least that it must hold.
+constexpr uint64_t kRecordsPerFile = 2'000'000;
+// A record takes about 16 bytes, so a restatement takes about a sixteenth of the tape.
+constexpr uint64_t kBytesPerRestatedRecord = 512;
+constexpr uint64_t kMostRestatedRecords = 8192;
+constexpr uint64_t kRetryAfter = 2 * kSecond;
 
 }  // namespace
 
-absl::StatusOr<TapeWriter> TapeWriter::Create(const std::string& folder, const Header& header) {
+TapeWriter::TapeWriter(std::string folder, Header header, uint64_t size_per_rank)
+    : folder_(std::move(folder)),
+      header_(std::move(header)),
+      size_per_rank_(std::max(size_per_rank, kLeastTapeSize)),
+      window_(std::min(size_per_rank_ / kBytesPerRestatedRecord, kMostRestatedRecords)) {}
+
+absl::StatusOr<TapeWriter> TapeWriter::Create(const std::string& folder, const Header& header,
+                                              uint64_t size_per_rank) {
   const absl::Status exists = BadInput(
       folder +
       " already exists, and a tape is never overwritten. Remove it, or name another with -o");
@@ -84,24 +38,119 @@ absl::StatusOr<TapeWriter> TapeWriter::Create(const std::string& folder, const H
   std::error_code ignored;
   std::filesystem::create_directories(place.parent_path(), ignored);
   if (mkdir(folder.c_str(), 0700) != 0) {
-    if (errno != EEXIST) return BadInput(WithErrno("cannot create the tape " + folder));
+    if (errno != EEXIST) return CannotRun(WithErrno("cannot create the tape " + folder));
     if (!IsFolder(folder) || !ListFolder(folder).empty()) return exists;
   }
-  const std::string path = folder + "/" + std::string(kEventsFile);
-  Descriptor fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!fd) return errno == EEXIST ? exists : BadInput(WithErrno("cannot create " + path));
-  TapeWriter writer(std::move(fd), path);
-  RETURN_IF_ERROR(writer.Write(std::string(kTapeMagic) + Encode(header)));
-  return writer;
+  // Of two that found the folder empty, only one gets this name.
+  const std::string path = EventsPath(folder, 1);
+  if (!Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) {
+    return errno == EEXIST ? exists : CannotRun(WithErrno("cannot create " + path));
+  }
+  TapeWriter writer(folder, header, size_per_rank);
+  const absl::Status started = writer.StartFile();
+  if (started.ok()) return writer;
+  unlink(path.c_str());
+  return started;
 }
 
-absl::Status TapeWriter::Append(const Chunk& chunk) { return Write(Encode(chunk)); }
-
-absl::Status TapeWriter::Write(std::string_view bytes) {
-  if (failure_.ok() && !WriteAll(fd_.get(), bytes)) {
-    failure_ = CannotRun(WithErrno("cannot write " + path_));
-  }
+absl::Status TapeWriter::Append(const Chunk& chunk) {
+  const size_t length = window_.length();
+  size_t first = 0;
+  do {
+    const size_t end = std::min(first + length, chunk.records.size());
+    AppendPiece({.process = chunk.process,
+                 .records = {chunk.records.begin() + first, chunk.records.begin() + end},
+                 .definitions = first == 0 ? chunk.definitions : std::vector<Definition>(),
+                 .lost = chunk.lost});
+    first = end;
+  } while (first < chunk.records.size());
+  if (!failure_.ok() && Now() >= next_try_) return Recover();
   return failure_;
+}
+
+void TapeWriter::AppendPiece(Chunk piece) {
+  const bool is_full = files_.back().bytes - restated_bytes_ >= Budget() / kFilesPerTape ||
+                       records_ - header_.records_before >= kRecordsPerFile;
+  if (failure_.ok() && is_full) failure_ = StartFile();
+  window_.Add(piece);
+  records_ += piece.records.size();
+  // After a short write, further frames would read as damage.
+  if (!failure_.ok()) return;
+  window_.Define(piece, defined_[piece.process]);
+  const std::string frame = EncodeFrame(piece);
+  MakeRoom(frame.size());
+  files_.back().bytes += frame.size();
+  if (!WriteAll(fd_.get(), frame)) {
+    failure_ = CannotRun(WithErrno("cannot write " + EventsPath(folder_, files_.back().number)));
+  }
+}
+
+absl::Status TapeWriter::Recover() {
+  if (failure_.ok() && access(EventsPath(folder_, files_.back().number).c_str(), F_OK) != 0) {
+    failure_ = CannotRun(WithErrno("the tape " + folder_ + " is gone"));
+  }
+  if (failure_.ok()) return failure_;
+  absl::Status started = StartFile();
+  // On a full disk, the newest history is worth more than the oldest.
+  while (!started.ok() && (errno == ENOSPC || errno == EDQUOT) && files_.size() > 1) {
+    DropOldest();
+    started = StartFile();
+  }
+  next_try_ = Now() + kRetryAfter;
+  return failure_ = started;
+}
+
+// Leaves errno as it was at a failure.
+absl::Status TapeWriter::StartFile() {
+  Header header = header_;
+  header.previous_bytes = files_.empty() || !failure_.ok() ? 0 : files_.back().bytes;
+  header.records_before = records_;
+  std::string bytes = std::string(kTapeMagic) + EncodeFrame(header);
+  std::map<ProcessId, Window::Ids> defined;
+  window_.Restate([&](const Chunk& chunk) {
+    bytes += EncodeFrame(chunk);
+    for (const Definition& text : chunk.definitions) defined[chunk.process].insert(text.id);
+  });
+  MakeRoom(bytes.size());
+
+  // It gets its name only when whole, since a reader would take it for the older files.
+  const uint64_t number = files_.empty() ? 1 : files_.back().number + 1;
+  const std::string path = EventsPath(folder_, number);
+  const std::string draft = folder_ + "/draft";
+  Descriptor fd(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  if (!fd || !WriteAll(fd.get(), bytes) || rename(draft.c_str(), path.c_str()) != 0) {
+    const int error = errno;
+    absl::Status failure = CannotRun(WithErrno("cannot write " + path));
+    unlink(draft.c_str());
+    errno = error;
+    return failure;
+  }
+  // Files that do not lead up to this one can no longer be read.
+  while (header.previous_bytes == 0 && !files_.empty()) DropOldest();
+  files_.push_back({number, bytes.size()});
+  fd_ = std::move(fd);
+  header_ = std::move(header);
+  defined_ = std::move(defined);
+  restated_bytes_ = bytes.size();
+  return absl::OkStatus();
+}
+
+uint64_t TapeWriter::Budget() const {
+  const uint64_t ranks = std::max<uint64_t>(window_.ranks(), 1);
+  return std::min(size_per_rank_, UINT64_MAX / ranks) * ranks;
+}
+
+void TapeWriter::MakeRoom(uint64_t bytes) {
+  for (const File& file : files_) bytes += file.bytes;
+  while (bytes > Budget() && files_.size() > 1) {
+    bytes -= files_.front().bytes;
+    DropOldest();
+  }
+}
+
+void TapeWriter::DropOldest() {
+  unlink(EventsPath(folder_, files_.front().number).c_str());
+  files_.pop_front();
 }
 
 }  // namespace ranktape

@@ -1,27 +1,57 @@
-// Writes a tape: a folder whose events file only ever grows by whole, checksummed frames.
+// Writes a tape: a folder of numbered files that only ever grow, by whole frames. Each file starts
+// by restating the ones before it, so that those can be dropped to keep the tape within its size.
 #pragma once
 
+#include <deque>
+#include <map>
 #include <string>
 
 #include "tape/chunk.h"
 #include "tape/files.h"
+#include "tape/window.h"
 
 namespace ranktape {
 
+// For each rank. Below the least, a restatement would leave no room for history.
+inline constexpr uint64_t kDefaultTapeSize = 256 << 20;
+inline constexpr uint64_t kLeastTapeSize = 64 << 10;
+
 class TapeWriter {
  public:
-  // `folder` must be new or empty: a tape is never overwritten.
-  static absl::StatusOr<TapeWriter> Create(const std::string& folder, const Header& header);
+  // `folder` must be new or empty: a tape is never overwritten. That is a BadInput, and any other
+  // failure a CannotRun.
+  static absl::StatusOr<TapeWriter> Create(const std::string& folder, const Header& header,
+                                           uint64_t size_per_rank = kDefaultTapeSize);
 
+  // After a failure it tries now and then to start a new file, and loses only older history.
   absl::Status Append(const Chunk& chunk);
+  // Tries that now, if the newest records are not in the folder.
+  absl::Status Recover();
 
  private:
-  TapeWriter(Descriptor fd, std::string path) : fd_(std::move(fd)), path_(std::move(path)) {}
-  absl::Status Write(std::string_view bytes);
+  struct File {
+    uint64_t number;
+    uint64_t bytes;
+  };
 
+  TapeWriter(std::string folder, Header header, uint64_t size_per_rank);
+  void AppendPiece(Chunk piece);
+  absl::Status StartFile();
+  uint64_t Budget() const;
+  void MakeRoom(uint64_t bytes);
+  void DropOldest();
+
+  std::string folder_;
+  Header header_;  // The newest file's.
+  uint64_t size_per_rank_;
+  Window window_;
+  std::deque<File> files_;
   Descriptor fd_;
-  std::string path_;
-  absl::Status failure_;  // After a short write, further frames would read as damage.
+  std::map<ProcessId, Window::Ids> defined_;  // In the newest file.
+  uint64_t restated_bytes_ = 0;
+  uint64_t records_ = 0;
+  absl::Status failure_;
+  uint64_t next_try_ = 0;
 };
 
 }  // namespace ranktape

@@ -112,6 +112,15 @@ class Runner {
         return allocations_.Free(action);
       case Act::kStep:
         return Annotate(ranktape_step);
+      case Act::kOmittedSteps:
+        return Annotate(ranktape_omitted, action.amount, uint64_t{0});
+      case Act::kOmittedCalls:
+        return Annotate(ranktape_omitted, uint64_t{0}, action.amount);
+      case Act::kState:
+        return Annotate(ranktape_state, job_.texts[action.name].c_str(),
+                        job_.texts[action.target].c_str(), static_cast<int>(action.amount));
+      case Act::kThreadDied:
+        return Annotate(ranktape_thread_exception, job_.texts[action.name].c_str(), nullptr);
       case Act::kError:
         return Annotate(ranktape_call_failed, job_.texts[action.name].c_str(), action.error);
       default:  // What a history observed is not for a program to do.

@@ -29,7 +29,8 @@ int OpenFlags(OpenMode mode) {
 }
 
 const char* Verb(Act act) {
-  constexpr std::array kVerbs = {"open", "write", "read", "fsync", "close", "rename", "remove"};
+  constexpr std::array kVerbs = {"open",  "write",  "read",   "fsync",
+                                 "close", "rename", "remove", "link"};
   return kVerbs[static_cast<size_t>(act) - static_cast<size_t>(Act::kOpen)];
 }
 
@@ -49,7 +50,7 @@ void ScratchFiles::Perform(const Action& action, const Texts& texts) {
 
   const std::string& path = texts[action.name];
   const std::string& target = texts[action.target];
-  const Alias alias(path.c_str(), action.act == Act::kRename ? target.c_str() : nullptr);
+  const Alias alias(path.c_str(), action.target != 0 ? target.c_str() : nullptr);
   // A close that fails still gives up its descriptor.
   if (action.error != 0 && action.act != Act::kClose) {
     return Annotate(ranktape_file_failed, Verb(action.act), file == nullptr ? -1 : file->fd.get(),
@@ -70,6 +71,8 @@ void ScratchFiles::Perform(const Action& action, const Texts& texts) {
     case Act::kClose:
       open_.erase(entry);
       return;
+    case Act::kLink:
+      return Link(path, target);
     default:
       // Another worker may take the file away between the two calls.
       for (;;) {
@@ -81,6 +84,18 @@ void ScratchFiles::Perform(const Action& action, const Texts& texts) {
         if (result == 0) return;
         Require(errno == ENOENT, Verb(action.act), path);
       }
+  }
+}
+
+// A symbolic link is made a hard one, which can never lead out of the scratch folder.
+void ScratchFiles::Link(const std::string& path, const std::string& target) const {
+  if (path == target) return;
+  for (;;) {
+    Provide(path, 0);
+    if (link(ScratchPath(path).c_str(), ScratchPath(target).c_str()) == 0) return;
+    Require(errno == ENOENT || errno == EEXIST, "link", path);
+    const Quiet quiet;
+    unlink(ScratchPath(target).c_str());
   }
 }
 

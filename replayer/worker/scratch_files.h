@@ -36,6 +36,7 @@ class ScratchFiles {
 
   std::string ScratchPath(const std::string& path) const;
   void Provide(const std::string& path, uint64_t bytes) const;
+  void Link(const std::string& path, const std::string& target) const;
   void Open(const Action& action, const std::string& path);
   void Write(OpenFile& file, uint64_t bytes, const std::string& path);
   // Returns whether the file proved torn.

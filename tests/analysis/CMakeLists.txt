@@ -1,1 +1,2 @@
-ranktape_unit_test(analysis SOURCES calls_test.cc failures_test.cc LIBRARIES analysis)
+ranktape_unit_test(analysis SOURCES bounded_test.cc calls_test.cc failures_test.cc gloo_test.cc
+                   LIBRARIES analysis)

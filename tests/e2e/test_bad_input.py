@@ -46,13 +46,13 @@ def test_a_bad_text_tape(tmp_path, command):
 @pytest.fixture
 def events(tmp_path):
     assert run("record", "-o", tmp_path / "tape", "--", "true").returncode == 0
-    return tmp_path / "tape/events"
+    return tmp_path / "tape/events-000001"
 
 
 def test_a_damaged_tape(tmp_path, events):
     content = events.read_bytes()
     events.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
-    assert "tape/events: damaged at byte " in refusal(tmp_path, "explain", "tape")
+    assert "tape/events-000001: damaged at byte " in refusal(tmp_path, "explain", "tape")
 
 
 def test_a_cut_tape_is_read_but_is_never_ok(events):

@@ -136,7 +136,7 @@ TEST(Layout, KindsAreNumberedAsInTheSchema) {
                                    {"unsupported", kUnsupported},
                                    {"finish", kFinish},
                                    {"stalled", kStalled},
-                                   {"written", kWritten},
+
                                    {"library", kLibrary},
                                    {"sameGroup", kSameGroup},
                                    {"other", kOther},
@@ -271,7 +271,7 @@ class TapeFile : public testing::Test {
 
   TempFolder folder_ = TempFolder::InMemory().value();
   std::string tape_ = folder_.path() + "/tape";
-  std::string events_ = tape_ + "/events";
+  std::string events_ = tape_ + "/events-000001";
   Header header_{.host = "node",
                  .program = "train",
                  .faults = {"oom rank=1", "kill"},

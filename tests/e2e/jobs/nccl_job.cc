@@ -66,6 +66,25 @@ void Die(const Device& d, int rank) {
   d.Barrier();
 }
 
+// A run that is long enough to outgrow a small tape. Each rank makes another number of records.
+void Long(const Device& d, int rank) {
+  for (size_t round = 0; round < 6000; ++round) {
+    Check(ncclAllReduce(d.data, d.data, 1 + round % 97, ncclFloat, ncclSum, d.comm, d.stream));
+    for (int i = 0; i <= rank; ++i) d.Sync();
+  }
+}
+
+void LongThenMismatch(const Device& d, int rank) {
+  Long(d, rank);
+  Mismatch(d, rank);
+}
+
+// As Mismatch, but the ranks poll, and so might give up.
+void Poll(const Device& d, int rank) {
+  Check(ncclAllReduce(d.data, d.data, rank == 2 ? 16 : 8, ncclFloat, ncclSum, d.comm, d.stream));
+  while (cudaStreamQuery(d.stream) == cudaErrorNotReady) usleep(1000);
+}
+
 // Ranks 2 and 0, in that order, form a group.
 void Split(const Device& d, int rank) {
   ncclComm_t pair = nullptr;
@@ -142,10 +161,13 @@ int main(int argc, char** argv) {
   const std::string mode = argc > 1 ? argv[1] : "";
   if (mode == "mismatch") return Launch(Mismatch);
   if (mode == "slow") return Launch(Slow);
+  if (mode == "long") return Launch(Long);
+  if (mode == "long-mismatch") return Launch(LongThenMismatch);
+  if (mode == "poll") return Launch(Poll);
   if (mode == "die") return Launch(Die);
   if (mode == "split") return Launch(Split);
   if (mode == "drive-all") return DriveAll();
   if (mode == "probe") return Probe();
-  std::fputs("usage: nccl_job mismatch|slow|die|split|drive-all|probe\n", stderr);
+  std::fputs("usage: nccl_job MODE; main() lists the modes\n", stderr);
   return 2;
 }

@@ -1,0 +1,40 @@
+// Decides which recorded processes are which ranks, and where a restarted job's attempts begin.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "analysis/process_log.h"
+
+namespace ranktape {
+
+// The processes of a tape in order of their start, with their ends settled.
+struct Processes {
+  std::vector<ProcessLog> logs;
+  std::vector<End> ends;
+  std::vector<int> parents;  // -1 for none.
+  int command = -1;
+};
+
+// A process, or one of its devices, that may be a rank.
+struct Claim {
+  enum Strength { kLaunched, kWorked, kDeclared, kJoined };
+  int process;
+  Rank rank;
+  Strength strength;
+  int world;
+  std::vector<ProcessLog::Membership> memberships;
+};
+
+// One time that a job's ranks were started.
+struct Attempt {
+  uint64_t since = 0;  // Its processes started between these times.
+  uint64_t until = kNever;
+  int world = 0;
+  std::map<int, std::vector<Claim>> claims;  // By process.
+};
+
+// There is always at least one.
+std::vector<Attempt> FindAttempts(const Processes& processes, const TapeContext& context);
+
+}  // namespace ranktape

@@ -1,0 +1,103 @@
+#include "recorder/stalls.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "analysis/diagnosis.h"
+#include "analysis/finding.h"
+#include "analysis/recorded.h"
+#include "analysis/report.h"
+#include "analysis/wait_graph.h"
+#include "recorder/python_stack.h"
+#include "tape/words.h"
+
+namespace ranktape {
+namespace {
+
+// A gap this long between two checks means that we were stopped, and most likely the job too.
+constexpr uint64_t kAsleep = 10 * kSecond;
+constexpr size_t kMaxStacks = 3;
+
+// The ranks that hold these up, directly or through others, and wait for nobody themselves.
+std::set<Rank> Awaited(const WaitGraph& graph, std::vector<Rank> pending) {
+  std::set<Rank> seen(pending.begin(), pending.end());
+  std::set<Rank> awaited;
+  while (!pending.empty()) {
+    const Rank rank = pending.back();
+    pending.pop_back();
+    if (!graph.IsWaiting(rank) && graph.BlockedIn(rank) == nullptr) awaited.insert(rank);
+    for (const WaitGraph::Slot slot : graph.Holdups(rank)) {
+      for (const Rank missing : graph.Missing(slot)) {
+        if (missing != kNoRank && seen.insert(missing).second) pending.push_back(missing);
+      }
+    }
+  }
+  return awaited;
+}
+
+}  // namespace
+
+// The hosts that others wait for, or if there are none, all that stand still.
+std::vector<ProcessId> StallWatcher::FindStalled(const Collector& collector, uint64_t now) const {
+  const Job job = LoadWindow(collector.header(), collector.window()).job;
+  const WaitGraph graph(job, job.rendezvous);
+  std::vector<Rank> late;
+  std::vector<Rank> waiting;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    const auto activity = collector.activities().find(job.programs[rank].process);
+    if (activity == collector.activities().end() || !IsLate(activity->second.moved, now)) continue;
+    late.push_back(rank);
+    if (graph.IsWaiting(rank)) waiting.push_back(rank);
+  }
+  std::set<Rank> ranks = Awaited(graph, waiting);
+  std::erase_if(ranks, [&](Rank rank) {
+    return !collector.activities().contains(job.programs[rank].process);
+  });
+  if (ranks.empty()) ranks.insert(late.begin(), late.end());
+  std::set<ProcessId> processes;
+  for (const Rank rank : ranks) processes.insert(job.programs[rank].process);
+  return {processes.begin(), processes.end()};
+}
+
+std::string StallWatcher::Check(Collector& collector) {
+  const uint64_t now = Now();
+  if (now > std::exchange(checked_, now) + kAsleep) awake_since_ = now;
+  const auto& activities = collector.activities();
+  const bool stands_still =
+      std::any_of(activities.begin(), activities.end(), [&](const auto& entry) {
+        const Activity& activity = entry.second;
+        return activity.is_worker &&
+               IsLate(activity.IsWaiting() ? activity.moved : collector.moved(), now);
+      });
+  if (std::exchange(has_reported_, stands_still) || !stands_still) return "";
+
+  collector.Poll(true);
+  std::map<ProcessId, std::vector<std::string>> stacks;
+  for (const ProcessId process : FindStalled(collector, now)) {
+    const std::optional<Record>& interpreter = activities.at(process).interpreter;
+    std::vector<std::string>& stack = stacks[process];
+    if (interpreter) stack = ReadPythonStack(PidOf(process), *interpreter);
+    collector.Note({.object = process, .kind = Kind::kStalled}, absl::StrJoin(stack, "\n"));
+  }
+  if (stacks.empty()) return "";
+
+  History history = LoadWindow(collector.header(), collector.window());
+  std::erase(history.gaps, kUnfinishedTape);
+  const Verdict verdict = Diagnose(history);
+  std::string report = ReportText(verdict);
+  std::map<std::vector<std::string>, std::vector<Rank>> others;
+  for (Rank rank = 0; rank < history.job.ranks; ++rank) {
+    const auto stack = stacks.find(history.job.programs[rank].process);
+    if (stack == stacks.end() || stack->second.empty()) continue;
+    if (verdict.cause == Cause::kStall && stack->second == verdict.stack) continue;
+    if (others.size() < kMaxStacks || others.contains(stack->second))
+      others[stack->second].push_back(rank);
+  }
+  for (const auto& [stack, ranks] : others) {
+    report += "\n  The stack of " + NameRanks(ranks) + ":\n";
+    for (const std::string& line : DescribeStack(stack)) report += "    " + Printable(line) + "\n";
+  }
+  return report;
+}
+
+}  // namespace ranktape

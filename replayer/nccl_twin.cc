@@ -1,0 +1,57 @@
+#include "replayer/nccl_twin.h"
+
+#include <algorithm>
+#include <functional>
+
+namespace ranktape {
+namespace {
+
+// Gloo's messages are all under way at once, which NCCL's are only within a batch.
+std::vector<Action> BatchMessages(const Job& job, const std::vector<Action>& actions) {
+  std::vector<Action> out;
+  std::vector<Action> messages;
+  const auto launch = [&] {
+    if (messages.size() > 1) out.push_back({.act = Act::kBatchBegin});
+    out.insert(out.end(), messages.begin(), messages.end());
+    if (messages.size() > 1) out.push_back({.act = Act::kBatchEnd});
+    messages.clear();
+  };
+  bool in_batch = false;
+  for (Action action : actions) {
+    if (action.act == Act::kCall) action.handle = 0;
+    if (action.act == Act::kBatchBegin || action.act == Act::kBatchEnd)
+      in_batch = action.act == Act::kBatchBegin;
+    if (!in_batch && action.act == Act::kCall && IsPointToPoint(action.operation) &&
+        job.groups[action.group].on_host) {
+      messages.push_back(action);
+      continue;
+    }
+    if (!action.Has(kTensor) && action.act != Act::kSeen) launch();
+    out.push_back(action);
+  }
+  launch();
+  return out;
+}
+
+}  // namespace
+
+bool UsesGloo(const Job& job) {
+  return std::any_of(job.groups.begin(), job.groups.end(), std::mem_fn(&Group::on_host));
+}
+
+Job NcclTwin(Job job) {
+  bool sends_on_device = false;
+  for (Program& program : job.programs) {
+    program.actions = BatchMessages(job, program.actions);
+    for (const Action& action : program.actions) {
+      if (action.operation == Operation::kSend && !job.groups[action.group].on_host)
+        sends_on_device = true;
+    }
+  }
+  // No send of Gloo's finishes alone.
+  job.rendezvous = job.rendezvous || !sends_on_device;
+  for (Group& group : job.groups) group.on_host = false;
+  return job;
+}
+
+}  // namespace ranktape

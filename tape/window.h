@@ -1,0 +1,63 @@
+// The newest records of each process of a job, and a recap of the older ones: enough to go on
+// from, in memory that does not grow with the length of the run.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <set>
+
+#include "absl/container/flat_hash_set.h"
+#include "tape/chunk.h"
+#include "tape/recap.h"
+
+namespace ranktape {
+
+class Window {
+ public:
+  using Ids = absl::flat_hash_set<uint32_t>;
+
+  // `length` is how many records of a worker are kept as they are.
+  explicit Window(size_t length) : length_(length) {}
+
+  void Add(const Chunk& chunk);
+  // Gives one chunk for each process, which stands for all that was added.
+  void Restate(const std::function<void(const Chunk&)>& visit) const;
+  // Gives the chunk the definitions that its records use and `known` lacks, and adds their ids.
+  void Define(Chunk& chunk, Ids& known) const;
+
+  // Empty if it is not defined.
+  std::string Text(ProcessId process, uint32_t id) const;
+  size_t length() const { return length_; }
+  // How many different ranks have shown up.
+  size_t ranks() const { return ranks_.size(); }
+
+ private:
+  struct Queue {
+    std::vector<Record> records;
+    size_t oldest = 0;
+  };
+  struct Process {
+    Recap recap;
+    // Apart, so that a rank that hangs cannot push its last calls out by writing a log.
+    Queue work;
+    Queue background;
+    absl::flat_hash_map<uint32_t, Definition> definitions;
+    uint64_t lost = 0;
+    bool is_worker = false;
+  };
+
+  void Push(Process& process, const Record& record) const;
+  void Bury(const Record& gone);
+  Chunk Restate(ProcessId id) const;
+  void Prune(ProcessId id);
+
+  size_t length_;
+  std::map<ProcessId, Process> processes_;
+  std::set<int64_t> ranks_;
+  // The `gone` records of the dead that are still kept.
+  std::deque<Record> dead_workers_;
+  std::deque<Record> dead_helpers_;
+};
+
+}  // namespace ranktape

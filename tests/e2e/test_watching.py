@@ -1,0 +1,127 @@
+"""What `record` says of a running job, and what it passes on to it."""
+
+import fcntl
+import os
+import pty
+import signal
+import sys
+import termios
+
+import pytest
+from program import DEADLINE, NCCL_JOB, brief, run, started, verdict, wait_until
+
+# Three ranks meet through NCCL. Rank 1 then waits for its input, while the others wait for it.
+SLOW_PYTHON = """
+import ctypes as c, os, sys
+class Id(c.Structure):
+    _fields_ = [("bytes", c.c_byte * 128)]
+def load_batch():
+    sys.stdin.read()
+def main():
+    reader, writer = os.pipe()
+    rank = 0 if os.fork() else 1 if os.fork() else 2
+    cuda, nccl = c.CDLL("libcudart.so.13"), c.CDLL("libnccl.so.2")
+    unique, comm, data = Id(), c.c_void_p(), c.c_void_p()
+    if rank == 0:
+        nccl.ncclGetUniqueId(c.byref(unique))
+        os.write(writer, bytes(unique) * 2)
+    else:
+        unique = Id.from_buffer_copy(os.read(reader, 128))
+    cuda.cudaSetDevice(rank)
+    cuda.cudaMalloc(c.byref(data), c.c_size_t(64))
+    nccl.ncclCommInitRank(c.byref(comm), 3, unique, rank)
+    if rank == 1:
+        load_batch()
+    nccl.ncclAllReduce(data, data, c.c_size_t(1), 7, 0, comm, None)
+    cuda.cudaDeviceSynchronize()
+    if rank < 2:
+        os.wait()
+main()
+"""
+
+
+def record(tmp_path, *words):
+    return ["record", "-o", tmp_path / "tape", "--sim-gpus", 3, *words]
+
+
+def test_a_stall_is_reported_with_its_python_stack_and_the_job_goes_on(tmp_path):
+    (tmp_path / "job.py").write_text(SLOW_PYTHON)
+    err = tmp_path / "stderr"
+    options = ["--on-hang", "end", "--stall-after", "1s"]
+    arguments = record(tmp_path, *options, "--", sys.executable, tmp_path / "job.py")
+    with err.open("w") as e, started(*arguments, stderr=e) as process:
+        wait_until(lambda: "job.py:6 in load_batch" in err.read_text())
+        found = verdict("explain", tmp_path / "tape")
+        assert (brief(found), found["site"]) == (("unknown", "stall", [1]), "job.py:6")
+        process.communicate("", DEADLINE)
+    assert process.returncode == 0
+    assert "STALL: rank 1 " in err.read_text()
+    assert "HANG" not in err.read_text()
+    assert brief(verdict("explain", tmp_path / "tape")) == ("ok", "none", [])
+
+
+def test_a_stall_is_ended_only_on_request(tmp_path):
+    arguments = record(tmp_path, "--stall-after", "3s", "--on-stall", "end", "--", NCCL_JOB, "slow")
+    with started(*arguments) as process:
+        assert process.wait(DEADLINE) == 124
+    for command in ["explain", "replay"]:
+        assert brief(verdict(command, tmp_path / "tape")) == ("hang", "stall", [1])
+
+
+def test_ranks_that_poll_are_reported_with_the_doubt_that_remains(tmp_path):
+    err = tmp_path / "stderr"
+    with err.open("w") as e, started(*record(tmp_path, "--", NCCL_JOB, "poll"), stderr=e):
+        wait_until(lambda: "signature" in err.read_text())
+    assert "unless a rank gives up" in err.read_text()
+    assert "rank 2 reached all_reduce f32[16]" in err.read_text()
+
+
+def test_each_attempt_is_judged_apart(tmp_path):
+    launcher = """for attempt in 0 1; do for rank in 0 1; do
+        RANK=$rank WORLD_SIZE=2 TORCHELASTIC_RESTART_COUNT=$attempt sh -c "exit $((rank > attempt))"
+    done; done"""
+    result = run(*record(tmp_path, "--", "sh", "-c", launcher))
+    assert result.returncode == 0, result
+    first, second = (verdict("explain", tmp_path / "tape", "--attempt", n) for n in range(2))
+    assert (first["cause"], first["culprits"], first["attempts"]) == ("exception", [1], 2)
+    assert (brief(second), second["attempt"], second["ranks"]) == (("ok", "none", []), 1, 2)
+    assert verdict("explain", tmp_path / "tape") == first
+    assert run("explain", tmp_path / "tape", "--attempt", 2).returncode == 2
+
+
+@pytest.mark.parametrize(
+    "number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGALRM, signal.SIGRTMIN]
+)
+def test_signals_reach_the_job(tmp_path, number):
+    job = (
+        f"import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [{int(number)}]);"
+        f"print('ready', flush=True); signal.sigwait([{int(number)}]); raise SystemExit(7)"
+    )
+    with started("record", "-o", tmp_path / "tape", "--", sys.executable, "-c", job) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.send_signal(number)
+        assert process.wait(DEADLINE) == 7
+
+
+def test_the_job_has_the_terminal_and_gets_ctrl_c_once(tmp_path):
+    job = (
+        "import os, signal; signal.pthread_sigmask(signal.SIG_BLOCK, [2, 10]);"
+        "print(os.tcgetpgrp(0) == os.getpgrp(), flush=True); signal.sigwait([2]);"
+        "print('had it', flush=True); signal.sigwait([10]); print(signal.sigpending())"
+    )
+    ours, theirs = pty.openpty()
+    arguments = ["record", "-o", tmp_path / "tape", "--", sys.executable, "-c", job]
+
+    def take_terminal():
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+    with started(*arguments, stdin=theirs, preexec_fn=take_terminal) as process:
+        assert process.stdout.readline() == "True\n"
+        os.write(ours, b"\x03")
+        assert process.stdout.readline() == "had it\n"
+        # This one is passed on after a second SIGINT would have been.
+        process.send_signal(signal.SIGUSR1)
+        assert process.stdout.readline() == "set()\n"
+        assert process.wait(DEADLINE) == 0
+    os.close(ours)
+    os.close(theirs)
