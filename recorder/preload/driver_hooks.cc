@@ -12,10 +12,9 @@
 
 namespace ranktape::preload {
 
-[[gnu::visibility("hidden")]] extern DriverHook first_hook[] __asm__(
-    "__start_ranktape_driver_hooks");
-[[gnu::visibility("hidden")]] extern DriverHook end_of_hooks[] __asm__(
-    "__stop_ranktape_driver_hooks");
+__asm__(".hidden __start_ranktape_driver_hooks, __stop_ranktape_driver_hooks");
+extern DriverHook first_hook[] __asm__("__start_ranktape_driver_hooks");
+extern DriverHook end_of_hooks[] __asm__("__stop_ranktape_driver_hooks");
 
 namespace {
 

@@ -10,6 +10,7 @@
 #include "recorder/preload/cuda_hook.h"
 #include "recorder/preload/graphs.h"
 
+#undef cuGraphAddNode
 #undef cuGraphInstantiate
 #undef cuGraphExecUpdate
 #undef cuStreamBeginCapture
@@ -23,9 +24,9 @@ GraphSite SiteOf(const Hook& hook, CUstream stream) {
 }
 
 template <typename Hook, typename... Rest>
-auto Begin(const Hook& hook, bool into_existing_graph, CUstream stream, Rest... rest) {
+auto Begin(const Hook& hook, CUgraph existing_graph, CUstream stream, Rest... rest) {
   const auto result = hook.Checked(stream, rest...);
-  if (result == 0 && Recording()) BeganCapture(SiteOf(hook, stream), into_existing_graph);
+  if (result == 0 && Recording()) BeganCapture(SiteOf(hook, stream), existing_graph);
   return result;
 }
 
@@ -34,7 +35,8 @@ template <typename Hook>
 auto End(const Hook& hook, CUstream stream, CUgraph* graph) {
   const auto result = hook.Checked(stream, graph);
   if (Recording() && !IsCaptured(hook.Named(stream))) {
-    EndedCapture(SiteOf(hook, stream), result == 0 && graph != nullptr ? *graph : nullptr);
+    EndedCapture(SiteOf(hook, stream), result == 0,
+                 result == 0 && graph != nullptr ? *graph : nullptr);
   }
   return result;
 }
@@ -62,6 +64,13 @@ auto AddChild(const Hook& hook, CUgraphNode* node, CUgraph parent, const CUgraph
   return result;
 }
 
+CUresult AddedNode(CUresult result, CUgraph parent, const CUgraphNodeParams* added) {
+  if (result == CUDA_SUCCESS && Recording() && added->type == CU_GRAPH_NODE_TYPE_GRAPH) {
+    AddedChildGraph(parent, added->graph.graph);
+  }
+  return result;
+}
+
 // The calls are recorded afterwards: a launch that fails, or waits for room, has issued none.
 template <typename Hook>
 auto Launch(const Hook& hook, CUgraphExec graph, CUstream stream) {
@@ -81,11 +90,11 @@ auto Destroy(const Hook& hook, Handle graph) {
 }  // namespace
 
 RUNTIME_HOOKS(cudaStreamBeginCapture, _ptsz, (cudaStream_t stream, cudaStreamCaptureMode mode),
-              Begin(hook, false, stream, mode))
+              Begin(hook, nullptr, stream, mode))
 RUNTIME_HOOKS(cudaStreamBeginCaptureToGraph, _ptsz,
               (cudaStream_t stream, cudaGraph_t graph, const cudaGraphNode_t* after,
                const cudaGraphEdgeData* edges, size_t count, cudaStreamCaptureMode mode),
-              Begin(hook, true, stream, graph, after, edges, count, mode))
+              Begin(hook, graph, stream, graph, after, edges, count, mode))
 RUNTIME_HOOKS(cudaStreamEndCapture, _ptsz, (cudaStream_t stream, cudaGraph_t* graph),
               End(hook, stream, graph))
 RUNTIME_HOOK(cudaGraphClone, (cudaGraph_t * made, cudaGraph_t graph), Copy(hook, made, graph))
@@ -111,13 +120,13 @@ RUNTIME_HOOKS(cudaGraphLaunch, _ptsz, (cudaGraphExec_t graph, cudaStream_t strea
 RUNTIME_HOOK(cudaGraphDestroy, (cudaGraph_t graph), Destroy(hook, graph))
 RUNTIME_HOOK(cudaGraphExecDestroy, (cudaGraphExec_t graph), Destroy(hook, graph))
 
-DRIVER_HOOKS(cuStreamBeginCapture, _ptsz, 10000, (CUstream stream), Begin(hook, false, stream))
+DRIVER_HOOKS(cuStreamBeginCapture, _ptsz, 10000, (CUstream stream), Begin(hook, nullptr, stream))
 DRIVER_HOOKS(cuStreamBeginCapture_v2, _ptsz, 10010, (CUstream stream, CUstreamCaptureMode mode),
-             Begin(hook, false, stream, mode))
+             Begin(hook, nullptr, stream, mode))
 DRIVER_HOOKS(cuStreamBeginCaptureToGraph, _ptsz, 12030,
              (CUstream stream, CUgraph graph, const CUgraphNode* after,
               const CUgraphEdgeData* edges, size_t count, CUstreamCaptureMode mode),
-             Begin(hook, true, stream, graph, after, edges, count, mode))
+             Begin(hook, graph, stream, graph, after, edges, count, mode))
 DRIVER_HOOKS(cuStreamEndCapture, _ptsz, 10000, (CUstream stream, CUgraph* graph),
              End(hook, stream, graph))
 DRIVER_HOOK(cuGraphClone, 10000, (CUgraph * made, CUgraph graph), Copy(hook, made, graph))
@@ -125,6 +134,15 @@ DRIVER_HOOK(cuGraphAddChildGraphNode, 10000,
             (CUgraphNode * node, CUgraph parent, const CUgraphNode* after, size_t count,
              CUgraph child),
             AddChild(hook, node, parent, after, count, child))
+// The runtime's cudaGraphAddNode is seen here: its parameters differ between CUDA 12 and 13.
+DRIVER_HOOK(cuGraphAddNode, 12020,
+            (CUgraphNode * node, CUgraph parent, const CUgraphNode* after, size_t count,
+             CUgraphNodeParams* added),
+            AddedNode(hook.Checked(node, parent, after, count, added), parent, added))
+DRIVER_HOOK(cuGraphAddNode_v2, 12030,
+            (CUgraphNode * node, CUgraph parent, const CUgraphNode* after,
+             const CUgraphEdgeData* edges, size_t count, CUgraphNodeParams* added),
+            AddedNode(hook.Checked(node, parent, after, edges, count, added), parent, added))
 DRIVER_HOOK(cuGraphInstantiate, 10000,
             (CUgraphExec * made, CUgraph graph, CUgraphNode* node, char* log, size_t log_bytes),
             Copy(hook, made, graph, node, log, log_bytes))

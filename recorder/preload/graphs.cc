@@ -38,8 +38,8 @@ struct Capture {
   std::atomic<uint64_t> driver_number;
   std::atomic<Call*> latest;
   uint32_t number;
-  bool extends;         // It adds to an existing graph.
-  bool is_conditional;  // That graph is the body of a node of another capture.
+  const void* existing_graph;  // The one that it adds to, if any.
+  bool is_nested;              // That is taken for the body of a conditional node.
 };
 
 constexpr size_t kMaxCaptures = 256;
@@ -50,12 +50,12 @@ constinit HandleTable<Graph, 15> graphs;
 std::atomic<uint32_t> last_graph{0};
 constinit thread_local int own_captures __attribute__((tls_model("initial-exec"))) = 0;
 
-enum class Gap { kNoRoom, kConditional };
+enum class Gap { kNoRoom, kNested };
 
 void NoteGap(Gap gap) {
   constexpr const char* kTexts[] = {
       "NCCL calls in some CUDA graphs are not recorded: there was no room to keep them",
-      "NCCL calls in a conditional node of a CUDA graph are not recorded"};
+      "NCCL calls in a CUDA graph that is nested in a capture are not recorded"};
   static std::atomic<bool> noted[std::size(kTexts)];
   const auto index = static_cast<size_t>(gap);
   if (noted[index].exchange(true)) return;
@@ -78,19 +78,6 @@ Call* NewCalls(size_t count) {
   auto* calls = count != 0 ? static_cast<Call*>(std::malloc(count * sizeof(Call))) : nullptr;
   if (calls == nullptr && count != 0) NoteGap(Gap::kNoRoom);
   return calls;
-}
-
-void Add(CUstream stream, Call call) {
-  Capture* capture = CaptureWith(&Capture::driver_number, CaptureNumber(stream));
-  if (capture == nullptr) return NoteGap(Gap::kNoRoom);
-  if (capture->is_conditional) return NoteGap(Gap::kConditional);
-  Call* added = NewCalls(1);
-  if (added == nullptr) return;
-  call.record.stream = Bits(stream);
-  call.earlier = capture->latest.load();
-  *added = call;
-  while (!capture->latest.compare_exchange_weak(added->earlier, added)) {
-  }
 }
 
 bool AllAlike(std::span<const Call> calls, uint64_t Record::*field) {
@@ -167,30 +154,44 @@ void EmitCalls(const GraphSite& site, std::span<const Call> calls, bool as_batch
 }  // namespace
 
 void CaptureCall(const Record& call, Communicator& communicator) {
-  Add(reinterpret_cast<CUstream>(call.stream), {call, &communicator, OpenBatch()});
+  const uint64_t number = CaptureNumber(reinterpret_cast<CUstream>(call.stream));
+  Capture* capture = CaptureWith(&Capture::driver_number, number);
+  if (capture == nullptr) return NoteGap(Gap::kNoRoom);
+  if (capture->is_nested) return NoteGap(Gap::kNested);
+  Call* added = NewCalls(1);
+  if (added == nullptr) return;
+  *added = {call, &communicator, OpenBatch(), capture->latest.load()};
+  while (!capture->latest.compare_exchange_weak(added->earlier, added)) {
+  }
 }
 
-void BeganCapture(const GraphSite& site, bool into_existing_graph) {
+void BeganCapture(const GraphSite& site, const void* existing_graph) {
+  // An earlier stream with this handle may have been destroyed in the middle of its capture.
+  EndedCapture(site, false, nullptr);
   ++open_captures;
-  const bool is_nested = own_captures++ > 0;
   for (Capture& capture : captures) {
-    if (uint64_t none = 0; !capture.origin.compare_exchange_strong(none, OriginOf(site.stream)))
+    if (uint64_t none = 0; !capture.origin.compare_exchange_strong(none, OriginOf(site.stream))) {
       continue;
+    }
     capture.number = ++last_graph;
-    capture.extends = into_existing_graph;
-    capture.is_conditional = into_existing_graph && is_nested;
+    capture.existing_graph = existing_graph;
+    capture.is_nested = own_captures++ > 0 && existing_graph != nullptr;
     capture.driver_number = CaptureNumber(site.stream);
     return EmitGraph(GraphEvent::kCaptureBegan, site, {.number = capture.number});
   }
 }
 
-void EndedCapture(const GraphSite& site, const void* graph) {
+void EndedCapture(const GraphSite& site, bool succeeded, const void* graph) {
   Capture* capture = CaptureWith(&Capture::origin, OriginOf(site.stream));
   if (capture == nullptr) return;
   capture->driver_number = 0;
   const Graph captured = TakeCalls(*capture);
-  if (graph != nullptr) Store(graph, capture->extends ? GraphOf(graph) : Graph{}, captured);
-  EmitGraph(GraphEvent::kCaptureEnded, site, graph != nullptr ? captured : Graph{captured.number});
+  if (succeeded && capture->existing_graph != nullptr) {
+    Store(capture->existing_graph, GraphOf(capture->existing_graph), captured);
+  } else if (succeeded && graph != nullptr) {
+    Store(graph, captured);
+  }
+  EmitGraph(GraphEvent::kCaptureEnded, site, succeeded ? captured : Graph{captured.number});
   std::free(captured.calls);
   capture->origin = 0;
   own_captures = std::max(own_captures - 1, 0);
@@ -215,13 +216,7 @@ void BeforeLaunch(CUstream stream, const void* graph) {
 void LaunchedGraph(const GraphSite& site, const void* handle) {
   const Graph graph = GraphOf(handle);
   const std::span<const Call> calls = graph.Calls();
-  if (IsCaptured(site.stream)) {
-    for (const Call& call : calls) {
-      Add(site.stream,
-          {call.record, call.communicator, graph.is_ordered ? call.batch : Bits(handle)});
-    }
-    return;
-  }
+  if (IsCaptured(site.stream)) return calls.empty() ? void() : NoteGap(Gap::kNested);
   EmitGraph(GraphEvent::kLaunched, site, graph);
   if (calls.empty()) return;
   thread.makes_calls = true;

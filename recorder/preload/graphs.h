@@ -31,13 +31,13 @@ struct GraphSite {
 };
 
 // Each of these follows a call that succeeded. Graphs and executable graphs are alike to them.
-void BeganCapture(const GraphSite& site, bool into_existing_graph);
+void BeganCapture(const GraphSite& site, const void* existing_graph);
 void CopiedGraph(const void* to, const void* from);
 void AddedChildGraph(const void* parent, const void* child);
 void LaunchedGraph(const GraphSite& site, const void* graph);
 
-// `graph` is null if the capture failed.
-void EndedCapture(const GraphSite& site, const void* graph);
+// `graph` is null if the job did not ask for it.
+void EndedCapture(const GraphSite& site, bool succeeded, const void* graph);
 // Gives faults their chance at each of the graph's calls.
 void BeforeLaunch(CUstream stream, const void* graph);
 // Comes before the call, after which the handle may be another graph's.

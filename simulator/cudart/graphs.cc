@@ -28,6 +28,19 @@ cudaError_t OnGraph(cudaGraph_t handle, Body body) {
   });
 }
 
+// A graph's nodes have no handles here, so none can be a dependency.
+cudaError_t LackingEdges() {
+  ReportUnsupported("an edge between the nodes of a graph");
+  return cudaErrorNotSupported;
+}
+
+cudaError_t BeginInto(Stream& stream, cudaGraph_t handle, size_t edges,
+                      cudaStreamCaptureMode mode) {
+  std::shared_ptr<Graph> graph = Graphs::Find(handle);
+  if (graph == nullptr) return cudaErrorInvalidValue;
+  return edges == 0 ? Capture::Begin(stream, mode, std::move(graph)) : LackingEdges();
+}
+
 cudaError_t End(Stream& stream, cudaGraph_t* handle) {
   std::shared_ptr<Graph> graph;
   const cudaError_t error = Capture::End(stream, graph);
@@ -35,7 +48,6 @@ cudaError_t End(Stream& stream, cudaGraph_t* handle) {
   return error;
 }
 
-// A graph's nodes have no handles here, so none is ever listed as a dependency.
 cudaError_t Describe(cudaStream_t handle, cudaStreamCaptureStatus* status,
                      unsigned long long* id = nullptr, cudaGraph_t* graph = nullptr,
                      const cudaGraphNode_t** dependencies = nullptr, size_t* count = nullptr) {
@@ -92,6 +104,18 @@ cudaError_t cudaGraphClone(cudaGraph_t* made, cudaGraph_t handle) {
   });
 }
 
+cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* node, cudaGraph_t parent,
+                                       const cudaGraphNode_t*, size_t edges, cudaGraph_t child) {
+  return OnGraph(parent, [&](Graph& outer) {
+    return OnGraph(child, [&](const Graph& inner) {
+      if (node == nullptr) return cudaErrorInvalidValue;
+      if (edges != 0) return LackingEdges();
+      outer.AddChild(inner);
+      return Store(node, nullptr);
+    });
+  });
+}
+
 // It only counts them. A kernel that was launched while muted is none.
 cudaError_t cudaGraphGetNodes(cudaGraph_t handle, cudaGraphNode_t* nodes, size_t* count) {
   return OnGraph(handle, [&](const Graph& graph) {
@@ -139,6 +163,11 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) {
 
 RANKTAPE_SIM_STREAM_CALL(cudaStreamBeginCapture, (cudaStream_t stream, cudaStreamCaptureMode mode),
                          AboutStream(stream, [&](Stream& s) { return Capture::Begin(s, mode); }))
+RANKTAPE_SIM_STREAM_CALL(cudaStreamBeginCaptureToGraph,
+                         (cudaStream_t stream, cudaGraph_t graph, const cudaGraphNode_t*,
+                          const cudaGraphEdgeData*, size_t edges, cudaStreamCaptureMode mode),
+                         AboutStream(stream,
+                                     [&](Stream& s) { return BeginInto(s, graph, edges, mode); }))
 RANKTAPE_SIM_STREAM_CALL(cudaStreamEndCapture, (cudaStream_t stream, cudaGraph_t* graph),
                          AboutStream(stream, [&](Stream& s) { return End(s, graph); }))
 RANKTAPE_SIM_STREAM_CALL(cudaStreamIsCapturing,

@@ -44,13 +44,25 @@ Markers Graph::Launch(const Markers& after) const {
   return ends;
 }
 
-cudaError_t Capture::Begin(Stream& stream, cudaStreamCaptureMode mode) {
+void Graph::AddChild(const Graph& child) {
+  Step step = [child, lane = devices.size()](Replay& replay) {
+    Stream& stream = *replay.lanes[lane];
+    stream.Enqueue({.after = child.Launch(stream.Frontier())});
+  };
+  steps.push_back(std::move(step));
+  devices.push_back(child.devices.front());
+  ++nodes;
+}
+
+cudaError_t Capture::Begin(Stream& stream, cudaStreamCaptureMode mode,
+                           std::shared_ptr<Graph> existing) {
   if (mode > cudaStreamCaptureModeRelaxed) return cudaErrorInvalidValue;
   if (stream.kind() == Stream::Kind::kLegacy) return cudaErrorStreamCaptureUnsupported;
   State& state = GetState();
   const std::lock_guard lock(state.mutex);
   if (Of(stream) != nullptr) return cudaErrorIllegalState;
   state.open.emplace_back(std::make_shared<Capture>(++state.begun, mode))->Join(stream);
+  state.open.back()->existing_ = std::move(existing);
   state.is_any_open = true;
   return cudaSuccess;
 }
@@ -73,7 +85,8 @@ cudaError_t Capture::End(Stream& stream, std::shared_ptr<Graph>& graph) {
   for (size_t lane = 1; lane < lanes.size(); ++lane) {
     if (lanes[0].seen[lane] < lanes[lane].seen[lane]) return cudaErrorStreamCaptureUnjoined;
   }
-  graph = capture->graph_;
+  graph = capture->existing_ != nullptr ? capture->existing_ : capture->graph_;
+  if (graph != capture->graph_) graph->AddChild(*capture->graph_);
   return cudaSuccess;
 }
 

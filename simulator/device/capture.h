@@ -29,6 +29,8 @@ struct Graph {
 
   // Returns where the launch ends.
   Markers Launch(const Markers& after) const;
+  // Adds a copy, which runs beside what is here.
+  void AddChild(const Graph& child);
 };
 
 class Capture : public std::enable_shared_from_this<Capture> {
@@ -40,7 +42,9 @@ class Capture : public std::enable_shared_from_this<Capture> {
     std::vector<size_t> seen;  // How many nodes of each lane come before it.
   };
 
-  static cudaError_t Begin(Stream& stream, cudaStreamCaptureMode mode);
+  // With `existing`, the work becomes a child of that graph.
+  static cudaError_t Begin(Stream& stream, cudaStreamCaptureMode mode,
+                           std::shared_ptr<Graph> existing = nullptr);
   // `graph` is null unless that succeeds.
   static cudaError_t End(Stream& stream, std::shared_ptr<Graph>& graph);
   // Null for a stream that is in none.
@@ -89,6 +93,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
   // One mutex guards these in all captures.
   std::vector<Lane> lanes_;  // The first began it. Empty once it has ended.
   bool is_valid_ = true;
+  std::shared_ptr<Graph> existing_;
 };
 
 // Queues `work`, or adds it to the stream's capture.

@@ -96,6 +96,29 @@ TEST_F(Graphs, CapturedWorkRunsAtEachLaunchInStreamOrder) {
   EXPECT_EQ(buffer.Read(launching), (Ints{3, 3, 3}));
 }
 
+TEST_F(Graphs, AGraphGrowsByAChildAndByAnotherCapture) {
+  const Buffer<int> buffer(Ints{0, 0, 7});
+  const OwnedStream stream;
+  cudaGraph_t graphs[2] = {};
+  for (const int index : {0, 1}) {
+    EXPECT_OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    if (index == 1) Copy(buffer, 0, 2, stream);
+    EXPECT_OK(cudaStreamEndCapture(stream, &graphs[index]));
+  }
+  cudaGraphNode_t node = nullptr;
+  EXPECT_OK(cudaGraphAddChildGraphNode(&node, graphs[0], nullptr, 0, graphs[1]));
+  EXPECT_OK(cudaStreamBeginCaptureToGraph(stream, graphs[0], nullptr, nullptr, 0,
+                                          cudaStreamCaptureModeGlobal));
+  Copy(buffer, 1, 2, stream);
+  EXPECT_OK(cudaStreamEndCapture(stream, nullptr));
+  cudaGraphExec_t executable = nullptr;
+  EXPECT_OK(cudaGraphInstantiateWithFlags(&executable, graphs[0], 0));
+  EXPECT_OK(cudaGraphLaunch(executable, stream));
+  EXPECT_EQ(buffer.Read(stream), Ints(3, 7));
+  EXPECT_OK(cudaGraphExecDestroy(executable));
+  for (cudaGraph_t graph : graphs) EXPECT_OK(cudaGraphDestroy(graph));
+}
+
 TEST_F(Graphs, ABranchMustBeJoined) {
   const Buffer<int> buffer(2, 0);
   const OwnedStream stream;

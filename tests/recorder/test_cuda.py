@@ -274,6 +274,14 @@ def test_captured_calls_are_recorded_at_each_launch_and_not_before(graphs):
             ("batchEnd",),
         ],
         "launch updated": [("graph", LAUNCHED, 1), ("call", "all_reduce", 7)],
+        "launch assembled": [
+            ("graph", LAUNCHED, 2),
+            ("batchBegin",),
+            ("call", "all_reduce", 1),
+            ("call", "all_reduce", 2),
+            ("batchEnd",),
+        ],
+        "nested capture": [*[("graph", BEGAN, 0)] * 2, ("notice",), *[("graph", ENDED, 0)] * 2],
         "broken capture": [
             ("graph", BEGAN, 0),
             ("error", 900),

@@ -134,6 +134,23 @@ void LaunchGraphs() {
     Part("launch updated");
     r.Launch(graph);
 
+    Part("rest");
+    cudaGraph_t parent = r.Capture([] {});
+    cudaGraphNode_t node = nullptr;
+    const auto add_sum = [&](cudaGraph_t existing) {
+      OK(cudaStreamBeginCaptureToGraph(r.side, existing, nullptr, nullptr, 0,
+                                       cudaStreamCaptureModeRelaxed));
+      r.Sum(2, r.side, 1);
+      OK(cudaStreamEndCapture(r.side, nullptr));
+    };
+    OK(cudaGraphAddChildGraphNode(&node, parent, nullptr, 0, r.Capture([&] { r.Sum(1, r.main); })));
+    add_sum(parent);
+    Part("launch assembled");
+    OK(cudaGraphInstantiateWithFlags(&graph, parent, 0));
+    r.Launch(graph);
+    Part("nested capture");
+    if (r.rank == 0) r.Capture([&] { add_sum(parent); });
+
     Part("broken capture");
     OK(cudaStreamBeginCapture(r.main, cudaStreamCaptureModeThreadLocal));
     r.Sum(8, r.main);
