@@ -128,6 +128,8 @@ bool MapRing() {
   void* table = mmap(nullptr, sizeof(KnownIds), PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (table == MAP_FAILED) return false;
+  // Or a helper's first text could cost it all 2 MiB.
+  madvise(table, sizeof(KnownIds), MADV_NOHUGEPAGE);
   known = static_cast<KnownIds*>(table);
   own_ring = static_cast<Ring*>(MapFile(ring_path, sizeof(Ring), O_CREAT));
   return own_ring != nullptr;
