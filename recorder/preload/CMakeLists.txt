@@ -26,6 +26,6 @@ target_compile_definitions(ranktape_preload PRIVATE
 # libc declares many pointers non-null that jobs do pass as null, and expect an error for.
 target_compile_options(ranktape_preload PRIVATE
   -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
-  -fno-delete-null-pointer-checks -U_FORTIFY_SOURCE)
+  -fno-delete-null-pointer-checks -fno-plt -U_FORTIFY_SOURCE)
 target_link_options(ranktape_preload PRIVATE -Wl,--no-undefined -Wl,-z,now)
 target_link_libraries(ranktape_preload PRIVATE nvidia::headers)

@@ -19,13 +19,14 @@ inline bool IsRefused(const Record& record) {
   if ((record.flags & kSegment) != 0) return annotations.refuses_allocations;
   annotations.outcome = RANKTAPE_GO_ON;
   return annotations.refuses_allocations ||
-         OfferAllocation(record.device, record.amount) != RANKTAPE_GO_ON;
+         (HasFaults() && OfferAllocation(record.device, record.amount) != RANKTAPE_GO_ON);
 }
 
 // Records the allocation that `call(refused)` makes, whose address or handle it leaves in `*made`.
 // The record comes with its amount and device. If `refused`, the call must fail.
 template <typename Hook, typename Made, typename Call>
-auto RecordAllocation(const Hook& hook, Record record, const Made* made, Call call) {
+[[gnu::always_inline]] inline auto RecordAllocation(const Hook& hook, Record record,
+                                                    const Made* made, Call call) {
   record.kind = Kind::kAlloc;
   record.flags = WithLayer(record.flags);
   record.stack = WholeStack();

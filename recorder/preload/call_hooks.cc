@@ -22,11 +22,13 @@ struct Arguments {
 };
 
 template <typename Hook, typename... Real>
-ncclResult_t Issue(const Hook& hook, const Arguments& call, Real... arguments) {
+[[gnu::always_inline]] inline ncclResult_t Issue(const Hook& hook, const Arguments& call,
+                                                 Real... arguments) {
   Communicator* communicator = Recording() ? FindOrAdoptCommunicator(call.handle) : nullptr;
-  if (communicator == nullptr) return hook.Checked(arguments...);
+  if (communicator == nullptr) [[unlikely]]
+    return hook.Checked(arguments...);
   thread.makes_calls = true;
-  NameCommunicator(*communicator, annotations.group);
+  if (annotations.group != 0) NameCommunicator(*communicator, annotations.group);
   const uint32_t stack = hook.Stack();
   const bool continues = annotations.continues;
   annotations.continues = annotations.call_depth > 0;
@@ -44,16 +46,19 @@ ncclResult_t Issue(const Hook& hook, const Arguments& call, Real... arguments) {
                    .dtype = static_cast<Dtype>(call.dtype),
                    .reduction = static_cast<Reduction>(std::min<unsigned>(
                        call.reduction, static_cast<unsigned>(Reduction::kCustom)))};
-  if (IsCaptured(call.stream)) {
+  if (IsCaptured(call.stream)) [[unlikely]] {
     const ncclResult_t result = hook.Checked(arguments...);
-    if (result == ncclSuccess || result == ncclInProgress) CaptureCall(record, *communicator);
+    // A copy, so that the record itself can stay in registers.
+    if (result == ncclSuccess || result == ncclInProgress)
+      CaptureCall(Record(record), *communicator);
     return result;
   }
-  if (!continues) BeforeCall(communicator->device, stack);
+  if (HasFaults() && !continues) [[unlikely]]
+    BeforeCall(communicator->device, stack);
   record.number = communicator->calls++;
   const uint64_t sequence = Emit(record);
   const ncclResult_t result = hook.Call(arguments...);
-  if (result == ncclSuccess) {
+  if (result == ncclSuccess) [[likely]] {
     EmitReturned(sequence, result);
     return result;
   }

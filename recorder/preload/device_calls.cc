@@ -6,12 +6,6 @@
 
 namespace ranktape::preload {
 
-int16_t CurrentDevice() {
-  int device = 0;
-  if (const auto real = REAL(cudaGetDevice)) Muted(real, &device);
-  return static_cast<int16_t>(device);
-}
-
 void NoteResult(const char* function, int result, void* caller, int16_t device) {
   const bool is_nccl = std::strncmp(function, "nccl", 4) == 0;
   const bool is_failure = is_nccl

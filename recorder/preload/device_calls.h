@@ -5,6 +5,7 @@
 
 #include <type_traits>
 
+#include "recorder/preload/driver_queries.h"
 #include "recorder/preload/journal.h"
 #include "recorder/preload/real.h"
 #include "recorder/preload/stacks.h"
@@ -14,9 +15,18 @@
 
 namespace ranktape::preload {
 
-int16_t CurrentDevice();
+// Asked each time, since a job can change it through a copy of the runtime that no hook sees.
+[[gnu::always_inline]] inline int16_t CurrentDevice() {
+  const auto real = REAL(cudaGetDevice);
+  if (real == nullptr) [[unlikely]]
+    return DriverDevice();
+  int device = 0;
+  Muted(real, &device);
+  return static_cast<int16_t>(device);
+}
+
 // Records a result that is a failure.
-void NoteResult(const char* function, int result, void* caller, int16_t device);
+[[gnu::cold]] void NoteResult(const char* function, int result, void* caller, int16_t device);
 
 template <typename Handle>
 uint64_t Bits(Handle handle) {
@@ -34,7 +44,8 @@ class Hooked {
   // Only passes the call on.
   Result Call(std::type_identity_t<Parameters>... arguments) const {
     // The library lacks what we export. Both libraries have an "internal error" of this number.
-    if (real_ == nullptr) return static_cast<Result>(3);
+    if (real_ == nullptr) [[unlikely]]
+      return static_cast<Result>(3);
     return Muted(real_, arguments...);
   }
 

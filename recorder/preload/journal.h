@@ -40,6 +40,7 @@ inline void StartNewEra() { era += 0x632be59bd9b4e019; }
 extern std::atomic<uint32_t (*)()> find_caller_thread;
 
 inline bool Recording() { return session != nullptr && thread.muted == 0; }
+inline bool HasFaults() { return session->fault_count != 0; }
 
 // A child of vfork shares our memory until it execs, and must leave no trace in it.
 bool IsOwnProcess();

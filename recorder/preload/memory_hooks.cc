@@ -30,7 +30,8 @@ bool TakesEffect(const Record& record) {
 }
 
 template <typename Hook, typename Address, typename... Rest>
-auto Allocate(const Hook& hook, Record record, Address* address, size_t bytes, Rest... rest) {
+[[gnu::always_inline]] inline auto Allocate(const Hook& hook, Record record, Address* address,
+                                            size_t bytes, Rest... rest) {
   if (bytes == 0 || !TakesEffect(record)) return hook.Checked(address, bytes, rest...);
   record.amount = bytes;
   record.device = hook.Device();
@@ -69,7 +70,8 @@ auto Register(const Hook& hook, void* pointer, size_t bytes, unsigned flags) {
 }
 
 template <typename Hook, typename Address, typename... Rest>
-auto Free(const Hook& hook, Record record, Address address, Rest... rest) {
+[[gnu::always_inline]] inline auto Free(const Hook& hook, Record record, Address address,
+                                        Rest... rest) {
   record.object = AddressOf(address);
   if (record.object == 0 || !TakesEffect(record)) return hook.Checked(address, rest...);
   record.kind = Kind::kFree;

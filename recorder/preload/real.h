@@ -35,11 +35,11 @@ extern constinit thread_local const Route* route asm("ranktape_route")
 
 // The definition in the first module after ours that has one, in whatever scope.
 void* FindReal(const char* name);
-void* ResolveSlowly(CachedReal& cached, const char* name);
+[[gnu::cold]] void* ResolveSlowly(CachedReal& cached, const char* name);
 // For when modules have come or gone.
 void ForgetReals();
 
-inline void* Resolve(CachedReal& cached, const char* name) {
+[[gnu::always_inline]] inline void* Resolve(CachedReal& cached, const char* name) {
   void* function = cached.function.load(std::memory_order_relaxed);
   return function != nullptr && route == nullptr ? function : ResolveSlowly(cached, name);
 }
