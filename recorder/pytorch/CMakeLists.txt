@@ -2,6 +2,8 @@ set(python_dir ${RANKTAPE_LIB_DIR}/python)
 
 add_library(ranktape_pytorch MODULE
   allocator.cc backends.cc exports.cc patch.cc safe_reader.cc stacks.cc)
+target_sources(ranktape_pytorch PRIVATE
+  arguments.cc gloo_calls.cc gloo_waits.cc gloo_works.cc host_allocator.cc methods.cc)
 set_target_properties(ranktape_pytorch PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${python_dir}/ranktape_torch
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
@@ -14,7 +16,7 @@ ranktape_copy(pytorch_python ${python_dir}
   ranktape_torch/__init__.py ranktape_torch/exceptions.py ranktape_torch/groups.py
   ranktape_torch/guard.py ranktape_torch/native.py ranktape_torch/stacks.py
   ranktape_torch/steps.py ranktape_torch/tensors.py
-  sitecustomize.py
+  ranktape_torch/futures.py ranktape_torch/gloo.py ranktape_torch/layouts.py sitecustomize.py
   ranktape_torch-0.dist-info/METADATA ranktape_torch-0.dist-info/entry_points.txt)
 add_dependencies(ranktape_pytorch pytorch_python)
 ranktape_copy(pytorch_training ${python_dir} ranktape_torch/state.py ranktape_torch/uncompiled.py)

@@ -108,16 +108,6 @@ void ReportFailure(int64_t bytes, size_t allocated, size_t reserved, Device devi
   original_report_failure(bytes, allocated, reserved, device);
 }
 
-template <typename Function>
-bool HookImport(void* library, const char* symbol, Function* hook, Function*& original) {
-  // The slot itself may still point at the lazy binder, which would overwrite the hook.
-  void* function = dlsym(RTLD_DEFAULT, symbol);
-  if (function == nullptr) function = dlsym(library, symbol);
-  original = reinterpret_cast<Function*>(function);
-  void** slot = FindImportSlot(library, symbol);
-  return function != nullptr && slot != nullptr && PatchSlot(slot, reinterpret_cast<void*>(hook));
-}
-
 bool IsCachingAllocator(const Allocator* allocator) {
   if (allocator == nullptr) return false;
   const auto* type = static_cast<const std::type_info*>(allocator->vtable[-1]);
@@ -129,7 +119,7 @@ bool IsCachingAllocator(const Allocator* allocator) {
 
 bool HookAllocator() {
   if (original_allocate != nullptr) return recording;
-  void* library = dlopen("libc10_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+  void* library = LoadedLibrary("libc10_cuda.so");
   if (library == nullptr) return false;
   current_allocator = static_cast<std::atomic<Allocator*>*>(dlsym(library, kAllocator));
   current_device = reinterpret_cast<int8_t (*)()>(dlsym(library, kCurrentDevice));

@@ -1,4 +1,4 @@
-// Marks each call on a c10d backend as one framework call, with its shape and group. The hooks sit
+// Marks each call on an NCCL backend as one framework call, with its shape and group. The hooks sit
 // in the backend's vtable, so they see C++ callers such as DDP's reducer too.
 #pragma once
 

@@ -5,8 +5,13 @@
 #include <cstdint>
 #include <exception>
 
+#include "recorder/host_calls.h"
 #include "recorder/pytorch/allocator.h"
 #include "recorder/pytorch/backends.h"
+#include "recorder/pytorch/gloo_calls.h"
+#include "recorder/pytorch/gloo_waits.h"
+#include "recorder/pytorch/host_allocator.h"
+#include "recorder/pytorch/safe_reader.h"
 #include "recorder/pytorch/stacks.h"
 
 namespace ranktape::pytorch {
@@ -40,6 +45,43 @@ void ranktape_torch_leave_backward() { LeaveBackward(); }
 bool ranktape_torch_watch_backend(uintptr_t holder, const char* group) {
   return Attempt([&] { return WatchBackend(holder, group); });
 }
+
+uint64_t ranktape_torch_peek(uintptr_t address) { return SafeReader().Read<uint64_t>(address); }
+
+bool ranktape_torch_hook_gloo(const OptionsLayout* layout) {
+  return Attempt([&] { return HookGloo(*layout); });
+}
+
+uint64_t ranktape_torch_begin_join(uint64_t identity, int member, int size, const char* name) {
+  return ranktape_host_join(identity, member, size, name);
+}
+
+// `error` is null if the ranks met.
+void ranktape_torch_end_join(uint64_t sequence, const char* error) {
+  ranktape_host_returned(sequence, error == nullptr ? HostFailure::kNone : Classify(error),
+                         "gloo:init");
+}
+
+bool ranktape_torch_watch_gloo(uintptr_t holder, uint64_t identity, int size) {
+  return Attempt([&] { return WatchGlooGroup(holder, identity, size); });
+}
+
+bool ranktape_torch_is_watched_gloo(uintptr_t holder) { return IsWatchedGlooGroup(holder); }
+
+// `holder` is where a Python object keeps its pointer to a work.
+bool ranktape_torch_find_call(const void* const* holder, Issued* call) {
+  const KnownWork* known = FindWork(*holder);
+  if (known != nullptr) *call = known->call;
+  return known != nullptr;
+}
+
+uint64_t ranktape_torch_begin_wait(const Issued* call) { return BeginWait(*call); }
+
+void ranktape_torch_end_wait(uint64_t sequence, const Issued* call) {
+  EndWait(sequence, *call, OutcomeOf(call->ticket).value_or(HostFailure::kNone));
+}
+
+bool ranktape_torch_offer_host_tensors(bool on) { return OfferHostTensors(on); }
 
 bool ranktape_torch_hook_allocator() { return HookAllocator(); }
 

@@ -1,5 +1,6 @@
 #include "recorder/pytorch/patch.h"
 
+#include <cxxabi.h>
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/mman.h>
@@ -7,7 +8,10 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
+#include <memory>
+#include <mutex>
 #include <span>
 
 namespace ranktape::pytorch {
@@ -55,6 +59,14 @@ std::span<const Elf64_Rela> Relocations(const link_map& object, Elf64_Sxword tab
           DynamicValue(object, bytes) / sizeof(Elf64_Rela)};
 }
 
+std::string SignatureOf(void* function) {
+  Dl_info info;
+  if (dladdr(function, &info) == 0 || info.dli_saddr != function) return "";
+  const std::unique_ptr<char, void (*)(void*)> text(
+      abi::__cxa_demangle(info.dli_sname, nullptr, nullptr, nullptr), std::free);
+  return text == nullptr ? "" : text.get();
+}
+
 }  // namespace
 
 bool PatchSlot(void** slot, void* value) {
@@ -62,6 +74,9 @@ bool PatchSlot(void** slot, void* value) {
   dl_iterate_phdr(Locate, &place);
   if (!place.in_data) return false;
   void* page = reinterpret_cast<void*>(PageOf(place.address));
+  // Another thread must not protect the page again before this one has written.
+  static std::mutex patching;
+  const std::lock_guard lock(patching);
   if (place.read_only && mprotect(page, getpagesize(), PROT_READ | PROT_WRITE) != 0) return false;
   std::atomic_ref(*slot).store(value);
   if (place.read_only) mprotect(page, getpagesize(), PROT_READ);
@@ -83,6 +98,26 @@ void** FindImportSlot(void* library, const char* symbol) {
     }
   }
   return nullptr;
+}
+
+std::string_view SymbolAround(const void* address) {
+  Dl_info info;
+  return dladdr(address, &info) != 0 && info.dli_sname != nullptr ? info.dli_sname : "";
+}
+
+std::vector<VirtualFunction> VirtualFunctions(const void* address) {
+  // The offset to the top of the object, and its type.
+  constexpr size_t kHeaderSlots = 2;
+  Dl_info info;
+  void* symbol = nullptr;
+  if (dladdr1(address, &info, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr) return {};
+  const size_t slots = static_cast<const Elf64_Sym*>(symbol)->st_size / sizeof(void*);
+  std::vector<VirtualFunction> functions;
+  for (size_t i = kHeaderSlots; i < slots; ++i) {
+    void** slot = static_cast<void**>(info.dli_saddr) + i;
+    functions.push_back({slot, SignatureOf(*slot)});
+  }
+  return functions;
 }
 
 }  // namespace ranktape::pytorch

@@ -1,10 +1,12 @@
-"""Declares the process's rank, and hands each new group's NCCL backend to the native hooks."""
+"""Declares the process's rank, and hands each new group's backends to the native hooks."""
+
+from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import inspect
 from typing import Any
 
-from ranktape_torch import guard, native
+from ranktape_torch import gloo, guard, native, tensors
 
 SUBJECT = "shapes and group names"
 
@@ -16,43 +18,58 @@ def install() -> None:
         return
     # These are looked up inside their module at each call, so the hooks work however the job has
     # imported the public functions.
-    module = torch.distributed.distributed_c10d
+    c10d: Any = torch.distributed.distributed_c10d
     with guard.recording("ranks"):
-        _call_after(module, "_update_default_pg", "ranks", _declare_rank)
-    _call_after(module, "_register_process_group", SUBJECT, _watch_group)
+        guard.around(c10d, "_update_default_pg", "ranks", _setting_default)
+    with guard.recording(gloo.SUBJECT):
+        gloo.install(c10d)
+        making = functools.partial(_making, c10d._new_process_group_helper)
+        guard.around(c10d, "_new_process_group_helper", gloo.SUBJECT, making)
+    guard.around(c10d, "_register_process_group", SUBJECT, _registering)
 
 
-def _call_after(owner: object, name: str, subject: str, hook: Callable[..., None]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        result = original(*args, **kwargs)
-        with guard.recording(subject):
-            hook(*args, **kwargs)
-        return result
-
-    setattr(owner, name, wrapper)
+def _name(group_name: str, description: str | None) -> str:
+    if description == "default_pg":
+        return "world"
+    return description if description and description != "undefined" else group_name
 
 
-def _declare_rank(pg: Any) -> None:
+def _backends(group: Any) -> list[Any]:
+    backends = [group._get_backend(device) for device in group._device_types]
+    # TORCH_DISTRIBUTED_DEBUG=DETAIL puts a checker in front of the real backend.
+    return [getattr(backend, "wrapped_pg", backend) for backend in backends]
+
+
+def _setting_default(pg: Any) -> guard.Around:
+    yield
     guard.report_losses()
     if hasattr(pg, "rank"):
         native.recorder.ranktape_declare_rank(pg.rank(), pg.size())
+        tensors.follow_world(on_host=all(map(gloo.is_gloo, _backends(pg))))
 
 
-def _watch_group(group_name: str, group: Any) -> None:
+def _making(function: Any, *args: Any, **kwargs: Any) -> guard.Around:
+    given = inspect.signature(function).bind(*args, **kwargs).arguments
+    rank, size, members = given["group_rank"], given["group_size"], given["global_ranks_in_group"]
+    if not members:
+        gloo.begin_world(given["store"], rank, size)
+        # Not left until the group exists, since the rendezvous may never end.
+        if rank is not None:
+            native.recorder.ranktape_declare_rank(rank, size)
+    name = _name(given["group_name"], given.get("group_desc"))
+    yield from gloo.making((given["group_name"], tuple(map(int, members))), name)
+
+
+def _registering(group_name: str, group: Any) -> guard.Around:
+    yield
     guard.report_losses()
-    names = {"default_pg": "world", "undefined": group_name, "": group_name}
-    name = names.get(group.group_desc, group.group_desc)
-    for device in group._device_types:
-        backend = group._get_backend(device)
-        # TORCH_DISTRIBUTED_DEBUG=DETAIL puts a checker in front of the real backend.
-        backend = getattr(backend, "wrapped_pg", backend)
-        # pybind11 keeps the C++ pointer right after the object's header.
-        holder = id(backend) + object.__basicsize__
+    name = _name(group_name, group.group_desc)
+    for backend in _backends(group):
+        kind = type(backend).__name__
+        if gloo.is_gloo(backend):
+            gloo.adopt(backend, group_name, name)
+            continue
+        holder = native.holder(backend)
         watched = native.adapter().ranktape_torch_watch_backend(holder, native.encode(name))
-        if not watched and "nccl" in type(backend).__name__.lower():
-            raise guard.UnsupportedError(f"this PyTorch's {type(backend).__name__} is unknown")
-        if "gloo" in type(backend).__name__.lower():
-            native.recorder.ranktape_notice(b"calls on Gloo groups are not recorded")
+        if not watched and "nccl" in kind.lower():
+            raise guard.UnsupportedError(f"this PyTorch's {kind} is unknown")

@@ -1,10 +1,20 @@
 """Keeps the adapter's own trouble away from the job, and says what was lost by it."""
 
+from __future__ import annotations
+
 import contextlib
+import functools
+import typing
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ranktape_torch import native
+
+# A hook for `around`. Its one `yield` gives the call's result, or the exception that it raised.
+Around = typing.Generator[None, Any, None]
+
+# The subjects without which a tape cannot show that the job was healthy.
+essential: set[str] = set()
 
 _reasons: dict[str, str] = {}
 _reported: set[str] = set()
@@ -37,7 +47,38 @@ def report_losses() -> None:
     for subject, reason in list(_reasons.items()):
         if subject not in _reported:
             _reported.add(subject)
-            native.recorder.ranktape_notice(native.encode(f"{subject} are not recorded: {reason}"))
+            say = "ranktape_host_gap" if subject in essential else "ranktape_notice"
+            getattr(native.recorder, say)(native.encode(f"{subject} are not recorded: {reason}"))
+
+
+def around(owner: object, name: str, subject: str, hook: Callable[..., Around]) -> None:
+    """Runs `hook`, with the same arguments, before and after each call of a function.
+
+    The hook can change neither the call nor what comes of it.
+    """
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        def steps() -> Around:
+            yield from hook(*args, **kwargs)
+
+        running = steps()
+        _resume(running, subject, None)
+        try:
+            result = original(*args, **kwargs)
+        except BaseException as error:
+            _resume(running, subject, error)
+            raise
+        _resume(running, subject, result)
+        return result
+
+    setattr(owner, name, wrapper)
+
+
+def _resume(running: Around, subject: str, value: object) -> None:
+    with recording(subject), contextlib.suppress(StopIteration):
+        running.send(value)
 
 
 def hide_from_compiler(function: Callable[..., Any]) -> None:

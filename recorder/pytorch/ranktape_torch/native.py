@@ -9,6 +9,21 @@ import os
 recorder = ctypes.PyDLL(None)
 
 
+class Issued(ctypes.Structure):
+    """As in `gloo_works.h`."""
+
+    _fields_ = (
+        ("sequence", ctypes.c_uint64),
+        ("ticket", ctypes.c_uint64),
+        ("operation", ctypes.c_uint16),
+    )
+
+
+def holder(bound: object) -> int:
+    """Where pybind11 keeps an object's C++ pointer: right after its header."""
+    return id(bound) + object.__basicsize__
+
+
 @functools.cache
 def adapter() -> ctypes.PyDLL:
     """Loads the native half. Its calls keep the GIL, which is the lock on its tables."""
@@ -18,6 +33,16 @@ def adapter() -> ctypes.PyDLL:
         ("enter_backward", ctypes.c_bool, []),
         ("leave_backward", None, []),
         ("watch_backend", ctypes.c_bool, [ctypes.c_void_p, ctypes.c_char_p]),
+        ("peek", ctypes.c_uint64, [ctypes.c_void_p]),
+        ("hook_gloo", ctypes.c_bool, [ctypes.c_void_p]),
+        ("begin_join", ctypes.c_uint64, [ctypes.c_uint64, *[ctypes.c_int] * 2, ctypes.c_char_p]),
+        ("end_join", None, [ctypes.c_uint64, ctypes.c_char_p]),
+        ("watch_gloo", ctypes.c_bool, [ctypes.c_void_p, ctypes.c_uint64, ctypes.c_int]),
+        ("is_watched_gloo", ctypes.c_bool, [ctypes.c_void_p]),
+        ("find_call", ctypes.c_bool, [ctypes.c_void_p, ctypes.POINTER(Issued)]),
+        ("begin_wait", ctypes.c_uint64, [ctypes.POINTER(Issued)]),
+        ("end_wait", None, [ctypes.c_uint64, ctypes.POINTER(Issued)]),
+        ("offer_host_tensors", ctypes.c_bool, [ctypes.c_bool]),
         ("hook_allocator", ctypes.c_bool, []),
         ("confirm_allocator", ctypes.c_bool, [ctypes.c_bool]),
     ):

@@ -1,4 +1,6 @@
-"""Turns on the native hooks in the CUDA caching allocator."""
+"""Turns on the native hooks in the allocators."""
+
+from __future__ import annotations
 
 from ranktape_torch import guard, native
 
@@ -15,9 +17,20 @@ def install() -> None:
     native.adapter().ranktape_torch_hook_allocator()
 
 
+def follow_world(on_host: bool) -> None:
+    """In a job on Gloo alone, an `oom` fault fails a CPU tensor, unless CUDA starts."""
+    import torch
+
+    with guard.recording("CPU tensors"):
+        offers = on_host and not torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+        if not native.adapter().ranktape_torch_offer_host_tensors(offers):
+            raise guard.UnsupportedError("no fault can fail them, since their allocator is unknown")
+
+
 def _confirm() -> None:
     import torch
 
+    native.adapter().ranktape_torch_offer_host_tensors(False)
     guard.report_losses()
     with guard.recording(SUBJECT):
         caches = getattr(torch._C, "_cuda_cudaCachingAllocator_is_enabled", lambda: True)()

@@ -1,0 +1,47 @@
+// How the PyTorch adapter tells the preload about groups whose calls run on host threads, as
+// Gloo's do. No library lies below them that the preload could hook by itself.
+//
+// A function that returns a sequence opens a record, which ranktape_host_returned closes. It gives
+// 0 if nothing was recorded, and every function ignores that sequence.
+#pragma once
+
+#include <cstdint>
+
+#include "recorder/annotate.h"
+#include "tape/record.h"
+
+namespace ranktape {
+
+// The fields are those of a `call` record.
+struct HostCall {
+  uint64_t group = 0;
+  uint32_t number = 0;
+  Operation operation = Operation::kNone;  // May be kBarrier.
+  Dtype dtype = Dtype::kF32;
+  Reduction reduction = Reduction::kSum;
+  uint64_t count = 0;
+  int peer = 0;
+  uint32_t tag = 0;
+  const char* shape = nullptr;
+};
+
+extern "C" {
+
+RANKTAPE_API uint64_t ranktape_host_join(uint64_t group, int member, int size, const char* name);
+RANKTAPE_API uint64_t ranktape_host_leave(uint64_t group);
+// Gives faults their chance first.
+RANKTAPE_API uint64_t ranktape_host_call(const HostCall* call);
+// `call` is the sequence of a call.
+RANKTAPE_API uint64_t ranktape_host_wait(uint64_t call);
+// With a failure and a `function`, an `error` record follows.
+RANKTAPE_API void ranktape_host_returned(uint64_t sequence, HostFailure failure,
+                                         const char* function);
+// This thread has seen, without waiting, that the call is complete.
+RANKTAPE_API void ranktape_host_seen(uint64_t call);
+// Calls or waits are missing from the tape.
+RANKTAPE_API void ranktape_host_gap(const char* text);
+// Whether a fault is set that would fail an allocation.
+RANKTAPE_API bool ranktape_host_wants_allocations();
+
+}  // extern "C"
+}  // namespace ranktape

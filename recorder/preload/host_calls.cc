@@ -1,0 +1,90 @@
+#include "recorder/host_calls.h"
+
+#include "recorder/preload/journal.h"
+#include "recorder/preload/ranks.h"
+#include "recorder/preload/stacks.h"
+
+namespace ranktape::preload {
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+uint64_t ranktape_host_join(uint64_t group, int member, int size, const char* name) {
+  if (!Recording() || member < 0 || member >= size) return 0;
+  thread.makes_calls = true;
+  const uint64_t sequence = Emit({.object = group,
+                                  .amount = static_cast<uint64_t>(size),
+                                  .stack = QuickStack(CALLER),
+                                  .peer = member,
+                                  .number = static_cast<uint32_t>(JoinAsRank(0, member, size)),
+                                  .kind = Kind::kInit,
+                                  .flags = kOnHost});
+  if (const uint32_t text = TextId(name)) {
+    Emit({.object = group, .text = text, .kind = Kind::kGroupName, .flags = kOnHost});
+  }
+  return sequence;
+}
+
+uint64_t ranktape_host_leave(uint64_t group) {
+  if (!Recording()) return 0;
+  return Emit(
+      {.object = group, .stack = QuickStack(CALLER), .kind = Kind::kDestroy, .flags = kOnHost});
+}
+
+uint64_t ranktape_host_call(const HostCall* call) {
+  if (!Recording()) return 0;
+  thread.makes_calls = true;
+  const uint32_t stack = QuickStack(CALLER);
+  BeforeCall(kNoDevice, stack);
+  const bool is_barrier = call->operation == Operation::kBarrier;
+  return Emit({.object = call->group,
+               .stream = call->tag,
+               .amount = is_barrier ? 1 : call->count,
+               .stack = stack,
+               .text = TextId(call->shape),
+               .peer = call->peer,
+               .number = call->number,
+               .kind = Kind::kCall,
+               .outer = call->operation,
+               .flags = kOnHost,
+               .operation = is_barrier ? Operation::kAllReduce : call->operation,
+               .dtype = call->dtype,
+               .reduction = call->reduction});
+}
+
+uint64_t ranktape_host_wait(uint64_t call) {
+  if (call == 0 || !Recording()) return 0;
+  return Emit({.object = call, .stack = QuickStack(CALLER), .kind = Kind::kSync, .flags = kOnHost});
+}
+
+void ranktape_host_returned(uint64_t sequence, HostFailure failure, const char* function) {
+  if (sequence == 0 || session == nullptr) return;
+  EmitReturned(sequence, static_cast<int>(failure));
+  if (failure == HostFailure::kNone || function == nullptr) return;
+  Emit({.stack = QuickStack(CALLER),
+        .text = TextId(function),
+        .result = static_cast<int>(failure),
+        .kind = Kind::kError,
+        .flags = kOnHost});
+}
+
+void ranktape_host_seen(uint64_t call) {
+  if (call == 0 || !Recording()) return;
+  Emit({.object = call, .stack = QuickStack(CALLER), .kind = Kind::kQuery, .flags = kOnHost});
+}
+
+void ranktape_host_gap(const char* text) {
+  if (session != nullptr) Emit({.text = TextId(text), .kind = Kind::kNotice, .flags = kGap});
+}
+
+bool ranktape_host_wants_allocations() {
+  for (uint32_t i = 0; session != nullptr && i < session->fault_count; ++i) {
+    if (session->faults[i].fault.kind == FaultKind::kOom) return true;
+  }
+  return false;
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
+
+}  // namespace ranktape::preload

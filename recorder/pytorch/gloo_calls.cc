@@ -1,0 +1,193 @@
+#include "recorder/pytorch/gloo_calls.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <exception>
+
+#include "recorder/host_calls.h"
+#include "recorder/pytorch/address_map.h"
+#include "recorder/pytorch/gloo_waits.h"
+#include "recorder/pytorch/methods.h"
+#include "recorder/pytorch/safe_reader.h"
+
+namespace ranktape::pytorch {
+namespace {
+
+constexpr char kVtable[] = "_ZTVN4c10d16ProcessGroupGlooE";
+constexpr std::string_view kDestructor = "c10d::ProcessGroupGloo::~ProcessGroupGloo()";
+constexpr std::string_view kMonitoredBarrier =
+    "c10d::ProcessGroupGloo::monitoredBarrier(c10d::BarrierOptions const&, bool)";
+// By c10d's RedOpType. The rest are bitwise or scaled.
+constexpr std::array kReductionsByType = {Reduction::kSum, Reduction::kAvg, Reduction::kProd,
+                                          Reduction::kMin, Reduction::kMax};
+
+struct Group {
+  uint64_t identity;
+  int size;
+  std::atomic<uint32_t> calls{0};
+  std::atomic<bool> is_gone{false};
+};
+
+AddressMap<Group> groups;
+OptionsLayout layout;
+void** hooked_vtable;
+void (*original_delete)(void* backend);
+void (*original_monitored_barrier)(void* backend, const void* options, bool wait_for_all);
+
+Group* FindGroup(const void* backend) {
+  Group* group = groups.Find(backend);
+  return group == nullptr || group->is_gone ? nullptr : group;
+}
+
+Group* GroupOfCall(const void* backend) {
+  Group* group = FindGroup(backend);
+  if (static std::atomic<bool> has_said; group == nullptr && !has_said.exchange(true)) {
+    ranktape_host_gap("calls on a Gloo group of unknown origin are not recorded");
+  }
+  return group;
+}
+
+template <typename T>
+T Field(const void* object, int offset) {
+  T value;
+  std::memcpy(&value, static_cast<const char*>(object) + offset, sizeof value);
+  return value;
+}
+
+int Integer(const void* argument) { return static_cast<int>(reinterpret_cast<intptr_t>(argument)); }
+
+int PeerOf(const Method& method, const Arguments& arguments) {
+  const auto root = [&](int offset) {
+    return static_cast<int>(Field<int64_t>(arguments[method.options], offset));
+  };
+  switch (method.operation) {
+    case Operation::kBroadcast:
+      return root(layout.broadcast_root);
+    case Operation::kReduce:
+      return root(layout.reduce_root);
+    case Operation::kGather:
+      return root(layout.gather_root);
+    case Operation::kScatter:
+      return root(layout.scatter_root);
+    case Operation::kSend:
+    case Operation::kRecv:
+      return method.peer == kNoParameter ? -1 : Integer(arguments[method.peer]);
+    default:
+      return 0;
+  }
+}
+
+// Blocks that happen to be equal on this rank need not be on the others.
+bool HasEqualBlocks(const Method& method, const Arguments& arguments) {
+  return method.splits != kNoParameter && Elements<int64_t>(arguments[method.splits]).empty() &&
+         Elements<int64_t>(arguments[method.splits + 1]).empty();
+}
+
+HostCall Describe(const Method& method, const Arguments& arguments, int size, ShapeBuffer& shape) {
+  HostCall call{.operation = method.operation, .peer = PeerOf(method, arguments)};
+  if (method.tag != kNoParameter) call.tag = Integer(arguments[method.tag]);
+  if (Info(method.operation).reduces) {
+    const auto type = Field<uint8_t>(arguments[method.options], layout.reduction);
+    call.reduction = type < kReductionsByType.size() ? kReductionsByType[type] : Reduction::kCustom;
+  }
+  std::span<const Tensor> counted = method.counted_by.In(arguments);
+  if (counted.empty()) return call;
+  if (!method.is_coalesced) counted = counted.first(1);
+  for (const Tensor& tensor : counted) {
+    const Extent extent = ExtentOf(tensor);
+    call.dtype = extent.dtype;
+    call.count += extent.count;
+  }
+  if (method.operation == Operation::kAllToAll) {
+    call.count = HasEqualBlocks(method, arguments) ? call.count / size : 0;
+  }
+  const std::span<const Tensor> shaped = method.shaped_by.In(arguments);
+  if (counted.size() == 1 && !shaped.empty()) call.shape = FormatShape(shaped[0], shape);
+  return call;
+}
+
+Issued Issue(Group& group, HostCall call) {
+  call.group = group.identity;
+  call.number = group.calls.fetch_add(1, std::memory_order_relaxed);
+  return {.sequence = ranktape_host_call(&call), .operation = call.operation};
+}
+
+Work Call(const Method& method, void* backend, const Arguments& arguments) {
+  Group* group = IsInsideGloo() ? nullptr : GroupOfCall(backend);
+  if (group == nullptr) return method.Forward(backend, arguments);
+  ShapeBuffer shape;
+  Issuing issuing(Issue(*group, Describe(method, arguments, group->size, shape)));
+  try {
+    const Work work = method.Forward(backend, arguments);
+    issuing.Returned(work.pointer);
+    return work;
+  } catch (const std::exception& error) {
+    --group->calls;
+    issuing.Threw(error);
+    throw;
+  }
+}
+
+// It has no work to wait for: the method itself blocks.
+void MonitoredBarrier(void* backend, const void* options, bool wait_for_all) {
+  Group* group = IsInsideGloo() ? nullptr : GroupOfCall(backend);
+  if (group == nullptr) return original_monitored_barrier(backend, options, wait_for_all);
+  const Issued call = Issue(*group, {.operation = Operation::kBarrier});
+  ranktape_host_returned(call.sequence, HostFailure::kNone, nullptr);
+  RecordWait(call, [&] {
+    original_monitored_barrier(backend, options, wait_for_all);
+    return true;
+  });
+}
+
+// Blocks until the group's calls have finished.
+void Delete(void* backend) {
+  Group* group = FindGroup(backend);
+  if (group == nullptr) return original_delete(backend);
+  group->is_gone = true;
+  const uint64_t sequence = ranktape_host_leave(group->identity);
+  original_delete(backend);
+  ranktape_host_returned(sequence, HostFailure::kNone, nullptr);
+}
+
+const void* BackendAt(uintptr_t holder) {
+  const SafeReader reader;
+  const auto backend = reader.Read<uintptr_t>(holder);
+  const bool is_gloo = hooked_vtable != nullptr && reader.Read<void**>(backend) == hooked_vtable;
+  return is_gloo ? reinterpret_cast<const void*>(backend) : nullptr;
+}
+
+}  // namespace
+
+bool HookGloo(const OptionsLayout& measured) {
+  static const bool is_hooked = [&] {
+    layout = measured;
+    void* library = LoadedLibrary("libtorch_cpu.so");
+    if (library == nullptr || !FindTensorFunctions()) return false;
+    const std::vector<VirtualFunction> functions = VirtualFunctions(dlsym(library, kVtable));
+    const auto barrier =
+        std::ranges::find(functions, kMonitoredBarrier, &VirtualFunction::signature);
+    if (barrier == functions.end() || functions.size() <= kDeleteSlot ||
+        functions[kDeleteSlot].signature != kDestructor || !HookWaits(library) ||
+        !HookSlot(functions[kDeleteSlot].slot, Delete, original_delete) ||
+        !HookSlot(barrier->slot, MonitoredBarrier, original_monitored_barrier) ||
+        !MethodHooks<Call>::Install(functions)) {
+      return false;
+    }
+    hooked_vtable = functions[0].slot;
+    return true;
+  }();
+  return is_hooked;
+}
+
+bool WatchGlooGroup(uintptr_t holder, uint64_t identity, int size) {
+  const void* backend = BackendAt(holder);
+  if (backend == nullptr || size < 1) return false;
+  groups.Add(backend, identity, size);
+  return true;
+}
+
+bool IsWatchedGlooGroup(uintptr_t holder) { return FindGroup(BackendAt(holder)) != nullptr; }
+
+}  // namespace ranktape::pytorch
