@@ -35,9 +35,10 @@ Work Call(const Method& method, void* backend, const Arguments& arguments) {
   return method.Forward(backend, arguments);
 }
 
-bool HookClass(const void* vtable) {
-  return FindTensorFunctions() && std::ranges::count(kVtables, SymbolAround(vtable)) > 0 &&
-         MethodHooks<Call>::Install(VirtualFunctions(vtable));
+bool HookClass(const void* address) {
+  const Vtable vtable = VtableAround(address);
+  return FindTensorFunctions() && std::ranges::count(kVtables, vtable.symbol) > 0 &&
+         MethodHooks<Call>::Install(vtable.functions);
 }
 
 }  // namespace

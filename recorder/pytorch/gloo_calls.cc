@@ -114,8 +114,12 @@ Issued Issue(Group& group, HostCall call) {
 }
 
 Work Call(const Method& method, void* backend, const Arguments& arguments) {
-  Group* group = IsInsideGloo() ? nullptr : GroupOfCall(backend);
-  if (group == nullptr) return method.Forward(backend, arguments);
+  if (IsInsideGloo()) return method.Forward(backend, arguments);
+  Group* group = GroupOfCall(backend);
+  if (group == nullptr) {
+    const InsideGloo inside;
+    return method.Forward(backend, arguments);
+  }
   ShapeBuffer shape;
   Issuing issuing(Issue(*group, Describe(method, arguments, group->size, shape)));
   try {
@@ -165,7 +169,7 @@ bool HookGloo(const OptionsLayout& measured) {
     layout = measured;
     void* library = LoadedLibrary("libtorch_cpu.so");
     if (library == nullptr || !FindTensorFunctions()) return false;
-    const std::vector<VirtualFunction> functions = VirtualFunctions(dlsym(library, kVtable));
+    const std::vector<VirtualFunction> functions = VtableAround(dlsym(library, kVtable)).functions;
     const auto barrier =
         std::ranges::find(functions, kMonitoredBarrier, &VirtualFunction::signature);
     if (barrier == functions.end() || functions.size() <= kDeleteSlot ||

@@ -140,8 +140,7 @@ void Enqueue(void* backend, void** work) {
     self.issuing->Enqueued(*work);
   } else if (!self.is_inside) {
     static std::atomic<bool> has_said;
-    SayOnce(has_said,
-            "some calls on Gloo groups are not recorded: their method or group is unknown");
+    SayOnce(has_said, "some calls on Gloo groups are not recorded: their method is unknown");
   }
   original_enqueue(backend, work);
 }
@@ -221,7 +220,8 @@ void FinalizeBackward(void* reducer) {
 }
 
 bool FindWorkSlots(void* library) {
-  const std::vector<VirtualFunction> functions = VirtualFunctions(dlsym(library, kWorkVtable));
+  const std::vector<VirtualFunction> functions =
+      VtableAround(dlsym(library, kWorkVtable)).functions;
   const auto find = [&](std::string_view signature, size_t& slot) {
     slot = std::ranges::find(functions, signature, &VirtualFunction::signature) - functions.begin();
     return slot < functions.size();

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
@@ -13,6 +14,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <unordered_map>
 
 namespace ranktape::pytorch {
 namespace {
@@ -59,11 +61,22 @@ std::span<const Elf64_Rela> Relocations(const link_map& object, Elf64_Sxword tab
           DynamicValue(object, bytes) / sizeof(Elf64_Rela)};
 }
 
-std::string SignatureOf(void* function) {
-  Dl_info info;
-  if (dladdr(function, &info) == 0 || info.dli_saddr != function) return "";
+// The hash table lists every exported symbol, and its last chain ends with the last of them.
+std::span<const Elf64_Sym> Exports(const link_map& object) {
+  const auto* table = DynamicTable<uint32_t>(object, DT_GNU_HASH);
+  if (table == nullptr || table[0] == 0) return {};
+  const uint32_t first = table[1];
+  const std::span buckets(table + 4 + 2 * size_t{table[2]}, table[0]);
+  const uint32_t* chains = buckets.data() + buckets.size();
+  uint32_t last = *std::ranges::max_element(buckets);
+  if (last < first) return {};
+  while ((chains[last - first] & 1) == 0) ++last;
+  return {DynamicTable<Elf64_Sym>(object, DT_SYMTAB) + first, last + 1 - first};
+}
+
+std::string Demangle(const char* symbol) {
   const std::unique_ptr<char, void (*)(void*)> text(
-      abi::__cxa_demangle(info.dli_sname, nullptr, nullptr, nullptr), std::free);
+      abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
   return text == nullptr ? "" : text.get();
 }
 
@@ -100,24 +113,37 @@ void** FindImportSlot(void* library, const char* symbol) {
   return nullptr;
 }
 
-std::string_view SymbolAround(const void* address) {
-  Dl_info info;
-  return dladdr(address, &info) != 0 && info.dli_sname != nullptr ? info.dli_sname : "";
-}
-
-std::vector<VirtualFunction> VirtualFunctions(const void* address) {
+Vtable VtableAround(const void* address) {
   // The offset to the top of the object, and its type.
   constexpr size_t kHeaderSlots = 2;
   Dl_info info;
-  void* symbol = nullptr;
-  if (dladdr1(address, &info, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr) return {};
-  const size_t slots = static_cast<const Elf64_Sym*>(symbol)->st_size / sizeof(void*);
-  std::vector<VirtualFunction> functions;
-  for (size_t i = kHeaderSlots; i < slots; ++i) {
-    void** slot = static_cast<void**>(info.dli_saddr) + i;
-    functions.push_back({slot, SignatureOf(*slot)});
+  link_map* object = nullptr;
+  if (dladdr1(address, &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) == 0 ||
+      info.dli_sname == nullptr) {
+    return {};
   }
-  return functions;
+  const std::span<const Elf64_Sym> exports = Exports(*object);
+  const auto address_of = [&](const Elf64_Sym& symbol) {
+    return reinterpret_cast<void*>(object->l_addr + symbol.st_value);
+  };
+  const auto own = std::ranges::find(exports, info.dli_saddr, address_of);
+  if (own == exports.end()) return {};
+
+  Vtable vtable{.symbol = info.dli_sname};
+  std::unordered_multimap<void*, size_t> places;
+  for (size_t i = kHeaderSlots; i < own->st_size / sizeof(void*); ++i) {
+    void** slot = static_cast<void**>(info.dli_saddr) + i;
+    places.emplace(*slot, vtable.functions.size());
+    vtable.functions.push_back({slot});
+  }
+  // One pass for all of them: dladdr would make one each, of milliseconds in these libraries.
+  const auto* names = DynamicTable<char>(*object, DT_STRTAB);
+  for (const Elf64_Sym& symbol : exports) {
+    for (auto [place, end] = places.equal_range(address_of(symbol)); place != end; ++place) {
+      vtable.functions[place->second].signature = Demangle(names + symbol.st_name);
+    }
+  }
+  return vtable;
 }
 
 }  // namespace ranktape::pytorch

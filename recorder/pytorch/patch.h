@@ -41,14 +41,16 @@ bool HookImport(void* library, const char* symbol, Function* hook, Function*& or
   return slot != nullptr && PatchSlot(slot, reinterpret_cast<void*>(hook));
 }
 
-// The exported name of what `address` lies in, or "".
-std::string_view SymbolAround(const void* address);
-
 struct VirtualFunction {
   void** slot;
-  std::string signature;  // Such as "c10d::Work::abort()". Empty if it is not exported.
+  // Such as "c10d::Work::abort()". Empty unless the vtable's own library exports it.
+  std::string signature;
 };
-// Those of the exported vtable that `address` lies in, from the first.
-std::vector<VirtualFunction> VirtualFunctions(const void* address);
+struct Vtable {
+  std::string_view symbol;
+  std::vector<VirtualFunction> functions;
+};
+// Empty unless `address` lies in an exported vtable.
+Vtable VtableAround(const void* address);
 
 }  // namespace ranktape::pytorch

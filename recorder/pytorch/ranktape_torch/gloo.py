@@ -107,13 +107,13 @@ def _checking(*_: object, **__: object) -> guard.Around:
 
 
 def _splitting(parent: Any, ranks: list[int], *_: object, **options: Any) -> guard.Around:
-    key = options.get("group_name")
     backends = [parent._get_backend(device) for device in parent._device_types]
     # With a second backend, the thread may just as well be blocked in that one.
-    if key is None or parent.rank() not in ranks or not all(map(is_gloo, backends)):
+    if parent.rank() not in ranks or not all(map(is_gloo, backends)):
         return
-    name = options.get("group_desc") or key
-    joining = _Joining((_world, key), name, ranks.index(parent.rank()), len(ranks))
+    name = options.get("group_desc") or options.get("group_name") or ""
+    key = (_world, _prefixes(parent.get_group_store()), tuple(map(int, ranks)))
+    joining = _Joining(key, name, ranks.index(parent.rank()), len(ranks))
     child = yield
     is_error = isinstance(child, BaseException)
     joining.end(child if is_error else child._get_backend(child._device_types[0]))

@@ -117,6 +117,9 @@ def main(rank, folder):
     exchanges(rank)
     waits()
     groups(rank, store)
+    splits = hasattr(dist.ProcessGroup, "split_group")
+    if splits:
+        dist.group.WORLD.split_group([rank], group_desc="half").allreduce([ones(1)]).wait()
     train(None)
     train(allreduce_hook)
     dist.barrier()
@@ -124,9 +127,11 @@ def main(rank, folder):
     again = dist.PrefixStore("again", store)
     dist.init_process_group("gloo", store=again, rank=rank, world_size=2)  # second
     if errors := failures(rank):
-        print(json.dumps(errors))
+        print(json.dumps({"version": torch.__version__, "splits": splits, "errors": errors}))
     dist.destroy_process_group()
 
 
 if __name__ == "__main__":
+    # The first optimizer imports much more, which the ranks can share.
+    torch.optim.SGD([torch.nn.Parameter(ones(1))], lr=0.1)
     torch.multiprocessing.start_processes(main, (sys.argv[1],), nprocs=2, start_method="fork")

@@ -1,0 +1,54 @@
+"""Runs on Gloo in several processes, each with a PyTorch that differs in some way from the known."""
+
+import multiprocessing
+import os
+
+import torch
+import torch.distributed as dist
+
+c10d = dist.distributed_c10d
+
+
+def unchanged():
+    pass
+
+
+def moved_field():
+    class BroadcastOptions:
+        """Where the C++ object should be, this has a pointer to something else, or none."""
+
+    torch._C._distributed_c10d.BroadcastOptions = BroadcastOptions
+
+
+def renamed_parameter():
+    import inspect
+
+    original = inspect.unwrap(c10d._new_process_group_helper)
+    signature = inspect.signature(original)
+    first, *rest = signature.parameters.values()
+    original.__signature__ = signature.replace(parameters=[first.replace(name="size"), *rest])
+
+
+def unseen_constructor():
+    dist.ProcessGroupGloo.__init__ = dist.ProcessGroupGloo.__init__.__wrapped__
+
+
+def checked_calls():
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+
+
+def run(change):
+    change()
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    tensor = torch.ones(3)
+    dist.all_reduce(tensor)
+    own = dist.ProcessGroupGloo(dist.HashStore(), 0, 1)
+    own.allreduce([tensor]).get_future().wait()
+    print(change.__name__, os.getpid(), tensor.sum().item(), flush=True)
+
+
+if __name__ == "__main__":
+    for change in (unchanged, moved_field, renamed_parameter, unseen_constructor, checked_calls):
+        process = multiprocessing.get_context("fork").Process(target=run, args=(change,))
+        process.start()
+        process.join()

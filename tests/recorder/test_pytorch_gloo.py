@@ -1,0 +1,305 @@
+"""Records PyTorch jobs on Gloo, in the pinned release and in the oldest, and reads their records."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from program import ENVIRONMENT, flags, records, run, wait_until
+from program import started as start_ranktape
+
+JOBS = Path(__file__).parent / "jobs"
+OLD_TORCH = Path(sys.prefix) / "old-torch"
+DEADLINE = 180
+TIMEOUT, PEER_LOST, OTHER = 1, 2, 3
+
+ENVIRONMENT.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
+
+
+def started(job, folder, *options, path=None, variables=()):
+    search = ["sh", "-c", f'PYTHONPATH=$PYTHONPATH:{path} exec "$@"', "-"] if path else []
+    command = ["env", *variables, *search, sys.executable, JOBS / job, folder]
+    return start_ranktape("record", "-o", folder / "tape", *options, "--", *command)
+
+
+def record(job, folder, **options):
+    """Returns what the job printed."""
+    with started(job, folder, **options) as process:
+        out, err = process.communicate(timeout=DEADLINE)
+    assert process.returncode == 0, err
+    return out
+
+
+class Tape:
+    def __init__(self, job, folder):
+        self.job = JOBS / job
+        self.lines = self.job.read_text().splitlines()
+        self.records = records(folder / "tape")
+        self.pids = {r["peer"]: r["pid"] for r in self.records if r["kind"] == "rank"}
+
+    def label(self, record):
+        """The comment that ends the job's innermost line on the record's stack."""
+        for frame in record.get("stack") or ():
+            file, _, line = frame.partition("\t")[0].rpartition(":")
+            if file == str(self.job):
+                return self.lines[int(line) - 1].partition("  # ")[2]
+        return None
+
+    def find(self, rank, kind=None, label=None):
+        return [
+            record
+            for record in self.records
+            if record["pid"] == self.pids.get(rank)
+            and kind in (None, record["kind"])
+            and label in (None, self.label(record))
+        ]
+
+    def one(self, rank, kind, label):
+        (record,) = self.find(rank, kind, label)
+        return record
+
+    def results(self, rank):
+        return {record["object"]: record["result"] for record in self.find(rank, "returned")}
+
+    def open(self, rank):
+        results = self.results(rank)
+        opening = ("init", "call", "sync", "destroy")
+        return [r for r in self.find(rank) if r["kind"] in opening and r["sequence"] not in results]
+
+
+@pytest.fixture(scope="module", params=["pinned", "old"])
+def release(request):
+    """A folder to search before the installed packages."""
+    if request.param == "old" and not OLD_TORCH.exists():
+        pytest.skip("scripts/setup installs PyTorch 2.4 only on x86-64 with Python 3.12 or older")
+    return OLD_TORCH if request.param == "old" else None
+
+
+@pytest.fixture(scope="module")
+def calls(release, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("calls")
+    out = record("gloo_calls.py", folder, path=release)
+    tape = Tape("gloo_calls.py", folder)
+    tape.printed = json.loads(out)
+    assert tape.printed["version"].startswith("2.4.") == (release is not None)
+    return tape
+
+
+CALLS = {
+    "matrix": ("all_reduce", "f32", 32, "[8,4]", 0, "sum"),
+    "scalar": ("all_reduce", "i64", 1, "[]", 0, "max"),
+    "bitwise": ("all_reduce", "u8", 3, "[3]", 0, "custom"),
+    "sparse": ("all_reduce", "f32", 9, "[3,3]", 0, "sum"),
+    "coalesced": ("all_reduce", "f32", 5, "", 0, "prod"),
+    "broadcast": ("broadcast", "bf16", 10, "[2,5]", 1, "sum"),
+    "reduce": ("reduce", "f64", 6, "[6]", 1, "min"),
+    "all_gather": ("all_gather", "f32", 6, "[3,2]", 0, "sum"),
+    "all_gather_base": ("all_gather", "f32", 2, "[2]", 0, "sum"),
+    "reduce_scatter": ("reduce_scatter", "f32", 3, "[6]", 0, "sum"),
+    "gather": ("gather", "f32", 7, "[7]", 1, "sum"),
+    "scatter": ("scatter", "f32", 7, "[7]", 1, "sum"),
+    "even": ("all_to_all", "f32", 3, "[6]", 0, "sum"),
+    "barrier": ("all_reduce", "f32", 1, "", 0, "sum"),
+    "monitored": ("all_reduce", "f32", 1, "", 0, "sum"),
+}
+
+
+def fields(record, *names):
+    return tuple(record.get(name, "") for name in names)
+
+
+@pytest.mark.parametrize("label", CALLS)
+def test_a_collective_is_one_call_and_one_wait(calls, label):
+    seen = set()
+    for rank in (0, 1):
+        call, wait = calls.one(rank, "call", label), calls.one(rank, "sync", label)
+        described = fields(call, "operation", "dtype", "amount", "text", "peer", "reduction")
+        assert described == CALLS[label]
+        assert (call["outer"] == "barrier") == (label in ("barrier", "monitored"))
+        assert wait["object"] == call["sequence"]
+        assert call["flags"] == wait["flags"] == ["onHost"]
+        assert [calls.results(rank)[record["sequence"]] for record in (call, wait)] == [0, 0]
+        seen.add(fields(call, "object", "number"))
+    assert len(seen) == 1
+
+
+def test_uneven_blocks_have_one_count_on_all_ranks(calls):
+    found = [fields(calls.one(rank, "call", "uneven"), "amount", "text") for rank in (0, 1)]
+    assert found == [(0, "[2]"), (0, "[5]")]
+
+
+def test_a_refused_call_takes_no_number_and_is_no_error(calls):
+    refused = calls.one(0, "call", "refused")
+    assert calls.results(0)[refused["sequence"]] == OTHER
+    assert calls.one(0, "call", "barrier")["number"] == refused["number"]
+    assert not calls.find(0, "error", "refused")
+
+
+def test_sends_and_receives_have_peer_and_tag(calls):
+    found = [
+        fields(calls.one(rank, "call", label), "operation", "amount", "peer", "stream")
+        for rank, label in ((0, "send"), (1, "recv"), (1, "any"))
+    ]
+    assert found == [("send", 7, 1, 5), ("recv", 7, 0, 5), ("recv", 2, -1, 0)]
+
+
+@pytest.mark.parametrize(
+    ("issued", "kind", "seen"),
+    [("early", "sync", "late"), ("polled", "query", "poll"), ("promised", "sync", "future")],
+)
+def test_an_asynchronous_call_ends_where_the_job_sees_that(calls, issued, kind, seen):
+    sequence = calls.one(0, "call", issued)["sequence"]
+    about = [r for r in calls.find(0) if r["kind"] in ("sync", "query") and r["object"] == sequence]
+    assert [(r["kind"], calls.label(r), r["result"]) for r in about] == [(kind, seen, 0)]
+
+
+def test_the_reducer_calls_and_waits_at_backward(calls):
+    made, waits = calls.find(0, "call", "backward"), calls.find(0, "sync", "backward")
+    # With its own hook and with one in Python, before and after it has rebuilt its buckets.
+    assert sum(call["amount"] for call in made) == 4 * (41 * 40 + 41 * 3)
+    assert len(made) > 4
+    assert [wait["object"] for wait in waits] == [call["sequence"] for call in made]
+
+
+def test_each_group_has_its_own_identity_on_all_its_ranks(calls):
+    members = {}
+    for rank in (0, 1):
+        for init in calls.find(rank, "init"):
+            assert (init["number"], init["flags"]) == (rank, ["onHost"])
+            members.setdefault(init["object"], []).append(fields(init, "number", "peer", "amount"))
+    names = {r["object"]: r["text"] for r in calls.records if r["kind"] == "groupName"}
+    both = [(0, 0, 2), (1, 1, 2)]
+    expected = [(name, both) for name in ("world", "world", "pair", "silent", "closed", "")]
+    expected += [("alone", [(1, 0, 1)]), ("", [(0, 0, 1)]), ("", [(1, 0, 1)])]
+    if calls.printed["splits"]:
+        expected += [("half", [(0, 0, 1)]), ("half", [(1, 0, 1)])]
+    assert sorted((names.get(key, ""), value) for key, value in members.items()) == sorted(expected)
+    assert names[calls.one(0, "call", "pair")["object"]] == "pair"
+    assert calls.one(1, "call", "alone")["peer"] == 0
+    assert calls.one(0, "call", "own")["object"] in {r["object"] for r in calls.find(0, "destroy")}
+
+
+@pytest.mark.parametrize(
+    ("label", "failure", "function"),
+    [("timeout", TIMEOUT, "gloo:recv"), ("lost", PEER_LOST, "gloo:all_reduce")],
+)
+def test_a_failed_wait_says_why(calls, label, failure, function):
+    assert len(calls.printed["errors"]) == 2
+    assert calls.results(0)[calls.one(0, "sync", label)["sequence"]] == failure
+    error = calls.one(0, "error", label)
+    assert fields(error, "result", "text", "flags") == (failure, function, ["onHost"])
+
+
+def test_nothing_is_lost_left_open_or_blamed_on_gloos_threads(calls):
+    assert [r["text"] for r in calls.records if r["kind"] == "notice"] == []
+    for rank in (0, 1):
+        assert calls.open(rank) == []
+        assert len(calls.find(rank, "step")) == 4
+        assert {r["thread"] for r in calls.find(rank) if "onHost" in r["flags"]} == {calls.pids[rank]}
+
+
+BLOCKED = [("init", "init"), ("sync", "backward"), ("sync", "recv"), ("sync", "future")]
+BLOCKED += [("sync", "monitored"), ("destroy", "destroy")]
+FAULTS = ["kill rank=6 call=3", "kill rank=7 step=2", "oom rank=8 step=1 min=1MiB"]
+
+
+@pytest.fixture(scope="module")
+def troubles(release, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("troubles")
+    options = ["--on-hang", "report", *flags(*FAULTS)]
+    with started("gloo_troubles.py", folder, *options, path=release) as process:
+        printed = process.stdout.readline()
+        assert printed, process.stderr.read()
+
+        def has_settled():
+            tape = Tape("gloo_troubles.py", folder)
+            found = [[(r["kind"], tape.label(r)) for r in tape.open(rank)] for rank in range(6)]
+            # The reducer's wait moves on from the first bucket to the second.
+            return (
+                found == [[blocked] for blocked in BLOCKED]
+                and len(tape.find(1, "sync", "backward")) == 2
+                and all(tape.find(rank, "fault") for rank in (6, 7, 8))
+            )
+
+        wait_until(has_settled)
+        tape = Tape("gloo_troubles.py", folder)
+        process.send_signal(signal.SIGTERM)
+    tape.printed = printed
+    return tape
+
+
+def test_a_blocked_rank_shows_one_open_record_on_its_own_thread(troubles):
+    for rank in range(len(BLOCKED)):
+        (record,) = troubles.open(rank)
+        assert record["thread"] == troubles.pids[rank]
+    first, second = troubles.find(1, "call", "backward")
+    assert (first["amount"], second["amount"]) == (120, 1600)
+    assert troubles.open(1)[0]["object"] == second["sequence"]
+
+
+def test_kills_fire_at_their_call_and_step(troubles):
+    assert len(troubles.find(6, "call")) == 3
+    assert troubles.label(troubles.one(6, "fault", None)) == "call"
+    assert len(troubles.find(7, "step")) == 2
+
+
+def test_oom_fails_one_cpu_tensor_with_pytorchs_own_error(troubles):
+    assert f"you tried to allocate {4 << 20} bytes" in troubles.printed
+    assert troubles.printed.endswith(f"Then {1 << 20}\n")
+    failed = troubles.one(8, "alloc", None)
+    assert (troubles.label(failed), failed["amount"], failed["result"]) == ("large", 4 << 20, 2)
+
+
+@pytest.fixture(scope="module")
+def unknown(tmp_path_factory):
+    """By the name of each change: the tape's notices, group names and number of calls."""
+    folder = tmp_path_factory.mktemp("unknown")
+    out = record("gloo_unknown.py", folder, variables=["TORCH_DEVICE_BACKEND_AUTOLOAD=0"])
+    stored = records(folder / "tape")
+    found = {}
+    for change, pid, total in (line.split() for line in out.splitlines() if line.endswith(".0")):
+        assert total == "3.0"
+        own = [record for record in stored if record["pid"] == int(pid)]
+        found[change] = (
+            [(r["text"], r["flags"]) for r in own if r["kind"] == "notice"],
+            [r["text"] for r in own if r["kind"] == "groupName"],
+            sum(r["kind"] == "call" for r in own),
+        )
+    return found
+
+
+def test_the_adapter_loads_without_autoload(unknown):
+    assert unknown["unchanged"] == ([], ["world"], 2)
+
+
+def test_the_checks_of_debug_mode_have_their_own_group(unknown):
+    notices, names, _ = unknown["checked_calls"]
+    assert (notices, names) == ([], ["world", "world.checks"])
+
+
+@pytest.mark.parametrize(
+    ("change", "reason", "calls"),
+    [
+        ("moved_field", "BroadcastOptions.rootRank is unknown", 0),
+        ("renamed_parameter", "group_size", 2),
+        ("unseen_constructor", "a Gloo group of unknown origin", 1),
+    ],
+)
+def test_an_unknown_pytorch_runs_on_and_the_tape_says_what_it_lacks(unknown, change, reason, calls):
+    notices, _, recorded = unknown[change]
+    assert [(reason in text, marks) for text, marks in notices] == [(True, ["gap"])]
+    assert recorded == calls
+
+
+def test_another_torch_and_the_jobs_own_sitecustomize_run_as_before(tmp_path):
+    (tmp_path / "torch.py").write_text("name = 'a stranger'")
+    (tmp_path / "sitecustomize.py").write_text("name = 'its own'")
+    job = (
+        "import importlib.util, sys; importlib.util.find_spec('torch');"
+        "import sitecustomize, torch; print(torch.name, sitecustomize.name,"
+        "type(torch.__loader__).__name__, 'Torch' in str(sys.meta_path))"
+    )
+    command = ["sh", "-c", f'PYTHONPATH=$PYTHONPATH:{tmp_path} exec "$@"', "-", sys.executable]
+    result = run("record", "-o", tmp_path / "tape", "--", *command, "-c", job)
+    assert (result.returncode, result.stdout) == (0, "a stranger its own SourceFileLoader False\n")
