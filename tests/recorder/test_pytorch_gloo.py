@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -213,6 +214,7 @@ def troubles(release, tmp_path_factory):
         assert printed, process.stderr.read()
 
         def has_settled():
+            time.sleep(0.3)  # Reading the tape takes a core from the job.
             tape = Tape("gloo_troubles.py", folder)
             found = [[(r["kind"], tape.label(r)) for r in tape.open(rank)] for rank in range(6)]
             # The reducer's wait moves on from the first bucket to the second.

@@ -24,7 +24,8 @@ def in_init(_):
 
 def in_backward(pair):
     model = two_buckets(pair)
-    model(ones(1, 40)).sum().backward()  # backward
+    loss = model(ones(1, 40)).sum()
+    loss.backward()  # backward
 
 
 def in_recv(pair):

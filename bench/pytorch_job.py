@@ -1,0 +1,123 @@
+"""The job that pytorch.py times. It works only when told to, so that its twins can take turns.
+
+Each line of input names a workload, and is answered once that is set up in new processes. From then
+on a full stop asks for a round of samples, and a hash mark ends the workload.
+"""
+
+import json
+import os
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+
+CALLS_IN_SAMPLE = 20
+SAMPLES_IN_ROUND = 10
+WARMING_ROUNDS = 15  # Enough to fill Flight Recorder's buffer.
+# Both recorders walk the whole stack, so it is as deep as a trainer's.
+EXTRA_FRAMES = 8
+
+Sample = Callable[[], None]
+
+
+def collective() -> Sample:
+    # On one core the hand-over to Gloo's thread costs the same each time.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    tensor = torch.zeros(8, 4)
+
+    def sample() -> None:
+        for _ in range(CALLS_IN_SAMPLE):
+            dist.all_reduce(tensor)
+
+    return sample
+
+
+def training(store: str, rank: int) -> Sample:
+    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    linear, relu = torch.nn.Linear, torch.nn.ReLU
+    layers = torch.nn.Sequential(linear(64, 256), relu(), linear(256, 256), relu(), linear(256, 1))
+    model = DistributedDataParallel(layers)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
+    batch = torch.randn(32, 64)
+
+    def sample() -> None:
+        optimizer.zero_grad()
+        torch.autograd.backward(torch.nn.functional.mse_loss(model(batch), batch[:, :1]))
+        optimizer.step()
+
+    return sample
+
+
+def timed(sample: Sample, frames: int = EXTRA_FRAMES) -> dict[str, list[int]]:
+    """The nanoseconds of each sample in one round, by each clock."""
+    if frames > 0:
+        return timed(sample, frames - 1)
+    clocks = {"wall": time.perf_counter_ns, "cpu": time.process_time_ns}
+    times: dict[str, list[int]] = {name: [] for name in clocks}
+    sample()  # Another job has just had the caches.
+    for _ in range(SAMPLES_IN_ROUND):
+        before = {name: clock() for name, clock in clocks.items()}
+        sample()
+        for name, clock in clocks.items():
+            times[name].append(clock() - before[name])
+    return times
+
+
+def lead(sample: Sample, follower: int | None = None) -> None:
+    for _ in range(WARMING_ROUNDS):
+        timed(sample)
+    print("{}", flush=True)
+    while True:
+        command = os.read(0, 1)
+        if follower is not None:
+            os.write(follower, command or b"#")
+        if command != b".":
+            return
+        print(json.dumps(timed(sample)), flush=True)
+
+
+def follow(sample: Sample, leader: int) -> None:
+    for _ in range(WARMING_ROUNDS):
+        timed(sample)
+    while os.read(leader, 1) == b".":
+        timed(sample)
+
+
+def forked(work: Callable[[], None]) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        work()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def serve(workload: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        store = f"{folder}/store"
+        source, sink = os.pipe()
+        if workload == b"collective\n":
+            ranks = [forked(lambda: lead(collective()))]
+        else:
+            ranks = [forked(lambda: lead(training(store, 0), sink))]
+            os.close(sink)
+            ranks.append(forked(lambda: follow(training(store, 1), source)))
+        if any([os.waitpid(pid, 0)[1] for pid in ranks]):
+            sys.exit(1)
+    print("{}", flush=True)
+
+
+if __name__ == "__main__":
+    # The first optimizer imports much more, which every workload can then share.
+    torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], lr=0.1)
+    with open(0, "rb", buffering=0) as commands:
+        for line in commands:
+            serve(line)
