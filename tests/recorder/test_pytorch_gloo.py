@@ -1,89 +1,27 @@
-"""Records PyTorch jobs on Gloo, in the pinned release and in the oldest, and reads their records."""
+"""Records jobs on Gloo, in the pinned release of PyTorch and the oldest, and reads the records."""
 
 import json
-import signal
-import sys
 import time
-from pathlib import Path
 
 import pytest
-from program import ENVIRONMENT, flags, records, run, wait_until
-from program import started as start_ranktape
+from program import flags, wait_until
+from torch_jobs import Tape, fields, old_torch, record, started
 
-JOBS = Path(__file__).parent / "jobs"
-OLD_TORCH = Path(sys.prefix) / "old-torch"
-DEADLINE = 180
 TIMEOUT, PEER_LOST, OTHER = 1, 2, 3
-
-ENVIRONMENT.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
-
-
-def started(job, folder, *options, path=None, variables=()):
-    search = ["sh", "-c", f'PYTHONPATH=$PYTHONPATH:{path} exec "$@"', "-"] if path else []
-    command = ["env", *variables, *search, sys.executable, JOBS / job, folder]
-    return start_ranktape("record", "-o", folder / "tape", *options, "--", *command)
-
-
-def record(job, folder, **options):
-    """Returns what the job printed."""
-    with started(job, folder, **options) as process:
-        out, err = process.communicate(timeout=DEADLINE)
-    assert process.returncode == 0, err
-    return out
-
-
-class Tape:
-    def __init__(self, job, folder):
-        self.job = JOBS / job
-        self.lines = self.job.read_text().splitlines()
-        self.records = records(folder / "tape")
-        self.pids = {r["peer"]: r["pid"] for r in self.records if r["kind"] == "rank"}
-
-    def label(self, record):
-        """The comment that ends the job's innermost line on the record's stack."""
-        for frame in record.get("stack") or ():
-            file, _, line = frame.partition("\t")[0].rpartition(":")
-            if file == str(self.job):
-                return self.lines[int(line) - 1].partition("  # ")[2]
-        return None
-
-    def find(self, rank, kind=None, label=None):
-        return [
-            record
-            for record in self.records
-            if record["pid"] == self.pids.get(rank)
-            and kind in (None, record["kind"])
-            and label in (None, self.label(record))
-        ]
-
-    def one(self, rank, kind, label):
-        (record,) = self.find(rank, kind, label)
-        return record
-
-    def results(self, rank):
-        return {record["object"]: record["result"] for record in self.find(rank, "returned")}
-
-    def open(self, rank):
-        results = self.results(rank)
-        opening = ("init", "call", "sync", "destroy")
-        return [r for r in self.find(rank) if r["kind"] in opening and r["sequence"] not in results]
 
 
 @pytest.fixture(scope="module", params=["pinned", "old"])
 def release(request):
-    """A folder to search before the installed packages."""
-    if request.param == "old" and not OLD_TORCH.exists():
-        pytest.skip("scripts/setup installs PyTorch 2.4 only on x86-64 with Python 3.12 or older")
-    return OLD_TORCH if request.param == "old" else None
+    return old_torch() if request.param == "old" else ""
 
 
 @pytest.fixture(scope="module")
 def calls(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("calls")
-    out = record("gloo_calls.py", folder, path=release)
+    out = record("gloo_calls.py", folder, settings=release)
     tape = Tape("gloo_calls.py", folder)
     tape.printed = json.loads(out)
-    assert tape.printed["version"].startswith("2.4.") == (release is not None)
+    assert tape.printed["version"].startswith("2.4.") == bool(release)
     return tape
 
 
@@ -104,10 +42,6 @@ CALLS = {
     "barrier": ("all_reduce", "f32", 1, "", 0, "sum"),
     "monitored": ("all_reduce", "f32", 1, "", 0, "sum"),
 }
-
-
-def fields(record, *names):
-    return tuple(record.get(name, "") for name in names)
 
 
 @pytest.mark.parametrize("label", CALLS)
@@ -209,7 +143,7 @@ FAULTS = ["kill rank=6 call=3", "kill rank=7 step=2", "oom rank=8 step=1 min=1Mi
 def troubles(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("troubles")
     options = ["--on-hang", "report", *flags(*FAULTS)]
-    with started("gloo_troubles.py", folder, *options, path=release) as process:
+    with started("gloo_troubles.py", folder, *options, settings=release) as process:
         printed = process.stdout.readline()
         assert printed, process.stderr.read()
 
@@ -226,7 +160,6 @@ def troubles(release, tmp_path_factory):
 
         wait_until(has_settled)
         tape = Tape("gloo_troubles.py", folder)
-        process.send_signal(signal.SIGTERM)
     tape.printed = printed
     return tape
 
@@ -251,57 +184,3 @@ def test_oom_fails_one_cpu_tensor_with_pytorchs_own_error(troubles):
     assert troubles.printed.endswith(f"Then {1 << 20}\n")
     failed = troubles.one(8, "alloc", None)
     assert (troubles.label(failed), failed["amount"], failed["result"]) == ("large", 4 << 20, 2)
-
-
-@pytest.fixture(scope="module")
-def unknown(tmp_path_factory):
-    """By the name of each change: the tape's notices, group names and number of calls."""
-    folder = tmp_path_factory.mktemp("unknown")
-    out = record("gloo_unknown.py", folder, variables=["TORCH_DEVICE_BACKEND_AUTOLOAD=0"])
-    stored = records(folder / "tape")
-    found = {}
-    for change, pid, total in (line.split() for line in out.splitlines() if line.endswith(".0")):
-        assert total == "3.0"
-        own = [record for record in stored if record["pid"] == int(pid)]
-        found[change] = (
-            [(r["text"], r["flags"]) for r in own if r["kind"] == "notice"],
-            [r["text"] for r in own if r["kind"] == "groupName"],
-            sum(r["kind"] == "call" for r in own),
-        )
-    return found
-
-
-def test_the_adapter_loads_without_autoload(unknown):
-    assert unknown["unchanged"] == ([], ["world"], 2)
-
-
-def test_the_checks_of_debug_mode_have_their_own_group(unknown):
-    notices, names, _ = unknown["checked_calls"]
-    assert (notices, names) == ([], ["world", "world.checks"])
-
-
-@pytest.mark.parametrize(
-    ("change", "reason", "calls"),
-    [
-        ("moved_field", "BroadcastOptions.rootRank is unknown", 0),
-        ("renamed_parameter", "group_size", 2),
-        ("unseen_constructor", "a Gloo group of unknown origin", 1),
-    ],
-)
-def test_an_unknown_pytorch_runs_on_and_the_tape_says_what_it_lacks(unknown, change, reason, calls):
-    notices, _, recorded = unknown[change]
-    assert [(reason in text, marks) for text, marks in notices] == [(True, ["gap"])]
-    assert recorded == calls
-
-
-def test_another_torch_and_the_jobs_own_sitecustomize_run_as_before(tmp_path):
-    (tmp_path / "torch.py").write_text("name = 'a stranger'")
-    (tmp_path / "sitecustomize.py").write_text("name = 'its own'")
-    job = (
-        "import importlib.util, sys; importlib.util.find_spec('torch');"
-        "import sitecustomize, torch; print(torch.name, sitecustomize.name,"
-        "type(torch.__loader__).__name__, 'Torch' in str(sys.meta_path))"
-    )
-    command = ["sh", "-c", f'PYTHONPATH=$PYTHONPATH:{tmp_path} exec "$@"', "-", sys.executable]
-    result = run("record", "-o", tmp_path / "tape", "--", *command, "-c", job)
-    assert (result.returncode, result.stdout) == (0, "a stranger its own SourceFileLoader False\n")
