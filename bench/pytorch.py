@@ -1,17 +1,22 @@
 """Measures what the recorder adds to a PyTorch collective, and to a step of a small DDP job.
 
     .venv/bin/python bench/pytorch.py [--ranktape PATH] [--twins N] [--lives N] [--rounds N]
+                                      [--only collective|step|jobs]
 
 Jobs of each kind take turns, in a random order and a few milliseconds at a time, so that other load
 on the machine reaches them alike. One process is a little faster than another for its whole life,
 so each kind has several jobs, and they start their ranks anew several times. A control, which is
 the plain job again, shows the noise that is left.
+
+That noise is too great for a step's 1%, so steps are also timed within one recorded job, with the
+hooks in and out by turns (pytorch_switch.py).
 """
 
 import argparse
 import contextlib
 import json
 import math
+import operator
 import os
 import random
 import statistics
@@ -27,8 +32,8 @@ CALLS_IN_SAMPLE = 20  # As in pytorch_job.py.
 MAX_SHARE_OF_FLIGHT_RECORDER = 1 / 3
 MAX_SHARE_OF_STEP = 0.01
 
-# Nanoseconds by kind and clock: one figure for each life of each job.
-Figures = dict[tuple[str, str], list[float]]
+# Nanoseconds by kind and clock: for each life of each job, the best sample of each round.
+Figures = dict[tuple[str, str], list[list[float]]]
 
 
 class Job:
@@ -36,14 +41,14 @@ class Job:
         self.kind = kind
         self.process = process
 
-    def ask(self, command: str) -> dict[str, list[int]]:
+    def ask(self, command: str) -> dict[str, dict[str, list[int]]]:
         assert self.process.stdin is not None and self.process.stdout is not None
         self.process.stdin.write(command)
         self.process.stdin.flush()
         line = self.process.stdout.readline()
         if not line:
             sys.exit(f"the {self.kind} job ended early")
-        answer: dict[str, list[int]] = json.loads(line)
+        answer: dict[str, dict[str, list[int]]] = json.loads(line)
         return answer
 
 
@@ -86,31 +91,35 @@ def check_tape(ranktape: Path, tape: str) -> None:
 def measure(jobs: list[Job], workload: str, lives: int, rounds: int) -> Figures:
     figures: Figures = {}
     for _ in range(lives):
-        samples: dict[tuple[Job, str], list[int]] = {}
+        samples: dict[tuple[Job, str, str], list[float]] = {}
         for job in jobs:
             job.ask(f"{workload}\n")
         for _ in range(rounds):
             for job in random.sample(jobs, len(jobs)):
-                for clock, times in job.ask(".").items():
-                    samples.setdefault((job, clock), []).extend(times)
+                for kind, clocks in job.ask(".").items():
+                    for clock, times in clocks.items():
+                        # Other load only ever adds time.
+                        samples.setdefault((job, kind or job.kind, clock), []).append(min(times))
         for job in jobs:
             job.ask("#")
-        # Other load only ever adds time, and the very least would be a matter of luck.
-        for (job, clock), times in samples.items():
-            figures.setdefault((job.kind, clock), []).append(statistics.quantiles(times, n=10)[0])
+        for (_, kind, clock), minima in samples.items():
+            figures.setdefault((kind, clock), []).append(minima)
     return figures
 
 
+def usual(figures: Figures, clock: str) -> float:
+    return statistics.mean(map(statistics.median, figures["plain", clock]))
+
+
 def added(figures: Figures, kind: str, clock: str) -> tuple[float, float]:
-    """The time beyond that of the plain job in the same life, and twice its standard error."""
-    pairs = zip(figures[kind, clock], figures["plain", clock], strict=True)
-    differences = [own - plain for own, plain in pairs]
-    error = statistics.stdev(differences) / math.sqrt(len(differences))
-    return statistics.mean(differences), 2 * error
+    """The time beyond the plain job's in the same round, and twice its standard error."""
+    lives = zip(figures[kind, clock], figures["plain", clock], strict=True)
+    medians = [statistics.median(map(operator.sub, own, plain)) for own, plain in lives]
+    return statistics.mean(medians), 2 * statistics.stdev(medians) / math.sqrt(len(medians))
 
 
 def report(title: str, figures: Figures, clock: str, unit: float) -> None:
-    plain = statistics.mean(figures["plain", clock])
+    plain = usual(figures, clock)
     print(f"{title}: {plain / unit:.1f} us")
     for kind in KINDS[1:]:
         if (kind, clock) in figures:
@@ -138,35 +147,51 @@ def compare_collectives(jobs: list[Job], lives: int, rounds: int) -> bool:
 
 
 def compare_steps(jobs: list[Job], lives: int, rounds: int) -> bool:
-    figures = measure(jobs, "training", lives, rounds)
-    report("One DDP step on two ranks, CPU time of rank 0", figures, "cpu", 1000)
-    report("One DDP step on two ranks, wall time", figures, "wall", 1000)
-    own, error = added(figures, "ranktape", "wall")
-    plain = statistics.mean(figures["plain", "wall"])
+    figures = measure(jobs, "training switched", lives, rounds)
+    report("One DDP step, hooks in and out, CPU time of the training thread", figures, "thread", 1e3)
+    report("One DDP step, hooks in and out, wall time", figures, "wall", 1e3)
+    own, error = added(figures, "ranktape", "thread")
+    # The step's wall time is longer, and would flatter the share on a busy machine.
+    plain = usual(figures, "thread")
     return judge("Step time added", own / plain, error / plain, MAX_SHARE_OF_STEP)
+
+
+def compare_jobs(jobs: list[Job], lives: int, rounds: int) -> bool:
+    figures = measure(jobs, "training", lives, rounds)
+    report("One DDP step, separate jobs, CPU time of the training thread", figures, "thread", 1e3)
+    report("One DDP step, separate jobs, wall time", figures, "wall", 1e3)
+    own, error = added(figures, "ranktape", "wall")
+    plain = usual(figures, "wall")
+    return judge("Step time added", own / plain, error / plain, MAX_SHARE_OF_STEP)
+
+
+PARTS = {
+    "collective": (compare_collectives, KINDS),
+    "step": (compare_steps, ("ranktape",)),
+    "jobs": (compare_jobs, ("plain", "control", "ranktape")),
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--ranktape", type=Path, default=HERE.parent / "build/bin/ranktape")
     parser.add_argument("--twins", type=int, default=3, help="jobs of each kind")
-    parser.add_argument("--lives", type=int, default=8, help="times that each starts its ranks")
-    parser.add_argument("--rounds", type=int, default=30, help="turns that each has in a life")
-    parser.add_argument("--only", choices=["collective", "step"])
+    parser.add_argument("--lives", type=int, default=4, help="times that each starts its ranks")
+    parser.add_argument("--rounds", type=int, default=60, help="turns that each has in a life")
+    parser.add_argument("--only", choices=PARTS, action="append")
     options = parser.parse_args()
     if min(options.twins, options.rounds) < 1 or options.lives < 2:
         parser.error("the noise can be told only with a job, a round and two lives")
 
-    passed = True
+    parts = [PARTS[name] for name in options.only or PARTS]
+    needed = [kind for kind in KINDS if any(kind in kinds for _, kinds in parts)] * options.twins
     with contextlib.ExitStack() as stack:
-        kinds = KINDS * options.twins
-        jobs = [stack.enter_context(started(kind, options.ranktape)) for kind in kinds]
-        if options.only != "step":
-            passed &= compare_collectives(jobs, options.lives, options.rounds)
-        if options.only != "collective":
-            jobs = [job for job in jobs if job.kind != "flight recorder"]
-            passed &= compare_steps(jobs, options.lives, options.rounds)
-    return 0 if passed else 1
+        jobs = [stack.enter_context(started(kind, options.ranktape)) for kind in needed]
+        passed = [
+            compare([job for job in jobs if job.kind in kinds], options.lives, options.rounds)
+            for compare, kinds in parts
+        ]
+    return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":

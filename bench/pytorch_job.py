@@ -4,25 +4,30 @@ Each line of input names a workload, and is answered once that is set up in new 
 on a full stop asks for a round of samples, and a hash mark ends the workload.
 """
 
+import itertools
 import json
 import os
 import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 import torch.distributed as dist
+from pytorch_switch import Switch
 from torch.nn.parallel import DistributedDataParallel
 
 CALLS_IN_SAMPLE = 20
-SAMPLES_IN_ROUND = 10
-WARMING_ROUNDS = 15  # Enough to fill Flight Recorder's buffer.
+SAMPLES_IN_ROUND = 5
+WARMING_ROUNDS = 20  # Enough to fill Flight Recorder's buffer.
 # Both recorders walk the whole stack, so it is as deep as a trainer's.
 EXTRA_FRAMES = 8
 
+CLOCKS = {"wall": time.perf_counter_ns, "cpu": time.process_time_ns, "thread": time.thread_time_ns}
+
 Sample = Callable[[], None]
+Times = dict[str, list[int]]
 
 
 def collective() -> Sample:
@@ -41,7 +46,7 @@ def collective() -> Sample:
 def training(store: str, rank: int) -> Sample:
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     linear, relu = torch.nn.Linear, torch.nn.ReLU
-    layers = torch.nn.Sequential(linear(64, 256), relu(), linear(256, 256), relu(), linear(256, 1))
+    layers = torch.nn.Sequential(linear(64, 128), relu(), linear(128, 128), relu(), linear(128, 1))
     model = DistributedDataParallel(layers)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
     batch = torch.randn(32, 64)
@@ -54,39 +59,54 @@ def training(store: str, rank: int) -> Sample:
     return sample
 
 
-def timed(sample: Sample, frames: int = EXTRA_FRAMES) -> dict[str, list[int]]:
+def timed(sample: Sample, frames: int = EXTRA_FRAMES) -> Times:
     """The nanoseconds of each sample in one round, by each clock."""
     if frames > 0:
         return timed(sample, frames - 1)
-    clocks = {"wall": time.perf_counter_ns, "cpu": time.process_time_ns}
-    times: dict[str, list[int]] = {name: [] for name in clocks}
-    sample()  # Another job has just had the caches.
+    times: Times = {name: [] for name in CLOCKS}
+    sample()  # Other code has just had the caches.
     for _ in range(SAMPLES_IN_ROUND):
-        before = {name: clock() for name, clock in clocks.items()}
+        before = {name: clock() for name, clock in CLOCKS.items()}
         sample()
-        for name, clock in clocks.items():
+        for name, clock in CLOCKS.items():
             times[name].append(clock() - before[name])
     return times
 
 
-def lead(sample: Sample, follower: int | None = None) -> None:
+def rounds(make: Callable[[], Sample], switched: bool) -> Iterator[dict[str, Times]]:
+    """Gives nothing once it is warm, and then a round at a time, by kind of job. "" is its own."""
+    switch = Switch() if switched else None
+    sample = make()
     for _ in range(WARMING_ROUNDS):
         timed(sample)
-    print("{}", flush=True)
-    while True:
+    if switch is not None:
+        switch.learn()
+    yield {}
+    while switch is None:
+        yield {"": timed(sample)}
+    # Both ranks take the same order.
+    for order in itertools.cycle(itertools.permutations(["plain", "control", "ranktape"])):
+        times = {}
+        for kind in order:
+            switch.set(kind == "ranktape")
+            times[kind] = timed(sample)
+        yield times
+
+
+def lead(work: Iterator[object], follower: int | None = None) -> None:
+    for answer in work:
+        print(json.dumps(answer), flush=True)
         command = os.read(0, 1)
         if follower is not None:
             os.write(follower, command or b"#")
         if command != b".":
             return
-        print(json.dumps(timed(sample)), flush=True)
 
 
-def follow(sample: Sample, leader: int) -> None:
-    for _ in range(WARMING_ROUNDS):
-        timed(sample)
-    while os.read(leader, 1) == b".":
-        timed(sample)
+def follow(work: Iterator[object], leader: int) -> None:
+    for _ in work:
+        if os.read(leader, 1) != b".":
+            return
 
 
 def forked(work: Callable[[], None]) -> int:
@@ -104,12 +124,15 @@ def serve(workload: bytes) -> None:
     with tempfile.TemporaryDirectory() as folder:
         store = f"{folder}/store"
         source, sink = os.pipe()
-        if workload == b"collective\n":
-            ranks = [forked(lambda: lead(collective()))]
-        else:
-            ranks = [forked(lambda: lead(training(store, 0), sink))]
+        switched = b"switched" in workload
+        if workload.startswith(b"collective"):
+            ranks = [forked(lambda: lead(rounds(collective, switched)))]
             os.close(sink)
-            ranks.append(forked(lambda: follow(training(store, 1), source)))
+        else:
+            ranks = [forked(lambda: lead(rounds(lambda: training(store, 0), switched), sink))]
+            os.close(sink)
+            ranks += [forked(lambda: follow(rounds(lambda: training(store, 1), switched), source))]
+        os.close(source)
         if any([os.waitpid(pid, 0)[1] for pid in ranks]):
             sys.exit(1)
     print("{}", flush=True)
