@@ -7,6 +7,9 @@ target_sources(ranktape_pytorch PRIVATE
 set_target_properties(ranktape_pytorch PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${python_dir}/ranktape_torch
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# The hooks run between a job's computations, when each line of cache that they touch is a miss.
+set_target_properties(ranktape_pytorch PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+target_compile_options(ranktape_pytorch PRIVATE -fno-plt -fno-semantic-interposition)
 target_link_options(ranktape_pytorch PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_libraries(ranktape_pytorch PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
