@@ -1,7 +1,7 @@
 """Loads ranktape's adapter once the job has imported torch, or has died of an exception.
 
 PyTorch does the first itself from 2.5 on, unless TORCH_DEVICE_BACKEND_AUTOLOAD=0. Every Python in
-the job runs this file, so it imports next to nothing and keeps to the syntax of old releases.
+the job runs this file, so it imports next to nothing and keeps to the syntax of 2.7.
 """
 
 import atexit
@@ -14,7 +14,8 @@ class _TorchFinder:
 
     is_asking = False
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, object, object) -> object
         # A reload has a target, and must get a new spec.
         if name != "torch" or target is not None or self.is_asking:
             return None
@@ -30,8 +31,10 @@ class _TorchFinder:
             self._extend(spec.loader)
         return spec
 
-    def _extend(self, loader: object) -> None:
-        def exec_module(module: object) -> None:
+    def _extend(self, loader):
+        # type: (object) -> None
+        def exec_module(module):
+            # type: (object) -> None
             vars(loader).pop("exec_module", None)
             loader.exec_module(module)  # type: ignore[attr-defined]
             if self in sys.meta_path:  # type: ignore[comparison-overlap]
@@ -45,7 +48,8 @@ class _TorchFinder:
         vars(loader)["exec_module"] = exec_module
 
 
-def _report_uncaught() -> None:
+def _report_uncaught():
+    # type: () -> None
     """Serves jobs without PyTorch. A hook in sys.excepthook would make some libraries warn."""
     if hasattr(sys, "last_value"):
         try:
@@ -56,7 +60,8 @@ def _report_uncaught() -> None:
             return
 
 
-def _run_the_hidden_one() -> None:
+def _run_the_hidden_one():
+    # type: () -> None
     """Python imports only the first sitecustomize on its path, and the job may have its own."""
     folder = os.path.dirname(__file__)
     places = [(i, entry) for i, entry in enumerate(sys.path) if entry == folder]
@@ -67,7 +72,7 @@ def _run_the_hidden_one() -> None:
     try:
         __import__(__name__)
     except ImportError as error:
-        if error.name != __name__:
+        if getattr(error, "name", __name__) != __name__:
             raise
     finally:
         sys.modules.setdefault(__name__, own)
@@ -75,6 +80,7 @@ def _run_the_hidden_one() -> None:
             sys.path.insert(*place)
 
 
-sys.meta_path.insert(0, _TorchFinder())  # type: ignore[arg-type]
-atexit.register(_report_uncaught)
+if sys.version_info >= (3, 8):  # noqa: UP036
+    sys.meta_path.insert(0, _TorchFinder())  # type: ignore[arg-type]
+    atexit.register(_report_uncaught)
 _run_the_hidden_one()
