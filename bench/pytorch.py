@@ -148,7 +148,9 @@ def compare_collectives(jobs: list[Job], lives: int, rounds: int) -> bool:
 
 def compare_steps(jobs: list[Job], lives: int, rounds: int) -> bool:
     figures = measure(jobs, "training switched", lives, rounds)
-    report("One DDP step, hooks in and out, CPU time of the training thread", figures, "thread", 1e3)
+    report(
+        "One DDP step, hooks in and out, CPU time of the training thread", figures, "thread", 1e3
+    )
     report("One DDP step, hooks in and out, wall time", figures, "wall", 1e3)
     own, error = added(figures, "ranktape", "thread")
     # The step's wall time is longer, and would flatter the share on a busy machine.

@@ -131,7 +131,9 @@ def test_nothing_is_lost_left_open_or_blamed_on_gloos_threads(calls):
     for rank in (0, 1):
         assert calls.open(rank) == []
         assert len(calls.find(rank, "step")) == 4
-        assert {r["thread"] for r in calls.find(rank) if "onHost" in r["flags"]} == {calls.pids[rank]}
+        assert {r["thread"] for r in calls.find(rank) if "onHost" in r["flags"]} == {
+            calls.pids[rank]
+        }
 
 
 BLOCKED = [("init", "init"), ("sync", "backward"), ("sync", "recv"), ("sync", "future")]

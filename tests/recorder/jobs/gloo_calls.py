@@ -3,6 +3,7 @@
 A comment that ends a line names that line for the test.
 """
 
+import contextlib
 import json
 import sys
 import time
@@ -33,10 +34,8 @@ def collectives(rank):
     dist.all_to_all_single(ones(6), ones(6))  # even
     sent, received = ([1, 1], [1, 3]) if rank == 0 else ([3, 2], [1, 2])
     dist.all_to_all_single(ones(sum(received)), ones(sum(sent)), received, sent)  # uneven
-    try:
+    with contextlib.suppress(RuntimeError):
         dist.all_gather([ones(1), ones(1)], ones(2))  # refused
-    except RuntimeError:
-        pass
     dist.barrier()  # barrier
     dist.monitored_barrier()  # monitored
 

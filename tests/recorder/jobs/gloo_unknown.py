@@ -1,4 +1,4 @@
-"""Runs on Gloo in several processes, each with a PyTorch that differs in some way from the known."""
+"""Runs on Gloo in several processes, each of which first changes PyTorch in some way."""
 
 import multiprocessing
 import os
