@@ -33,15 +33,6 @@ extern "C" {
 
 bool ranktape_torch_start_stacks() { return InstallStackSource(); }
 
-bool ranktape_torch_enter_backward() {
-  return Attempt([] {
-    EnterBackward();
-    return true;
-  });
-}
-
-void ranktape_torch_leave_backward() { LeaveBackward(); }
-
 bool ranktape_torch_watch_backend(uintptr_t holder, const char* group) {
   return Attempt([&] { return WatchBackend(holder, group); });
 }

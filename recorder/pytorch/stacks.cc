@@ -114,6 +114,8 @@ bool InstallStackSource() {
   return true;
 }
 
+uint64_t PythonStackKey() { return python == nullptr ? 0 : python->key(); }
+
 // A nested pass, as in activation checkpointing, still works for the outermost caller.
 void EnterBackward() {
   if (python == nullptr || IsAutogradThread() || backward_depth++ > 0) return;

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+from collections.abc import Callable
 
 # The process's own symbols, among them the preloaded recorder's. Calls keep the GIL, since getting
 # it back from a busy thread takes milliseconds.
@@ -30,8 +31,6 @@ def adapter() -> ctypes.PyDLL:
     library = ctypes.PyDLL(os.path.join(os.path.dirname(__file__), "libranktape_pytorch.so"))
     for name, result, parameters in (
         ("start_stacks", ctypes.c_bool, []),
-        ("enter_backward", ctypes.c_bool, []),
-        ("leave_backward", None, []),
         ("watch_backend", ctypes.c_bool, [ctypes.c_void_p, ctypes.c_char_p]),
         ("peek", ctypes.c_uint64, [ctypes.c_void_p]),
         ("hook_gloo", ctypes.c_bool, [ctypes.c_void_p]),
@@ -50,6 +49,30 @@ def adapter() -> ctypes.PyDLL:
         function.restype = result
         function.argtypes = parameters
     return library
+
+
+class _MethodDefinition(ctypes.Structure):
+    """CPython's PyMethodDef."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def builtin(name: str) -> Callable[[object], bool]:
+    """A function of `builtins.cc`."""
+    takes_one_object = 8
+    address = ctypes.cast(getattr(adapter(), f"ranktape_torch_{name}"), ctypes.c_void_p)
+    definition = _MethodDefinition(encode(name), address, takes_one_object, None)
+    # The function points to it, and may outlive this module while Python shuts down.
+    recorder["Py_IncRef"](ctypes.py_object(definition))
+    make = recorder["PyCFunction_NewEx"]
+    make.restype = ctypes.py_object
+    function: Callable[[object], bool] = make(ctypes.byref(definition), None, None)
+    return function
 
 
 def encode(text: str) -> bytes:

@@ -30,18 +30,28 @@ def follow_backward() -> None:
     """Lets autograd's threads, which have no frames, borrow those of backward()'s caller."""
     import torch
 
+    def begin() -> None:
+        with guard.recording("the sites of backward passes"):
+            _wrap_backward()
+
+    # Only devices have such threads.
+    torch.cuda._lazy_call(begin)  # type: ignore[no-untyped-call]
+
+
+def _wrap_backward() -> None:
+    import torch
+
     autograd: Any = torch.autograd
     original = autograd._engine_run_backward
-    enter = native.adapter().ranktape_torch_enter_backward
-    leave = native.adapter().ranktape_torch_leave_backward
+    enter, leave = native.builtin("enter_backward"), native.builtin("leave_backward")
 
     @functools.wraps(original)
     def run_backward(*args: Any, **kwargs: Any) -> Any:
         try:
-            enter()
+            enter(None)
             return original(*args, **kwargs)
         finally:
-            leave()
+            leave(None)
 
     guard.hide_from_compiler(run_backward)
     autograd._engine_run_backward = autograd.graph._engine_run_backward = run_backward

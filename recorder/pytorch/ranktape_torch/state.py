@@ -11,7 +11,7 @@ import dataclasses
 import functools
 import itertools
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ranktape_torch import guard, native, uncompiled
@@ -47,6 +47,8 @@ class _Known:
 
 
 _optimizers: dict[int, _Known] = {}
+# The ids of those with nothing left to record, whose steps must cost next to nothing.
+_settled: set[int] = set()
 _instances: collections.Counter[str] = collections.Counter()
 _occasions: collections.Counter[str] = collections.Counter()
 
@@ -59,8 +61,8 @@ def install() -> None:
     )
 
     # Before the step as well, since state that does not fit makes the step raise.
-    register_optimizer_step_pre_hook(uncompiled.hook(SUBJECT, _before_step))
-    register_optimizer_step_post_hook(uncompiled.hook(SUBJECT, _after_step))
+    register_optimizer_step_pre_hook(_unless_settled(_before_step))
+    register_optimizer_step_post_hook(_unless_settled(_after_step))
 
     module: Any = torch.nn.Module
     optimizer: Any = torch.optim.Optimizer
@@ -81,6 +83,17 @@ def install() -> None:
 
     guard.hide_from_compiler(load_module)
     module.load_state_dict, optimizer.load_state_dict = load_module, load_optimizer
+
+
+def _unless_settled(function: Callable[[object], None]) -> Callable[..., None]:
+    guarded = uncompiled.hook(SUBJECT, function)
+
+    def hook(optimizer: object, _args: object, _kwargs: object) -> None:
+        if id(optimizer) not in _settled:
+            guarded(optimizer)
+
+    guard.hide_from_compiler(hook)
+    return hook
 
 
 def _has_room(occasion: str) -> bool:
@@ -115,13 +128,18 @@ def _loading_module(saved: object) -> None:
         _record(((str(key), _shape(value)) for key, value in dict.items(saved)), False)
 
 
+def _forget(optimizer: int) -> None:
+    _optimizers.pop(optimizer, None)
+    _settled.discard(optimizer)
+
+
 def _know(optimizer: object) -> _Known:
     known = _optimizers.get(id(optimizer))
     if known is None:
         name = type(optimizer).__name__
         _instances[name] += 1
         known = _Known(name if _instances[name] == 1 else f"{name}#{_instances[name]}")
-        weakref.finalize(optimizer, _optimizers.pop, id(optimizer), None).atexit = False
+        weakref.finalize(optimizer, _forget, id(optimizer)).atexit = False
         _optimizers[id(optimizer)] = known
     return known
 
@@ -148,10 +166,11 @@ def _loaded_optimizer(optimizer: object) -> None:
     known = _know(optimizer)
     if _has_room("optimizer"):
         known.awaits_step = True
+        _settled.discard(id(optimizer))
         _record(_entries(optimizer, known.name), False)
 
 
-def _before_step(optimizer: object, *_: object) -> None:
+def _before_step(optimizer: object) -> None:
     known = _know(optimizer)
     if not known.awaits_step:
         return
@@ -162,8 +181,10 @@ def _before_step(optimizer: object, *_: object) -> None:
         _record(entries, True)
 
 
-def _after_step(optimizer: object, *_: object) -> None:
+def _after_step(optimizer: object) -> None:
     known = _know(optimizer)
+    if not known.awaits_step:
+        _settled.add(id(optimizer))
     recorded, known.before_step = known.before_step, None
     if recorded is not None:
         _record((e for e in _entries(optimizer, known.name) if e[0] not in recorded), True)
