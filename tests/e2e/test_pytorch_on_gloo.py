@@ -1,0 +1,39 @@
+"""Verdicts on jobs that run on Gloo, live and in their replays."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from program import ENVIRONMENT, brief, run, verdict
+
+JOB = Path(__file__).parent / "jobs/gloo_job.py"
+
+ENVIRONMENT.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1", PYTHONDONTWRITEBYTECODE="1")
+
+
+def site(name):
+    lines = JOB.read_text().splitlines()
+    (number,) = (n for n, line in enumerate(lines, 1) if line.endswith(f"# {name}"))
+    return f"{JOB.name}:{number}"
+
+
+@pytest.mark.parametrize(
+    ("mode", "on_hang", "code", "expected", "line"),
+    [
+        ("healthy", "end", 0, ("ok", "none", []), None),
+        ("swap_groups", "end", 124, ("hang", "deadlock", [0]), "swapped"),
+        ("time_out", "report", 1, ("hang", "deadlock", [0]), "swapped"),
+        ("fail", "report", 1, ("crash", "exception", [1]), "raises"),
+        ("leave", "report", 1, ("crash", "early-exit", [2]), "leaves"),
+    ],
+)
+def test_the_first_cause_is_named(tmp_path, mode, on_hang, code, expected, line):
+    tape = tmp_path / "tape"
+    command = [sys.executable, JOB, mode, tmp_path / "store"]
+    result = run("record", "-o", tape, "--on-hang", on_hang, "--", *command)
+    assert result.returncode == code, result
+    found = verdict("explain", tape)
+    assert (brief(found), found["site"]) == (expected, line and site(line)), found
+    assert (found["engine"], found["ranks"], found["hazards"]) == ("cpu", 3, [])
+    for engine in ["model", "sim"]:
+        assert verdict("replay", tape, "--on", engine)["signature"] == found["signature"]
