@@ -28,11 +28,6 @@ cudaError_t cudaGetDevice(int* device) {
   return cudaSuccess;
 }
 
-cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-  *free = *total = size_t{1} << 30;
-  return cudaSuccess;
-}
-
 cudaError_t cudaMalloc(void** pointer, size_t) {
   *pointer = &anything;
   return cudaSuccess;

@@ -49,9 +49,12 @@ bool Collector::Poll(bool flush) {
   for (auto entry = sources_.begin(); entry != sources_.end();) {
     Source& source = entry->second;
     const ProcessId process = source.ring.process();
-    const bool is_gone = IsGone(source, flush);
+    if (source.gone == 0 && IsGone(source, flush)) source.gone = Now();
     const uint64_t now = Now();
-    const bool has_moved = Drain(source, is_gone) > 0;
+    const bool has_moved = Drain(source, source.gone != 0) > 0;
+    // The last chunk waits for its symbols over later polls, so that other rings need not.
+    const bool is_gone = source.gone != 0 && (flush || now > source.gone + kSymbolPatience ||
+                                              symbols_.Resolve(source.pending.definitions, 0));
     is_filling = is_filling || (has_moved && source.ring.IsFilling());
     if (flush || is_gone || source.ring.IsFilling() || now > source.flushed + kChunkAge) {
       Flush(source, flush || is_gone);
@@ -60,7 +63,7 @@ bool Collector::Poll(bool flush) {
       ++entry;
       continue;
     }
-    Note({.time = now, .object = process, .kind = Kind::kGone});
+    Note({.time = source.gone, .object = process, .kind = Kind::kGone});
     ++changes_;
     if (activities_.extract(process).mapped().is_worker) moved_ = now;
     unlink((header_.ring_folder + "/" + entry->first).c_str());

@@ -64,6 +64,7 @@ class Collector {
     RingReader ring;
     Chunk pending;
     uint64_t flushed = 0;
+    uint64_t gone = 0;     // When its process was first seen to have ended.
     uint64_t lost = 0;     // As the tape has it.
     uint64_t checked = 0;  // When the process was last seen alive.
   };

@@ -41,6 +41,7 @@ struct Symbols::Work {
     for (Definition& definition : definitions) {
       if (!definition.text.starts_with(kNativeFrame)) continue;
       const auto [answer, is_new] = answers.try_emplace(definition.text);
+      if (is_new && queue.empty()) busy_since = std::chrono::steady_clock::now();
       if (is_new) queue.push_back(definition.text);
       const std::optional<std::string>& lines = answer->second;
       if (lines) definition.text = *lines;
@@ -53,6 +54,7 @@ struct Symbols::Work {
   std::condition_variable changed;
   std::deque<std::string> queue;
   std::unordered_map<std::string, std::optional<std::string>> answers;
+  std::chrono::steady_clock::time_point busy_since;
   bool is_over = false;
 };
 
@@ -80,8 +82,8 @@ bool Symbols::Resolve(std::vector<Definition>& definitions, uint64_t patience) {
   if (has_all) return true;
   work.changed.notify_all();
   if (patience == 0) return false;
-  work.changed.wait_for(lock, std::chrono::nanoseconds(patience),
-                        [&] { return work.queue.empty(); });
+  work.changed.wait_until(lock, work.busy_since + std::chrono::nanoseconds(patience),
+                          [&] { return work.queue.empty(); });
   return work.Replace(definitions);
 }
 

@@ -16,9 +16,10 @@ class Symbols {
   // Does not wait for a look-up, whose file system may hang.
   ~Symbols();
 
-  // Replaces the native frames that have been looked up, and starts on the others. It waits at most
-  // `patience` nanoseconds, and returns whether none is left. Any other text, and a frame without
-  // debug information, stays as it is.
+  // Replaces the native frames that have been looked up, and starts on the others. Returns whether
+  // none is left. Any other text, and a frame without debug information, stays as it is.
+  // It waits until the thread has been busy for `patience` nanoseconds, so that a look-up which
+  // hangs delays its callers only once.
   bool Resolve(std::vector<Definition>& definitions, uint64_t patience);
 
  private:

@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "recorder/preload/libraries.h"
+
 namespace ranktape::preload {
 
 void NoteResult(const char* function, int result, void* caller, int16_t device) {
@@ -12,6 +14,8 @@ void NoteResult(const char* function, int result, void* caller, int16_t device) 
                               ? result != ncclInProgress
                               : result != cudaErrorNotReady && result != cudaErrorCudartUnloading;
   if (!is_failure) return;
+  // The cause may be a library that was not found, and the job may abort next.
+  SettleOpening();
   Emit({.stack = QuickStack(caller),
         .text = TextId(function),
         .result = result,
