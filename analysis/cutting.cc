@@ -23,6 +23,12 @@ struct Trouble {
   bool is_timeout = false;  // Gloo said so.
 };
 
+// Whether it shows that the rank got over an earlier failure of Gloo's.
+bool GoesOn(const Action& action) {
+  const bool waits = action.act == Act::kInit || (action.act == Act::kSync && action.Has(kOnHost));
+  return action.act == Act::kStep || (waits && action.error == 0 && !action.IsOpen());
+}
+
 std::optional<Trouble> FirstTrouble(const Job& job, Rank rank) {
   const Program& program = job.programs[rank];
   std::optional<Trouble> trouble;
@@ -32,7 +38,7 @@ std::optional<Trouble> FirstTrouble(const Job& job, Rank rank) {
       trouble = {action.end, rank, true, true};
     // It went on, with a new communicator or without the call.
     if (action.act == Act::kInit && action.error == 0) trouble.reset();
-    if (action.act == Act::kStep && trouble && trouble->is_timeout) trouble.reset();
+    if (trouble && trouble->is_timeout && GoesOn(action)) trouble.reset();
   }
   const End& end = program.end;
   if (end.Failed() && (!trouble || end.time < trouble->time)) {
@@ -106,17 +112,36 @@ void CutWhereRanksGaveUp(History& history) {
 }
 
 void CutRanksThatLostAPeer(History& history) {
-  for (Rank rank = 0; rank < history.job.ranks; ++rank) {
-    Program& program = history.job.programs[rank];
-    if (!program.end.Failed() && program.end.how != End::How::kCut) continue;
+  Job& job = history.job;
+  std::map<Rank, uint64_t> victims;
+  bool any_left = false;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    const Program& program = job.programs[rank];
     uint64_t lost = 0;
+    bool has_left = program.end.IsGone();
     for (const Action& action : program.actions) {
       if (action.Failure() == HostFailure::kPeerLost && lost == 0) lost = action.end;
-      if (action.act == Act::kStep || (action.act == Act::kInit && action.error == 0)) lost = 0;
+      if (GoesOn(action)) lost = 0;
+      has_left = has_left || action.act == Act::kDestroy;
     }
-    if (lost == 0) continue;
-    CutAt(program, lost);
-    history.peers_failed = true;
+    if (lost != 0 && (program.end.Failed() || program.end.how == End::How::kCut)) victims[rank] = lost;
+    any_left = any_left || (has_left && !victims.contains(rank));
+  }
+  // If no peer is seen to leave, the ranks' own errors are all that there is to report.
+  if (!any_left) return;
+  for (const auto& [rank, time] : victims) CutAt(job.programs[rank], time);
+  history.peers_failed = !victims.empty();
+}
+
+void DropAbandonedMessages(Job& job) {
+  for (Program& program : job.programs) {
+    std::set<TextId> abandoned;  // Streams.
+    for (auto action = program.actions.rbegin(); action != program.actions.rend(); ++action) {
+      if (action->act == Act::kSync && action->error != 0) abandoned.insert(action->stream);
+      if (action->act != Act::kCall || abandoned.erase(action->stream) == 0) continue;
+      if (!IsPointToPoint(action->operation)) continue;
+      *action = {.act = Act::kOmittedCalls, .thread = action->thread, .amount = 1, .start = action->start, .end = action->end};
+    }
   }
 }
 

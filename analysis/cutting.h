@@ -21,6 +21,9 @@ void MarkStalls(History& history, uint64_t time);
 // A rank that failed because Gloo lost a peer is left as it stood, waiting.
 void CutRanksThatLostAPeer(History& history);
 
+// A message whose wait failed, in a rank that went on, is only counted: nobody expects its partner.
+void DropAbandonedMessages(Job& job);
+
 // `stalls` has the supervisor's last report of each process, as a `busy` end. That becomes the end
 // of its ranks that have not gone on since.
 void MarkReportedStalls(History& history, const std::map<ProcessId, End>& stalls);

@@ -51,6 +51,7 @@ class Loader {
     Describe();
     if (info_.omitted > 0) AlignRanks(history_);
     Cut();
+    DropAbandonedMessages(history_.job);
     MarkReportedStalls(history_, Stalls());
     AssignTurns(history_.job);
     return std::move(history_);

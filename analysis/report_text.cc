@@ -129,6 +129,8 @@ std::string ReportText(const Verdict& verdict) {
                               verdict.cause == Cause::kDeviceError ||
                               verdict.cause == Cause::kTransport;
   for (const Library& library : verdict.libraries) {
+    // Frameworks look for a driver even where they need none.
+    if (verdict.engine == "cpu" && library.path.starts_with("libcuda.")) continue;
     if (library.found ? blames_library : verdict.outcome != Outcome::kOk)
       field("library", DescribeLibrary(library));
   }

@@ -3,6 +3,7 @@
 A comment at the end of a line names that line for the tests.
 """
 
+import contextlib
 import os
 import sys
 from datetime import timedelta
@@ -27,6 +28,9 @@ def healthy(rank):
     if rank > 0:
         dist.send(torch.zeros(2), 0, group=anyone)
     dist.monitored_barrier()
+    spare = dist.new_group()
+    with contextlib.suppress(RuntimeError):
+        dist.irecv(torch.zeros(1), before, spare).wait(timedelta(milliseconds=50))
 
 
 def swap_groups(rank, seconds=600):
