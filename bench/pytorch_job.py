@@ -30,10 +30,10 @@ Sample = Callable[[], None]
 Times = dict[str, list[int]]
 
 
-def collective() -> Sample:
+def collective(store: str) -> Sample:
     # On one core the hand-over to Gloo's thread costs the same each time.
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    dist.init_process_group("gloo", f"file://{store}", rank=0, world_size=1)
     tensor = torch.zeros(8, 4)
 
     def sample() -> None:
@@ -126,7 +126,7 @@ def serve(workload: bytes) -> None:
         source, sink = os.pipe()
         switched = b"switched" in workload
         if workload.startswith(b"collective"):
-            ranks = [forked(lambda: lead(rounds(collective, switched)))]
+            ranks = [forked(lambda: lead(rounds(lambda: collective(store), switched)))]
             os.close(sink)
         else:
             ranks = [forked(lambda: lead(rounds(lambda: training(store, 0), switched), sink))]

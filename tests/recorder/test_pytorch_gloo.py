@@ -20,7 +20,7 @@ def calls(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("calls")
     out = record("gloo_calls.py", folder, settings=release)
     tape = Tape("gloo_calls.py", folder)
-    tape.printed = json.loads(out)
+    tape.printed = json.loads(out.splitlines()[-1])
     assert tape.printed["version"].startswith("2.4.") == bool(release)
     return tape
 

@@ -83,6 +83,11 @@ def test_an_unknown_pytorch_runs_on_and_the_tape_says_what_it_lacks(unknown, cha
     assert recorded == calls
 
 
+def test_a_backend_of_an_unknown_class_is_left_alone(unknown):
+    notice = "shapes and group names are not recorded: this PyTorch's FakeProcessGroup is unknown"
+    assert unknown["unknown_backend"] == ([(notice, [])], ["world"], 2)
+
+
 def test_another_torch_and_the_jobs_own_sitecustomize_run_as_before(tmp_path):
     (tmp_path / "torch.py").write_text("name = 'a stranger'")
     (tmp_path / "sitecustomize.py").write_text("name = 'its own'")

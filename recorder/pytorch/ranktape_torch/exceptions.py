@@ -25,7 +25,7 @@ _reported_pid = 0
 _ended_threads = 0
 
 
-@functools.cache
+@native.once
 def install() -> None:
     _watch_main_thread()
     _watch_exits()

@@ -7,7 +7,6 @@ identity is therefore a hash of what they all know by then: their store, and the
 from __future__ import annotations
 
 import collections
-import functools
 import hashlib
 import os
 import threading
@@ -119,7 +118,7 @@ def _splitting(parent: Any, ranks: list[int], *_: object, **options: Any) -> gua
     joining.end(child if is_error else child._get_backend(child._device_types[0]))
 
 
-@functools.cache
+@native.once
 def _hook() -> None:
     if not native.adapter().ranktape_torch_hook_gloo(layouts.options()):
         raise guard.UnsupportedError(_UNKNOWN)

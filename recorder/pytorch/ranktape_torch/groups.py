@@ -65,11 +65,21 @@ def _registering(group_name: str, group: Any) -> guard.Around:
     guard.report_losses()
     name = _name(group_name, group.group_desc)
     for backend in _backends(group):
-        kind = type(backend).__name__
         if gloo.is_gloo(backend):
             gloo.adopt(backend, group_name, name)
-            continue
+        else:
+            _watch(backend, name)
+
+
+def _watch(backend: object, name: str) -> None:
+    kind = type(backend).__name__
+    # The preload sees NCCL's calls by itself, and a fake group makes none.
+    if "nccl" in kind.lower() or "fake" in kind.lower():
+        subject = SUBJECT
+    else:
+        subject = f"calls on {kind} groups"
+        guard.essential.add(subject)
+    with guard.recording(subject):
         holder = native.holder(backend)
-        watched = native.adapter().ranktape_torch_watch_backend(holder, native.encode(name))
-        if not watched and "nccl" in kind.lower():
+        if not native.adapter().ranktape_torch_watch_backend(holder, native.encode(name)):
             raise guard.UnsupportedError(f"this PyTorch's {kind} is unknown")

@@ -6,7 +6,6 @@ Nothing is assumed from a release's number, and an address that is not mapped re
 from __future__ import annotations
 
 import ctypes
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -70,7 +69,7 @@ def _string(address: int) -> bytes:
     return text.partition(b"\0")[0]
 
 
-@functools.cache
+@native.once
 def _prefix_offset() -> int:
     import torch
 

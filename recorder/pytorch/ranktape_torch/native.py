@@ -1,5 +1,7 @@
 """The C functions of the recorder (`annotate.h`) and of this adapter (`exports.cc`)."""
 
+from __future__ import annotations
+
 import ctypes
 import functools
 import os
@@ -8,6 +10,10 @@ from collections.abc import Callable
 # The process's own symbols, among them the preloaded recorder's. Calls keep the GIL, since getting
 # it back from a busy thread takes milliseconds.
 recorder = ctypes.PyDLL(None)
+
+
+# PyTorch 2.4 runs on Python 3.8, which lacks functools.cache.
+once = functools.lru_cache(maxsize=None)
 
 
 class Issued(ctypes.Structure):
@@ -25,7 +31,7 @@ def holder(bound: object) -> int:
     return id(bound) + object.__basicsize__
 
 
-@functools.cache
+@once
 def adapter() -> ctypes.PyDLL:
     """Loads the native half. Its calls keep the GIL, which is the lock on its tables."""
     library = ctypes.PyDLL(os.path.join(os.path.dirname(__file__), "libranktape_pytorch.so"))

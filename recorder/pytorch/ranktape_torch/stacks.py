@@ -9,7 +9,7 @@ from typing import Any
 from ranktape_torch import guard, native
 
 
-@functools.cache
+@native.once
 def follow_threads() -> None:
     """The recorder reads the main thread's frames by itself. This adds those of the others."""
     start = native.recorder.ranktape_start_python_stacks

@@ -33,6 +33,14 @@ def unseen_constructor():
     dist.ProcessGroupGloo.__init__ = dist.ProcessGroupGloo.__init__.__wrapped__
 
 
+def unknown_backend():
+    from torch.testing._internal.distributed import fake_pg
+
+    dist.init_process_group("fake", store=fake_pg.FakeStore(), rank=0, world_size=1)
+    dist.all_reduce(torch.ones(1))
+    dist.destroy_process_group()
+
+
 def checked_calls():
     dist.set_debug_level(dist.DebugLevel.DETAIL)
 
@@ -48,7 +56,8 @@ def run(change):
 
 
 if __name__ == "__main__":
-    for change in (unchanged, moved_field, renamed_parameter, unseen_constructor, checked_calls):
+    changes = [moved_field, renamed_parameter, unseen_constructor, unknown_backend, checked_calls]
+    for change in [unchanged, *changes]:
         process = multiprocessing.get_context("fork").Process(target=run, args=(change,))
         process.start()
         process.join()
