@@ -1,7 +1,7 @@
 """Measures what the recorder adds to a PyTorch collective, and to a step of a small DDP job.
 
     .venv/bin/python bench/pytorch.py [--ranktape PATH] [--twins N] [--lives N] [--rounds N]
-                                      [--only collective|step|jobs]
+                                      [--width N] [--only collective|step|jobs]
 
 Jobs of each kind take turns, in a random order and a few milliseconds at a time, so that other load
 on the machine reaches them alike. One process is a little faster than another for its whole life,
@@ -88,13 +88,13 @@ def check_tape(ranktape: Path, tape: str) -> None:
         print(f"note on a tape: {note}", file=sys.stderr)
 
 
-def measure(jobs: list[Job], workload: str, lives: int, rounds: int) -> Figures:
+def measure(jobs: list[Job], workload: str, options: argparse.Namespace) -> Figures:
     figures: Figures = {}
-    for _ in range(lives):
+    for _ in range(options.lives):
         samples: dict[tuple[Job, str, str], list[float]] = {}
         for job in jobs:
             job.ask(f"{workload}\n")
-        for _ in range(rounds):
+        for _ in range(options.rounds):
             for job in random.sample(jobs, len(jobs)):
                 for kind, clocks in job.ask(".").items():
                     for clock, times in clocks.items():
@@ -135,8 +135,8 @@ def judge(target: str, value: float, error: float, limit: float) -> bool:
     return word != "MISSED"
 
 
-def compare_collectives(jobs: list[Job], lives: int, rounds: int) -> bool:
-    figures = measure(jobs, "collective", lives, rounds)
+def compare_collectives(jobs: list[Job], options: argparse.Namespace) -> bool:
+    figures = measure(jobs, "collective", options)
     report("One all_reduce, CPU time of all threads", figures, "cpu", 1000 * CALLS_IN_SAMPLE)
     own, error = added(figures, "ranktape", "cpu")
     theirs, _ = added(figures, "flight recorder", "cpu")
@@ -146,8 +146,8 @@ def compare_collectives(jobs: list[Job], lives: int, rounds: int) -> bool:
     return judge("Share of Flight Recorder's cost", own / theirs, error / theirs, limit)
 
 
-def compare_steps(jobs: list[Job], lives: int, rounds: int) -> bool:
-    figures = measure(jobs, "training switched", lives, rounds)
+def compare_steps(jobs: list[Job], options: argparse.Namespace) -> bool:
+    figures = measure(jobs, f"training {options.width} switched", options)
     report(
         "One DDP step, hooks in and out, CPU time of the training thread", figures, "thread", 1e3
     )
@@ -158,8 +158,8 @@ def compare_steps(jobs: list[Job], lives: int, rounds: int) -> bool:
     return judge("Step time added", own / plain, error / plain, MAX_SHARE_OF_STEP)
 
 
-def compare_jobs(jobs: list[Job], lives: int, rounds: int) -> bool:
-    figures = measure(jobs, "training", lives, rounds)
+def compare_jobs(jobs: list[Job], options: argparse.Namespace) -> bool:
+    figures = measure(jobs, f"training {options.width}", options)
     report("One DDP step, separate jobs, CPU time of the training thread", figures, "thread", 1e3)
     report("One DDP step, separate jobs, wall time", figures, "wall", 1e3)
     own, error = added(figures, "ranktape", "wall")
@@ -180,6 +180,7 @@ def main() -> int:
     parser.add_argument("--twins", type=int, default=3, help="jobs of each kind")
     parser.add_argument("--lives", type=int, default=4, help="times that each starts its ranks")
     parser.add_argument("--rounds", type=int, default=60, help="turns that each has in a life")
+    parser.add_argument("--width", type=int, default=128, help="of the DDP job's hidden layers")
     parser.add_argument("--only", choices=PARTS, action="append")
     options = parser.parse_args()
     if min(options.twins, options.rounds) < 1 or options.lives < 2:
@@ -190,8 +191,7 @@ def main() -> int:
     with contextlib.ExitStack() as stack:
         jobs = [stack.enter_context(started(kind, options.ranktape)) for kind in needed]
         passed = [
-            compare([job for job in jobs if job.kind in kinds], options.lives, options.rounds)
-            for compare, kinds in parts
+            compare([job for job in jobs if job.kind in kinds], options) for compare, kinds in parts
         ]
     return 0 if all(passed) else 1
 

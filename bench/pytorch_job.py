@@ -4,6 +4,7 @@ Each line of input names a workload, and is answered once that is set up in new 
 on a full stop asks for a round of samples, and a hash mark ends the workload.
 """
 
+import functools
 import itertools
 import json
 import os
@@ -43,11 +44,11 @@ def collective(store: str) -> Sample:
     return sample
 
 
-def training(store: str, rank: int) -> Sample:
+def training(store: str, width: int, rank: int) -> Sample:
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     linear, relu = torch.nn.Linear, torch.nn.ReLU
-    layers = torch.nn.Sequential(linear(64, 128), relu(), linear(128, 128), relu(), linear(128, 1))
-    model = DistributedDataParallel(layers)
+    layers = [linear(64, width), relu(), linear(width, width), relu(), linear(width, 1)]
+    model = DistributedDataParallel(torch.nn.Sequential(*layers))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
     batch = torch.randn(32, 64)
 
@@ -129,9 +130,10 @@ def serve(workload: bytes) -> None:
             ranks = [forked(lambda: lead(rounds(lambda: collective(store), switched)))]
             os.close(sink)
         else:
-            ranks = [forked(lambda: lead(rounds(lambda: training(store, 0), switched), sink))]
+            train = functools.partial(training, store, int(workload.split()[1]))
+            ranks = [forked(lambda: lead(rounds(lambda: train(0), switched), sink))]
             os.close(sink)
-            ranks += [forked(lambda: follow(rounds(lambda: training(store, 1), switched), source))]
+            ranks += [forked(lambda: follow(rounds(lambda: train(1), switched), source))]
         os.close(source)
         if any([os.waitpid(pid, 0)[1] for pid in ranks]):
             sys.exit(1)

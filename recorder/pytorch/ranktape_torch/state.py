@@ -7,14 +7,13 @@ second of its class, and their state is `Adam[3]/exp_avg`. Only sizes are read, 
 from __future__ import annotations
 
 import collections
-import dataclasses
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-from ranktape_torch import guard, native, uncompiled
+from ranktape_torch import guard, native, steps, uncompiled
 
 SUBJECT = "the shapes of parameters"
 
@@ -38,15 +37,7 @@ _DTYPES = {
 }
 
 
-@dataclasses.dataclass
-class _Known:
-    name: str
-    awaits_step: bool = True
-    # During a first step: the names that were recorded before it.
-    before_step: set[str] | None = None
-
-
-_optimizers: dict[int, _Known] = {}
+_names: dict[int, str] = {}
 # The ids of those with nothing left to record, whose steps must cost next to nothing.
 _settled: set[int] = set()
 _instances: collections.Counter[str] = collections.Counter()
@@ -55,14 +46,17 @@ _occasions: collections.Counter[str] = collections.Counter()
 
 def install() -> None:
     import torch
-    from torch.optim.optimizer import (
-        register_optimizer_step_post_hook,
-        register_optimizer_step_pre_hook,
-    )
+    from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+    before_step = uncompiled.hook(SUBJECT, _before_step)
+
+    def hook(optimizer: object, _args: object, _kwargs: object) -> None:
+        if id(optimizer) not in _settled:
+            before_step(optimizer)
 
     # Before the step as well, since state that does not fit makes the step raise.
-    register_optimizer_step_pre_hook(_unless_settled(_before_step))
-    register_optimizer_step_post_hook(_unless_settled(_after_step))
+    guard.hide_from_compiler(hook)
+    register_optimizer_step_pre_hook(hook)
 
     module: Any = torch.nn.Module
     optimizer: Any = torch.optim.Optimizer
@@ -83,17 +77,6 @@ def install() -> None:
 
     guard.hide_from_compiler(load_module)
     module.load_state_dict, optimizer.load_state_dict = load_module, load_optimizer
-
-
-def _unless_settled(function: Callable[[object], None]) -> Callable[..., None]:
-    guarded = uncompiled.hook(SUBJECT, function)
-
-    def hook(optimizer: object, _args: object, _kwargs: object) -> None:
-        if id(optimizer) not in _settled:
-            guarded(optimizer)
-
-    guard.hide_from_compiler(hook)
-    return hook
 
 
 def _has_room(occasion: str) -> bool:
@@ -129,19 +112,18 @@ def _loading_module(saved: object) -> None:
 
 
 def _forget(optimizer: int) -> None:
-    _optimizers.pop(optimizer, None)
+    _names.pop(optimizer, None)
     _settled.discard(optimizer)
+    steps.pending.pop(optimizer, None)
 
 
-def _know(optimizer: object) -> _Known:
-    known = _optimizers.get(id(optimizer))
-    if known is None:
+def _name(optimizer: object) -> str:
+    if id(optimizer) not in _names:
         name = type(optimizer).__name__
         _instances[name] += 1
-        known = _Known(name if _instances[name] == 1 else f"{name}#{_instances[name]}")
         weakref.finalize(optimizer, _forget, id(optimizer)).atexit = False
-        _optimizers[id(optimizer)] = known
-    return known
+        _names[id(optimizer)] = name if _instances[name] == 1 else f"{name}#{_instances[name]}"
+    return _names[id(optimizer)]
 
 
 def _entries(optimizer: Any, name: str) -> list[tuple[str, str]]:
@@ -163,28 +145,22 @@ def _entries(optimizer: Any, name: str) -> list[tuple[str, str]]:
 
 
 def _loaded_optimizer(optimizer: object) -> None:
-    known = _know(optimizer)
+    name = _name(optimizer)
     if _has_room("optimizer"):
-        known.awaits_step = True
         _settled.discard(id(optimizer))
-        _record(_entries(optimizer, known.name), False)
+        _record(_entries(optimizer, name), False)
 
 
 def _before_step(optimizer: object) -> None:
-    known = _know(optimizer)
-    if not known.awaits_step:
+    name = _name(optimizer)
+    _settled.add(id(optimizer))
+    if not _has_room("step"):
         return
-    known.awaits_step = False
-    if _has_room("step"):
-        entries = _entries(optimizer, known.name)
-        known.before_step = {name for name, _ in entries}
-        _record(entries, True)
+    entries = _entries(optimizer, name)
+    _record(entries, True)
+    recorded = {key for key, _ in entries}
 
+    def after_step(stepped: object) -> None:
+        _record((entry for entry in _entries(stepped, name) if entry[0] not in recorded), True)
 
-def _after_step(optimizer: object) -> None:
-    known = _know(optimizer)
-    if not known.awaits_step:
-        _settled.add(id(optimizer))
-    recorded, known.before_step = known.before_step, None
-    if recorded is not None:
-        _record((e for e in _entries(optimizer, known.name) if e[0] not in recorded), True)
+    steps.pending[id(optimizer)] = uncompiled.hook(SUBJECT, after_step)

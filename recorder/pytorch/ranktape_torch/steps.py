@@ -13,6 +13,10 @@ from ranktape_torch import guard, native, uncompiled
 _round: dict[int, weakref.ref[object]] = {}
 
 
+# What to call after an optimizer's next step, by its id.
+pending: dict[int, Callable[[object], None]] = {}
+
+
 def install() -> None:
     from torch.optim.optimizer import register_optimizer_step_post_hook
 
@@ -22,6 +26,8 @@ def install() -> None:
     )
 
     def hook(optimizer: object, _args: object, _kwargs: object) -> None:
+        if pending and id(optimizer) in pending:
+            pending.pop(id(optimizer))(optimizer)
         # Most steps are made as the one before was, and looking further costs 20 microseconds.
         if not repeat_step(optimizer):
             after_step(optimizer)
