@@ -22,5 +22,6 @@ ranktape_copy(pytorch_python ${python_dir}
   ranktape_torch/futures.py ranktape_torch/gloo.py ranktape_torch/layouts.py sitecustomize.py
   ranktape_torch-0.dist-info/METADATA ranktape_torch-0.dist-info/entry_points.txt)
 add_dependencies(ranktape_pytorch pytorch_python)
-ranktape_copy(pytorch_training ${python_dir} ranktape_torch/state.py ranktape_torch/uncompiled.py)
+ranktape_copy(pytorch_training ${python_dir} ranktape_torch/state.py ranktape_torch/uncompiled.py
+  ranktape_torch/tracebacks.py)
 add_dependencies(ranktape_pytorch pytorch_training marker_module)

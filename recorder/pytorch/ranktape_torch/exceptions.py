@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from types import FrameType, TracebackType
 from typing import Any, NoReturn
 
-from ranktape_torch import guard, native
+from ranktape_torch import guard, native, tracebacks
 
 _SUBJECT = "exceptions"
 # A message is for recognising the error; the job prints the whole of it.
@@ -190,6 +190,7 @@ def _run_child(process: Any) -> None:
             _report_exit(frames, stop.code, stop.__context__)
         raise
     except BaseException as error:
+        tracebacks.drop_own_frame(error)
         _report(error)
         raise
     finally:

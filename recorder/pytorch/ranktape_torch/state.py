@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from ranktape_torch import guard, native, steps, uncompiled
+from ranktape_torch import guard, native, steps, tracebacks, uncompiled
 
 SUBJECT = "the shapes of parameters"
 
@@ -67,11 +67,19 @@ def install() -> None:
     @functools.wraps(module_load)
     def load_module(self: Any, *args: Any, **kwargs: Any) -> Any:
         loading_module(args[0] if args else kwargs.get("state_dict"))
-        return module_load(self, *args, **kwargs)
+        try:
+            return module_load(self, *args, **kwargs)
+        except BaseException as error:
+            tracebacks.drop_own_frame(error)
+            raise
 
     @functools.wraps(optimizer_load)
     def load_optimizer(self: Any, *args: Any, **kwargs: Any) -> Any:
-        result = optimizer_load(self, *args, **kwargs)
+        try:
+            result = optimizer_load(self, *args, **kwargs)
+        except BaseException as error:
+            tracebacks.drop_own_frame(error)
+            raise
         loaded_optimizer(self)
         return result
 
