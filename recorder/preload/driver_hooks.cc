@@ -7,6 +7,7 @@
 #include <span>
 
 #include "recorder/preload/cuda_hook.h"
+#include "recorder/preload/modules.h"
 
 #undef cuGetProcAddress
 
@@ -131,6 +132,13 @@ void* DriverHookFor(const char* name, void* real) {
     if (std::strcmp(hook.symbol, name) == 0) return Attach(hook, real);
   }
   return real;
+}
+
+void ForgetUnloadedDrivers() {
+  for (DriverHook& hook : Table()) {
+    void* real = hook.real.load();
+    if (real != nullptr && !ModuleAt(real)) hook.real.compare_exchange_strong(real, nullptr);
+  }
 }
 
 DRIVER_HOOK(cuGetProcAddress, 11030,

@@ -9,6 +9,8 @@ namespace ranktape::preload {
 // What to hand out for the driver's exported symbol `name`, such as "cuMemAlloc_v2", which was
 // found at `real`: its hook, or `real` if it has none. It makes no call to dlsym.
 void* DriverHookFor(const char* name, void* real);
+// Call it after dlclose: another library may be loaded where a hook's function was.
+void ForgetUnloadedDrivers();
 
 // An entry of the table, which the linker gathers from each DRIVER_HOOK.
 struct DriverHook {

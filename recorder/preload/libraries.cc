@@ -117,6 +117,12 @@ int AskVersion(const Module& module, const char* function) {
   return ask != nullptr && Muted(ask, &code) == 0 ? code : 0;
 }
 
+// NVIDIA's ncclGetVersion gives a constant, and has this alias. A wrapper or a stand-in of the same
+// name may need its constructors first.
+bool HasConstantVersion(const Module& nccl) {
+  return nccl.Find("pncclGetVersion") == nccl.Find("ncclGetVersion");
+}
+
 bool IsLocalEntryPoint(const char* name) {
   return std::ranges::any_of(kLocalEntryPoints, [&](const char* known) {
     const size_t size = std::strcspn(known, "*");
@@ -126,7 +132,7 @@ bool IsLocalEntryPoint(const char* name) {
 
 }  // namespace
 
-void NoteModule(const Module& module) {
+void NoteModule(const Module& module, bool has_started) {
   const char* name = module.Name();
   // A wheel may put a hash after the name. A plugin's name starts the same way.
   const bool is_nccl = After(name, "libnccl") != nullptr && IsNccl(module);
@@ -134,8 +140,9 @@ void NoteModule(const Module& module) {
   if (session == nullptr || !(is_nccl || is_cuda)) return;
   char path[PATH_MAX / 4];
   ReadPath(module, path);
-  // NCCL's answer is a constant. The runtime would load the driver, so CUDA is not asked.
-  if (const int code = is_nccl ? AskVersion(module, "ncclGetVersion") : 0) {
+  // The runtime would load the driver, so CUDA is not asked.
+  const bool can_ask = is_nccl && (has_started || HasConstantVersion(module));
+  if (const int code = can_ask ? AskVersion(module, "ncclGetVersion") : 0) {
     const int major = code < 10000 ? 1000 : 10000;
     char version[kMaxVersionBytes];
     std::snprintf(version, sizeof version, "%d.%d.%d", code / major, code % major / 100,
@@ -146,18 +153,23 @@ void NoteModule(const Module& module) {
 }
 
 void NoteEarlierModules() {
-  FindModule([](const Module& module) {
-    NoteModule(module);
+  // Modules start in the reverse order of their loading.
+  bool has_started = false;
+  FindModule([&](const Module& module) {
+    NoteModule(module, has_started);
+    if (module == OwnModule()) has_started = true;
     module.ForEachImport(IsNcclName, NoteImport);
     return false;
   });
 }
 
-void NoteRuntimeInUse(void* function) {
+void NoteInUse(void* function) {
   if (!Recording()) return;
   const KeepErrno keep;
   const Module module = ModuleAt(function);
-  if (After(module.Name(), "libcudart") == nullptr || !IsNew(module.path(), "is in use")) return;
+  const bool is_runtime = After(module.Name(), "libcudart") != nullptr;
+  if (!IsNew(module.path(), "is in use")) return;
+  if (!is_runtime) return NoteModule(module, true);
   char path[PATH_MAX / 4];
   ReadPath(module, path);
   if (std::strchr(VersionInName(path), '.') != nullptr) return;

@@ -6,12 +6,13 @@
 
 namespace ranktape::preload {
 
-// Records a module that is NCCL, the CUDA runtime or the driver. It may not have started yet.
-void NoteModule(const Module& module);
+// Records a module that is NCCL, the CUDA runtime or the driver. `has_started`: its constructors
+// are known to have run.
+void NoteModule(const Module& module, bool has_started = false);
 // The same for all that were loaded before the journal opened, and what they import.
 void NoteEarlierModules();
-// The job is about to call this function of the runtime's, which can now be asked its version.
-void NoteRuntimeInUse(void* function);
+// The job is about to call this function, so its library can now be asked its version.
+void NoteInUse(void* function);
 
 // The thread is about to dlopen this name. The hook cannot wait for the result, so that is looked
 // at by SettleOpening, the next time that the thread uses the loader or when it exits the process.

@@ -8,8 +8,10 @@
 
 #include <cstdlib>
 
+#include "recorder/preload/driver_hooks.h"
 #include "recorder/preload/journal.h"
 #include "recorder/preload/libraries.h"
+#include "recorder/preload/python_path.h"
 #include "recorder/preload/real.h"
 #include "recorder/preload/routes.h"
 #include "recorder/preload/stacks.h"
@@ -27,6 +29,12 @@ __attribute__((noinline)) void BeforeOpening(const char* name, int flags) {
   if (name == nullptr || (flags & RTLD_NOLOAD) != 0) return;
   binds_deeply = (flags & RTLD_DEEPBIND) != 0;
   if (session != nullptr) NoteOpening(name);
+}
+
+// The program's libraries are relocated before us, and their IFUNC resolvers run meanwhile.
+bool IsRelocated() {
+  static const volatile void* const volatile self = &self;
+  return self == &self;
 }
 
 struct Answer {
@@ -50,7 +58,7 @@ __attribute__((noinline)) Answer LookUp(void* handle, const char* name, const ch
   }
   if (real == nullptr) return {nullptr, handle != RTLD_DEFAULT};
   const Module module = ModuleAt(real);
-  NoteModule(module);
+  NoteModule(module, true);
   // The program's own definition is one that stands in front of us.
   return {*module.path() != '\0' ? HookFor(name, real) : real, true};
 }
@@ -101,6 +109,7 @@ RANKTAPE_HOOK int dlclose(void* handle) noexcept {
   SettleOpening();
   const int result = REAL(dlclose)(handle);
   ForgetReals();
+  ForgetUnloadedDrivers();
   AfterClosingLibrary();
   return result;
 }
@@ -113,12 +122,16 @@ RANKTAPE_HOOK void __gmon_start__() {
   ForgetReals();
   const Module module = ModuleAt(CALLER);
   NoteModule(module);
+  NoteUnadaptedTorch(module);
   binds_deeply ? HookDeepImports(module) : MendImports(module);
 }
 
 RANKTAPE_HOOK char* getenv(const char* name) noexcept {
+  // That early, libc has no environment either.
+  if (!IsRelocated()) return nullptr;
   if (After(name, "NCCL_") != nullptr) NoteNcclVariable(name, CALLER);
-  return REAL(getenv)(name);
+  char* value = REAL(getenv)(name);
+  return Same(name, "PYTHONPATH") ? PythonPath(value) : value;
 }
 
 }  // namespace ranktape::preload

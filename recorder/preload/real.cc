@@ -4,6 +4,7 @@
 
 #include "recorder/preload/libraries.h"
 #include "recorder/preload/modules.h"
+#include "recorder/preload/routes.h"
 
 namespace ranktape::preload {
 
@@ -53,7 +54,8 @@ void* ResolveSlowly(CachedReal& cached, const char* name) {
   if (route != nullptr && Same(route->name, name)) return std::exchange(route, nullptr)->real;
   if (void* function = cached.function; function != nullptr || cached.is_missing) return function;
   void* function = LookUp(cached, name);
-  if (function != nullptr && After(name, "cuda") != nullptr) NoteRuntimeInUse(function);
+  if (function != nullptr && (After(name, "cuda") != nullptr || IsNcclName(name)))
+    NoteInUse(function);
   return function;
 }
 

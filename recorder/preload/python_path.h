@@ -1,0 +1,15 @@
+// Keeps the Python adapter within reach of a job that sets PYTHONPATH anew, as launch scripts do.
+#pragma once
+
+#include "recorder/preload/modules.h"
+
+namespace ranktape::preload {
+
+// What getenv answers for PYTHONPATH, whose value is `given`. Only an interpreter that is starting
+// gets the adapter's folder added, and the environment itself stays as the job made it.
+char* PythonPath(char* given);
+
+// Says so if this module is PyTorch, in an interpreter that never asked.
+void NoteUnadaptedTorch(const Module& module);
+
+}  // namespace ranktape::preload
