@@ -8,7 +8,7 @@ add_library(ranktape_preload SHARED
 target_sources(ranktape_preload PRIVATE native_frames.cc unwinding.cc)
 target_link_options(ranktape_preload PRIVATE -static-libgcc)
 target_sources(ranktape_preload PRIVATE communicators.cc identities.cc libraries.cc loader_hooks.cc
-  modules.cc other_hooks.cc python_path.cc routes.cc)
+  fork_gate.cc modules.cc other_hooks.cc python_path.cc routes.cc)
 target_sources(ranktape_preload PRIVATE file_choice.cc interpreter.cc opening.cc path_hooks.cc
   transfer_hooks.cc ../pytorch/safe_reader.cc)
 target_sources(ranktape_preload PRIVATE

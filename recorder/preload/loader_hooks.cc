@@ -109,6 +109,7 @@ RANKTAPE_HOOK int dlclose(void* handle) noexcept {
   SettleOpening();
   const int result = REAL(dlclose)(handle);
   ForgetReals();
+  const NoFork no_fork;
   ForgetUnloadedDrivers();
   AfterClosingLibrary();
   return result;

@@ -10,6 +10,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "recorder/preload/fork_gate.h"
+
 namespace ranktape::preload {
 
 // What follows `prefix` in `text`, or null if it starts otherwise.
@@ -97,6 +99,7 @@ Module FindModule(Visit visit) {
     Visit& visit;
     Module found;
   } search{visit, {}};
+  const NoFork no_fork;
   dl_iterate_phdr(
       [](dl_phdr_info* info, size_t, void* data) {
         Search& own = *static_cast<Search*>(data);

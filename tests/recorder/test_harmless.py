@@ -63,6 +63,28 @@ def test_a_resolver_that_reads_the_environment(tmp_path: Path) -> None:
     record_unchanged(tmp_path / "tape", job)
 
 
+def test_a_child_can_load_a_library_whatever_other_threads_looked_up(tmp_path: Path) -> None:
+    driver = library(tmp_path / "driver.so", "int cuCtxSynchronize(void) { return 0; }")
+    source = """
+        #include <pthread.h>
+        static void* LookUp(void* driver) { for (;;) dlsym(driver, "cuCtxSynchronize"); }
+        int main(int count, char** files) {
+          pthread_t thread;
+          pthread_create(&thread, NULL, LookUp, dlopen(files[1], RTLD_NOW));
+          int status = 0;
+          for (int i = 0; i < 50 && status == 0; ++i) {
+            if (fork() == 0) {
+              alarm(20);
+              _exit(!dlopen(files[2], RTLD_NOW));
+            }
+            wait(&status);
+          }
+          _exit(status != 0);
+        }"""
+    job = program(tmp_path / "job", source, "-pthread")
+    record_unchanged(tmp_path / "tape", job, driver, library(tmp_path / "other.so", ""))
+
+
 def test_files_on_the_smallest_stack(tmp_path: Path) -> None:
     source = """
         #include <limits.h>
