@@ -54,6 +54,8 @@ int Main(int argc, char** argv) {
   }
   const uint64_t steps = (argc > 1 ? std::strtod(argv[1], nullptr) : 1e8) / 6 / kSamples + 1;
   const double unrecorded = UnrecordedMiB(argv[0]);
+  const int supervisor =
+      MapFile<Session>(SessionFolder() + "/" + kSessionFile, Access::kRead).value()->supervisor;
   const uint64_t began = Now();
   double added[kSamples];
   std::printf("%12s %18s %16s\n", "Records", "Added to the rank", "Supervisor");
@@ -64,7 +66,7 @@ int Main(int argc, char** argv) {
     }
     added[sample] = ResidentMiB(getpid()) - unrecorded;
     std::printf("%12lu %14.2f MiB %12.1f MiB\n", (sample + 1) * steps * 6, added[sample],
-                ResidentMiB(getppid()));
+                ResidentMiB(supervisor));
     std::fflush(stdout);
   }
   const double growth = added[kSamples - 1] - added[1];

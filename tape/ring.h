@@ -96,6 +96,21 @@ struct Ring {
               Join(record.dtype, record.reduction));
   }
 
+  // The reader's core has the cache lines of a slot that it has read. Taking them back in time
+  // keeps the next claim from waiting for them. A prefetch never faults, wherever it points.
+  [[gnu::always_inline]] static void PrefetchAfter(const Record& slot) {
+    constexpr uintptr_t kAhead = 16 * sizeof(Record);
+#pragma GCC unroll 2
+    for (uintptr_t offset = kAhead; offset < kAhead + sizeof(Record); offset += 64) {
+      const uintptr_t address = reinterpret_cast<uintptr_t>(&slot) + offset;
+#ifdef __x86_64__
+      asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+      __builtin_prefetch(reinterpret_cast<void*>(address), 1);
+#endif
+    }
+  }
+
   static void Publish(Record& slot, uint64_t sequence) {
     std::atomic_ref(slot.sequence).store(sequence, std::memory_order_release);
   }

@@ -72,6 +72,7 @@ uint32_t ThreadOfRecord();
   if (sequence == 0 && (sequence = ClaimSlots(1)) == 0) return 0;
   Record& slot = ring.At(sequence - 1);
   Ring::Fill(slot, record);
+  Ring::PrefetchAfter(slot);
   // Last, so that the slot's cache lines arrive meanwhile. The CPU's own counter would be cheaper
   // only if read out of order, and an effect could then have an earlier time than its cause.
   if (record.time == 0) slot.time = Now();
