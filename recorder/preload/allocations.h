@@ -6,15 +6,24 @@
 
 namespace ranktape::preload {
 
+// One bit for each device whose bytes are on the tape.
+[[gnu::visibility("hidden")]] extern std::atomic<uint64_t> noted_capacities;
+[[gnu::cold]] void EmitCapacity(int16_t device);
+
 // Records a device's bytes, the first time.
-void NoteCapacity(int16_t device);
+[[gnu::always_inline]] inline void NoteCapacity(int16_t device) {
+  const uint64_t bit = uint64_t{1} << (device & 63);
+  if ((noted_capacities.load(std::memory_order_relaxed) & bit) != 0) [[likely]]
+    return;
+  if ((noted_capacities.fetch_or(bit) & bit) == 0) EmitCapacity(device);
+}
 
 inline Flags WithLayer(Flags flags) {
   return flags | (allocations_are_segments && (flags & kPinned) == 0 ? kSegment : 0);
 }
 
 // Whether the allocation is to fail as if the device were full.
-inline bool IsRefused(const Record& record) {
+[[gnu::always_inline]] inline bool IsRefused(const Record& record) {
   if ((record.flags & kPinned) != 0) return false;
   if ((record.flags & kSegment) != 0) return annotations.refuses_allocations;
   annotations.outcome = RANKTAPE_GO_ON;

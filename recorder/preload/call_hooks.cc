@@ -53,8 +53,7 @@ template <typename Hook, typename... Real>
       CaptureCall(Record(record), *communicator);
     return result;
   }
-  if (HasFaults() && !continues) [[unlikely]]
-    BeforeCall(communicator->device, stack);
+  if (HasFaults() && !continues) BeforeCall(communicator->device, stack);
   record.number = communicator->calls++;
   const uint64_t sequence = Emit(record);
   const ncclResult_t result = hook.Call(arguments...);

@@ -73,7 +73,9 @@ class CudaHook {
   void* caller() const { return caller_; }
 
   // The driver's caller may be the runtime itself, which must not be entered again.
-  int16_t Device() const { return kIsDriver ? DriverDevice() : CurrentDevice(); }
+  [[gnu::always_inline]] int16_t Device() const {
+    return kIsDriver ? DriverDevice() : CurrentDevice();
+  }
   uint32_t Stack() const { return kIsDriver ? WholeStack() : hooked_.Stack(); }
 
   // The handle that means the same stream in every entry point.

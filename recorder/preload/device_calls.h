@@ -42,7 +42,7 @@ class Hooked {
   uint32_t Stack() const { return QuickStack(caller_); }
 
   // Only passes the call on.
-  Result Call(std::type_identity_t<Parameters>... arguments) const {
+  [[gnu::always_inline]] Result Call(std::type_identity_t<Parameters>... arguments) const {
     // The library lacks what we export. Both libraries have an "internal error" of this number.
     if (real_ == nullptr) [[unlikely]]
       return static_cast<Result>(3);

@@ -39,8 +39,10 @@ inline void StartNewEra() { era += 0x632be59bd9b4e019; }
 // Set by a framework whose threads work for one another.
 extern std::atomic<uint32_t (*)()> find_caller_thread;
 
-inline bool Recording() { return session != nullptr && thread.muted == 0; }
-inline bool HasFaults() { return session->fault_count != 0; }
+inline bool Recording() {
+  return __builtin_expect(session != nullptr && thread.muted == 0, 1) != 0;
+}
+inline bool HasFaults() { return __builtin_expect(session->fault_count != 0, 0) != 0; }
 
 // A child of vfork shares our memory until it execs, and must leave no trace in it.
 bool IsOwnProcess();
@@ -98,7 +100,7 @@ uint32_t DefineStack(uint64_t key, const uint32_t* frames, size_t count);
 
 // Makes a call with the hooks muted.
 template <typename Function, typename... Arguments>
-auto Muted(Function function, Arguments... arguments) {
+[[gnu::always_inline]] inline auto Muted(Function function, Arguments... arguments) {
   ++thread.muted;
   const auto result = function(arguments...);
   --thread.muted;

@@ -93,11 +93,9 @@ Result Selected(const Hook& hook, Result result) {
 
 }  // namespace
 
-void NoteCapacity(int16_t device) {
-  static std::atomic<uint64_t> noted{0};
-  const uint64_t bit = uint64_t{1} << (device & 63);
-  if ((noted.load(std::memory_order_relaxed) & bit) != 0 || (noted.fetch_or(bit) & bit) != 0)
-    return;
+constinit std::atomic<uint64_t> noted_capacities{0};
+
+void EmitCapacity(int16_t device) {
   if (const uint64_t bytes = DeviceCapacity(device)) {
     Emit({.amount = bytes, .kind = Kind::kCapacity, .device = device});
   }

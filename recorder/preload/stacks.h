@@ -21,8 +21,9 @@ uint32_t GivenStack();
 
 // An interpreter's native frames say nothing about the user's program.
 inline bool WantsNativeFrames() {
-  return !thread.has_site && !has_stack_source.load(std::memory_order_relaxed) &&
-         Py_IsInitialized == nullptr;
+  return __builtin_expect(Py_IsInitialized == nullptr && !thread.has_site &&
+                              !has_stack_source.load(std::memory_order_relaxed),
+                          1) != 0;
 }
 
 // The given stack, or else the innermost native frames.

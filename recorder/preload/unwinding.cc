@@ -28,8 +28,11 @@ struct Path {
   uint64_t key;
   uint32_t stack;
   uint32_t count;
-  Return returns[kMaxNativeFrames];
+  // After the last comes one that never matches, which spares each check a test for the end.
+  Return returns[kMaxNativeFrames + 1];
 };
+
+constexpr uintptr_t kNoAddress = 1;
 
 Path paths[kMaxPaths];
 std::atomic<uint32_t> path_count{0};
@@ -108,6 +111,7 @@ uint32_t StackOf(const Path& path) {
   const KeepErrno keep;
   Unwinding unwinding{top, depth, {.key = key}};
   Muted(_Unwind_Backtrace, AddReturn, &unwinding);
+  unwinding.path.returns[unwinding.path.count] = {&kNoAddress, 0};
   unwinding.path.stack = StackOf(unwinding.path);
   if (unwinding.path.stack != 0 && unwinding.can_be_checked) Remember(unwinding.path);
   return unwinding.path.stack;
@@ -133,9 +137,12 @@ uint64_t UnloadedLibraries() {
                         reinterpret_cast<uintptr_t>(caller));
   while (const Path* path = Find(key, top)) {
     const Return* at = path->returns;
-    const Return* end = at + path->count;
-    while (at != end && *at->place == at->address) ++at;
-    if (at == end) [[likely]]
+#pragma GCC unroll 32
+    for (size_t i = 0; i < kMaxNativeFrames; ++i, ++at) {
+      if (*at->place != at->address) [[unlikely]]
+        break;
+    }
+    if (at->address == 0) [[likely]]
       return path->stack;
     key = Extend(key, *at->place);
   }
