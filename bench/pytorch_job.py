@@ -21,7 +21,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 CALLS_IN_SAMPLE = 20
 SAMPLES_IN_ROUND = 5
-WARMING_ROUNDS = 20  # Enough to fill Flight Recorder's buffer.
+WARMING_ROUNDS = 20
+# Enough to go once around both recorders' buffers, whose pages cost more when they are new.
+WARMING_CALLS = 40_000
 # Both recorders walk the whole stack, so it is as deep as a trainer's.
 EXTRA_FRAMES = 8
 
@@ -36,6 +38,9 @@ def collective(store: str) -> Sample:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     dist.init_process_group("gloo", f"file://{store}", rank=0, world_size=1)
     tensor = torch.zeros(8, 4)
+
+    for _ in range(WARMING_CALLS):
+        dist.all_reduce(tensor)
 
     def sample() -> None:
         for _ in range(CALLS_IN_SAMPLE):
@@ -65,13 +70,13 @@ def timed(sample: Sample, frames: int = EXTRA_FRAMES) -> Times:
     if frames > 0:
         return timed(sample, frames - 1)
     times: Times = {name: [] for name in CLOCKS}
-    sample()  # Other code has just had the caches.
-    for _ in range(SAMPLES_IN_ROUND):
+    for _ in range(1 + SAMPLES_IN_ROUND):
         before = {name: clock() for name, clock in CLOCKS.items()}
         sample()
         for name, clock in CLOCKS.items():
             times[name].append(clock() - before[name])
-    return times
+    # The first finds the caches as another job left them.
+    return {name: samples[1:] for name, samples in times.items()}
 
 
 def rounds(make: Callable[[], Sample], switched: bool) -> Iterator[dict[str, Times]]:
