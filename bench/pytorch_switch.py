@@ -23,27 +23,34 @@ def _mappings(library: str) -> list[tuple[int, int, str]]:
     return [(begin, end, row[1]) for (begin, end), row in zip(spans, rows, strict=True)]
 
 
+def _words(begin: int, end: int) -> Any:
+    return numpy.ctypeslib.as_array((ctypes.c_uint64 * ((end - begin) // 8)).from_address(begin))
+
+
 class Switch:
     """Make it before the first group, and `learn` once the job has made each of its calls."""
 
     def __init__(self) -> None:
-        # Its tables of imports and its vtables are in the two mappings that end the library.
-        *_, (begin, _, _), (_, end, _) = _mappings("/libtorch_cpu.so")
-        self._begin = begin
-        words = (ctypes.c_uint64 * ((end - begin) // 8)).from_address(begin)
-        self._words = numpy.ctypeslib.as_array(words)
-        self._before = self._words.copy()
+        # Its tables of imports and its vtables are somewhere after its code.
+        mappings = _mappings("/libtorch_cpu.so")
+        code = max(end for _, end, access in mappings if "x" in access)
+        self._before = {b: _words(b, end).copy() for b, end, _ in mappings if b >= code}
         self._is_on = True
 
     def learn(self) -> None:
         adapter = _mappings("/libranktape_pytorch.so")
-        in_adapter = (self._words >= adapter[0][0]) & (self._words < adapter[-1][1])
-        self._slots = numpy.flatnonzero(in_adapter & (self._words != self._before))
-        if not self._slots.size:
+        # Each slot that holds a hook, and the value that it does not hold now.
+        self._slots: list[tuple[ctypes.c_uint64, int]] = []
+        for begin, before in self._before.items():
+            words = _words(begin, begin + before.nbytes)
+            hooked = (words >= adapter[0][0]) & (words < adapter[-1][1]) & (words != before)
+            for index in map(int, numpy.flatnonzero(hooked)):
+                address = begin + 8 * index
+                page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+                _libc.mprotect(page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE)
+                self._slots.append((ctypes.c_uint64.from_address(address), int(before[index])))
+        if not self._slots:
             sys.exit("the adapter has put no hooks in this PyTorch")
-        self._other_words = self._before[self._slots]
-        size = ctypes.c_size_t(self._words.nbytes)
-        _libc.mprotect(ctypes.c_void_p(self._begin), size, mmap.PROT_READ | mmap.PROT_WRITE)
         self._other_hooks: list[dict[int, Any]] = [{}, {}]
         autograd: Any = torch.autograd
         backward = autograd._engine_run_backward
@@ -53,8 +60,9 @@ class Switch:
         if on == self._is_on:
             return
         self._is_on = on
-        words = self._words[self._slots]
-        self._words[self._slots], self._other_words = self._other_words, words
+        for i, (slot, other) in enumerate(self._slots):
+            self._slots[i] = (slot, slot.value)
+            slot.value = other
 
         autograd: Any = torch.autograd
         backward = autograd._engine_run_backward

@@ -25,14 +25,31 @@ struct HostCall {
   const char* shape = nullptr;
 };
 
+namespace pytorch {
+class Issuing;
+struct Buckets;
+}  // namespace pytorch
+
+// The adapter's own state. The preload holds it, since a library that is loaded later must either
+// make a call to reach a thread's variables, or take room that the job's libraries may need.
+struct HostThread {
+  bool is_inside = false;
+  pytorch::Issuing* issuing = nullptr;
+  pytorch::Buckets* filling = nullptr;
+  pytorch::Buckets* awaiting = nullptr;
+};
+
 extern "C" {
+
+extern constinit thread_local HostThread ranktape_host_thread
+    __attribute__((tls_model("initial-exec"), visibility("default")));
 
 RANKTAPE_API uint64_t ranktape_host_join(uint64_t group, int member, int size, const char* name);
 RANKTAPE_API uint64_t ranktape_host_leave(uint64_t group);
-// Gives faults their chance first.
-RANKTAPE_API uint64_t ranktape_host_call(const HostCall* call);
-// `call` is the sequence of a call.
-RANKTAPE_API uint64_t ranktape_host_wait(uint64_t call);
+// Gives faults their chance first. Sets `stack` to the record's.
+RANKTAPE_API uint64_t ranktape_host_call(const HostCall* call, uint32_t* stack);
+// `call` is the sequence of a call. A `stack` of 0 stands for this thread's present one.
+RANKTAPE_API uint64_t ranktape_host_wait(uint64_t call, uint32_t stack);
 // With a failure and a `function`, an `error` record follows.
 RANKTAPE_API void ranktape_host_returned(uint64_t sequence, HostFailure failure,
                                          const char* function);

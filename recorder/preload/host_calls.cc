@@ -4,6 +4,9 @@
 #include "recorder/preload/ranks.h"
 #include "recorder/preload/stacks.h"
 
+constinit thread_local ranktape::HostThread ranktape::ranktape_host_thread
+    __attribute__((tls_model("initial-exec"))){};
+
 namespace ranktape::preload {
 
 #pragma GCC visibility push(default)
@@ -31,16 +34,16 @@ uint64_t ranktape_host_leave(uint64_t group) {
       {.object = group, .stack = QuickStack(CALLER), .kind = Kind::kDestroy, .flags = kOnHost});
 }
 
-uint64_t ranktape_host_call(const HostCall* call) {
+uint64_t ranktape_host_call(const HostCall* call, uint32_t* stack) {
   if (!Recording()) return 0;
   thread.makes_calls = true;
-  const uint32_t stack = QuickStack(CALLER);
-  BeforeCall(kNoDevice, stack);
+  *stack = QuickStack(CALLER);
+  if (session->fault_count > 0) BeforeCall(kNoDevice, *stack);
   const bool is_barrier = call->operation == Operation::kBarrier;
   return Emit({.object = call->group,
                .stream = call->tag,
                .amount = is_barrier ? 1 : call->count,
-               .stack = stack,
+               .stack = *stack,
                .text = TextId(call->shape),
                .peer = call->peer,
                .number = call->number,
@@ -52,9 +55,10 @@ uint64_t ranktape_host_call(const HostCall* call) {
                .reduction = call->reduction});
 }
 
-uint64_t ranktape_host_wait(uint64_t call) {
+uint64_t ranktape_host_wait(uint64_t call, uint32_t stack) {
   if (call == 0 || !Recording()) return 0;
-  return Emit({.object = call, .stack = QuickStack(CALLER), .kind = Kind::kSync, .flags = kOnHost});
+  if (stack == 0) stack = QuickStack(CALLER);
+  return Emit({.object = call, .stack = stack, .kind = Kind::kSync, .flags = kOnHost});
 }
 
 void ranktape_host_returned(uint64_t sequence, HostFailure failure, const char* function) {

@@ -107,10 +107,17 @@ HostCall Describe(const Method& method, const Arguments& arguments, int size, Sh
   return call;
 }
 
-Issued Issue(Group& group, HostCall call) {
+bool IsSynchronous(const Method& method, const Arguments& arguments) {
+  const int offset = layout.is_async[static_cast<size_t>(method.operation)];
+  return offset >= 0 && Field<uint8_t>(arguments[method.options], offset) == 0;
+}
+
+Issued Issue(Group& group, HostCall call, bool is_synchronous) {
   call.group = group.identity;
   call.number = group.calls.fetch_add(1, std::memory_order_relaxed);
-  return {.sequence = ranktape_host_call(&call), .operation = call.operation};
+  uint32_t stack = 0;
+  const uint64_t sequence = ranktape_host_call(&call, &stack);
+  return {.sequence = sequence, .operation = call.operation, .stack = is_synchronous ? stack : 0};
 }
 
 Work Call(const Method& method, void* backend, const Arguments& arguments) {
@@ -121,7 +128,7 @@ Work Call(const Method& method, void* backend, const Arguments& arguments) {
     return method.Forward(backend, arguments);
   }
   ShapeBuffer shape;
-  Issuing issuing(Issue(*group, Describe(method, arguments, group->size, shape)));
+  Issuing issuing(Issue(*group, Describe(method, arguments, group->size, shape), IsSynchronous(method, arguments)));
   try {
     const Work work = method.Forward(backend, arguments);
     issuing.Returned(work.pointer);
@@ -137,7 +144,7 @@ Work Call(const Method& method, void* backend, const Arguments& arguments) {
 void MonitoredBarrier(void* backend, const void* options, bool wait_for_all) {
   Group* group = IsInsideGloo() ? nullptr : GroupOfCall(backend);
   if (group == nullptr) return original_monitored_barrier(backend, options, wait_for_all);
-  const Issued call = Issue(*group, {.operation = Operation::kBarrier});
+  const Issued call = Issue(*group, {.operation = Operation::kBarrier}, true);
   ranktape_host_returned(call.sequence, HostFailure::kNone, nullptr);
   RecordWait(call, [&] {
     original_monitored_barrier(backend, options, wait_for_all);

@@ -2,7 +2,10 @@
 // DDP's reducer too.
 #pragma once
 
+#include <array>
 #include <cstdint>
+
+#include "tape/operations.h"
 
 namespace ranktape::pytorch {
 
@@ -13,6 +16,7 @@ struct OptionsLayout {
   int reduce_root;
   int gather_root;
   int scatter_root;
+  std::array<int, kOperations.size()> is_async;  // By operation. Negative if there is none.
 };
 
 // These need the GIL.

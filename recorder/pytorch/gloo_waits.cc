@@ -13,6 +13,15 @@
 #include "recorder/pytorch/patch.h"
 
 namespace ranktape::pytorch {
+
+// The calls that a reducer has made for its buckets, and waits for in that order. Its own mutex
+// guards them.
+struct Buckets {
+  std::vector<Issued> calls;
+  size_t waited = 0;
+  uint64_t open_wait = 0;
+};
+
 namespace {
 
 constexpr char kWorkVtable[] = "_ZTVN4c10d4WorkE";
@@ -30,22 +39,9 @@ constexpr char kReduceBucket[] = "_ZN4c10d7Reducer17all_reduce_bucketERNS0_6Buck
 constexpr char kFinalizeBackward[] = "_ZN4c10d7Reducer17finalize_backwardEv";
 constexpr char kSleep[] = "_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE";
 
-// The calls that a reducer has made for its buckets, and waits for in that order. Its own mutex
-// guards them.
-struct Buckets {
-  std::vector<Issued> calls;
-  size_t waited = 0;
-  uint64_t open_wait = 0;
-};
 AddressMap<Buckets> reducers;
 
-struct ThisThread {
-  bool is_inside = false;
-  Issuing* issuing = nullptr;
-  Buckets* filling = nullptr;
-  Buckets* awaiting = nullptr;
-};
-constinit thread_local ThisThread self;
+HostThread& Self() { return ranktape_host_thread; }
 
 template <typename T>
 class Scoped {
@@ -90,7 +86,7 @@ void DestroyWork(void* work) {
 
 bool Wait(void* work, int64_t timeout) {
   const auto original = ClassOf(work).wait;
-  KnownWork* known = self.is_inside ? nullptr : FindWork(work);
+  KnownWork* known = Self().is_inside ? nullptr : FindWork(work);
   if (known == nullptr) return original(work, timeout);
   const bool completed = RecordWait(known->call, [&] { return original(work, timeout); });
   std::atomic_ref(known->was_seen).store(true, std::memory_order_relaxed);
@@ -99,7 +95,7 @@ bool Wait(void* work, int64_t timeout) {
 
 bool IsCompleted(void* work) {
   if (!ClassOf(work).is_completed(work)) return false;
-  KnownWork* known = self.is_inside ? nullptr : FindWork(work);
+  KnownWork* known = Self().is_inside ? nullptr : FindWork(work);
   const auto is_success = reinterpret_cast<bool (*)(void*)>(VtableOf(work)[is_success_slot]);
   if (known != nullptr && !std::atomic_ref(known->was_seen).exchange(true) && is_success(work)) {
     ranktape_host_seen(known->call.sequence);
@@ -136,9 +132,9 @@ void (*original_sleep)(void* condition, void* lock);
 
 // The work may finish before its method returns, so it has to be known by now.
 void Enqueue(void* backend, void** work) {
-  if (self.issuing != nullptr) {
-    self.issuing->Enqueued(*work);
-  } else if (!self.is_inside) {
+  if (Self().issuing != nullptr) {
+    Self().issuing->Enqueued(*work);
+  } else if (!Self().is_inside) {
     static std::atomic<bool> has_said;
     SayOnce(has_said, "some calls on Gloo groups are not recorded: their method is unknown");
   }
@@ -147,14 +143,14 @@ void Enqueue(void* backend, void** work) {
 
 // A barrier waits here for the group's earlier works, which is not the job's doing.
 void Execute(void** work) {
-  const Scoped inside(self.is_inside, true);
+  Self().is_inside = true;  // For good, since only Gloo's own threads come here.
   original_execute(work);
 }
 
 // These run the future's callbacks, which are the job's own code again.
 void Finish(void* work) {
   if (const KnownWork* known = FindWork(work)) SetOutcome(known->call.ticket, HostFailure::kNone);
-  const Scoped outside(self.is_inside, false);
+  const Scoped outside(Self().is_inside, false);
   original_finish(work);
 }
 
@@ -168,13 +164,13 @@ void FinishWithError(void* work, const std::exception_ptr& error) {
       SetOutcome(known->call.ticket, HostFailure::kOther);
     }
   }
-  const Scoped outside(self.is_inside, false);
+  const Scoped outside(Self().is_inside, false);
   original_finish_with_error(work, error);
 }
 
 void ReduceBucket(void* reducer, void* bucket) {
   Buckets* buckets = reducers.Find(reducer);
-  const Scoped filling(self.filling, buckets != nullptr ? buckets : &reducers.Add(reducer));
+  const Scoped filling(Self().filling, buckets != nullptr ? buckets : &reducers.Add(reducer));
   original_reduce_bucket(reducer, bucket);
 }
 
@@ -192,7 +188,7 @@ void CatchUp(Buckets& buckets) {
 }
 
 void Sleep(void* condition, void* lock) {
-  Buckets* buckets = self.is_inside ? nullptr : self.awaiting;
+  Buckets* buckets = Self().is_inside ? nullptr : Self().awaiting;
   if (buckets == nullptr) return original_sleep(condition, lock);
   CatchUp(*buckets);
   if (buckets->open_wait == 0 && buckets->waited < buckets->calls.size()) {
@@ -215,7 +211,7 @@ void FinalizeBackward(void* reducer) {
       buckets.waited = buckets.open_wait = 0;
     }
   } settle{*buckets};
-  const Scoped awaiting(self.awaiting, buckets);
+  const Scoped awaiting(Self().awaiting, buckets);
   original_finalize_backward(reducer);
 }
 
@@ -244,12 +240,12 @@ bool HookWaits(void* library) {
          HookImport(library, kEnqueue, Enqueue, original_enqueue);
 }
 
-bool IsInsideGloo() { return self.is_inside; }
-InsideGloo::InsideGloo() { self.is_inside = true; }
-InsideGloo::~InsideGloo() { self.is_inside = false; }
+bool IsInsideGloo() { return Self().is_inside; }
+InsideGloo::InsideGloo() { Self().is_inside = true; }
+InsideGloo::~InsideGloo() { Self().is_inside = false; }
 
-Issuing::Issuing(const Issued& call) : call_(call) { self.issuing = this; }
-Issuing::~Issuing() { self.issuing = nullptr; }
+Issuing::Issuing(const Issued& call) : call_(call) { Self().issuing = this; }
+Issuing::~Issuing() { Self().issuing = nullptr; }
 
 void Issuing::Enqueued(void* work) {
   enqueued_ = work;
@@ -259,7 +255,7 @@ void Issuing::Enqueued(void* work) {
 
 void Issuing::Returned(void* work) {
   if (work == enqueued_) {
-    if (self.filling != nullptr) self.filling->calls.push_back(call_);
+    if (Self().filling != nullptr) Self().filling->calls.push_back(call_);
   } else if (work != nullptr) {
     Watch(work, call_);
   }
@@ -273,7 +269,7 @@ void Issuing::Threw(const std::exception& error) const {
   ranktape_host_returned(call_.sequence, failure, nullptr);
 }
 
-uint64_t BeginWait(const Issued& call) { return ranktape_host_wait(call.sequence); }
+uint64_t BeginWait(const Issued& call) { return ranktape_host_wait(call.sequence, call.stack); }
 
 void EndWait(uint64_t sequence, const Issued& call, HostFailure failure) {
   if (failure == HostFailure::kNone) return ranktape_host_returned(sequence, failure, nullptr);

@@ -15,6 +15,7 @@ struct Issued {
   uint64_t sequence = 0;
   uint64_t ticket = 0;  // Finds its outcome, even once its work is gone. 0 for a send or receive.
   Operation operation = Operation::kNone;
+  uint32_t stack = 0;  // Only of a synchronous call, whose wait has the same site.
 };
 
 struct KnownWork {

@@ -108,9 +108,7 @@ void ForgetOtherThreads() {
 bool InstallStackSource() {
   python = ranktape_start_python_stacks();
   if (python == nullptr) return false;
-  static constexpr ranktape_stack_source kSource = {Key, Frames, CallerThread};
   pthread_atfork(nullptr, nullptr, ForgetOtherThreads);
-  ranktape_set_stack_source(&kSource);
   return true;
 }
 
@@ -119,6 +117,9 @@ uint64_t PythonStackKey() { return python == nullptr ? 0 : python->key(); }
 // A nested pass, as in activation checkpointing, still works for the outermost caller.
 void EnterBackward() {
   if (python == nullptr || IsAutogradThread() || backward_depth++ > 0) return;
+  // Not sooner, since it costs every record a little.
+  static constexpr ranktape_stack_source kSource = {Key, Frames, CallerThread};
+  if (static bool is_set = false; !std::exchange(is_set, true)) ranktape_set_stack_source(&kSource);
   latest_caller = nullptr;
   if (threads_in_backward++ == 0) latest_caller = ThisThreadAsCaller();
 }

@@ -34,7 +34,20 @@ def options() -> ctypes.Array[ctypes.c_int]:
         _offset(getattr(c10d, f"{kind}Options")(), "rootRank", {n: n for n in (3, 1 << 40)})
         for kind in ("Broadcast", "Reduce", "Gather", "Scatter")
     ]
-    return (ctypes.c_int * 5)(*reductions, *roots)
+    # In the order of tape/operations.h.
+    kinds = ["", "Allreduce", "Broadcast", "Reduce", "Allgather", "ReduceScatter", "AllToAll"]
+    kinds += ["Gather", "Scatter", "", "", "Barrier"]
+    offsets = [*reductions, *roots, *(_async_offset(c10d, kind) for kind in kinds)]
+    return (ctypes.c_int * len(offsets))(*offsets)
+
+
+def _async_offset(c10d: Any, kind: str) -> int:
+    """Older releases have no such field, which only saves the hooks a little time."""
+    try:
+        bound = getattr(c10d, f"{kind}Options")()
+        return _offset(bound, "asyncOp", {1: True, 0: False}, mask=0xFF)
+    except (AttributeError, guard.UnsupportedError):
+        return -1
 
 
 def prefix(store: object) -> bytes:
@@ -54,7 +67,8 @@ def _address(bound: object) -> int:
 def _offset(bound: object, field: str, values: Mapping[int, object], mask: int = -1) -> int:
     """Where `bound` holds each of the numbers once its `field` is given their value."""
     offsets = list(_OFFSETS)
-    for number, value in values.items():
+    # Twice, so that memory beyond the object cannot agree by chance.
+    for number, value in [*values.items()] * 2:
         setattr(bound, field, value)
         offsets = [at for at in offsets if _peek(_address(bound) + at) & mask == number]
     if not offsets:

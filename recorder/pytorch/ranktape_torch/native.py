@@ -23,6 +23,7 @@ class Issued(ctypes.Structure):
         ("sequence", ctypes.c_uint64),
         ("ticket", ctypes.c_uint64),
         ("operation", ctypes.c_uint16),
+        ("stack", ctypes.c_uint32),
     )
 
 
