@@ -129,6 +129,8 @@ class Election {
       next_free = std::max(next_free, claim.rank + 1);
     }
     std::map<Rank, Claim> holders;
+    std::map<Rank, int> runs;
+    int awaiting_run = 0;
     uint64_t first_failure = kNever;
     for (Claim claim : claims_) {
       if (claim.strength < best[claim.rank]) continue;
@@ -147,7 +149,31 @@ class Election {
       attempt_.world = std::max({attempt_.world, claim.world, claim.rank + 1});
       holders.insert_or_assign(claim.rank, claim);
       attempt_.claims[claim.process].push_back(claim);
+      const int run = ++runs[claim.rank];
+      if (AwaitsMembers(claim)) awaiting_run = std::max(awaiting_run, run);
     }
+    for (const auto& [rank, holder] : holders) {
+      const End& end = processes_.ends[holder.process];
+      if (runs[rank] < awaiting_run && end.IsGone() && !end.Failed()) AwaitNextRun(rank, end.time);
+    }
+  }
+
+  bool AwaitsMembers(const Claim& claim) const {
+    return std::any_of(claim.memberships.begin(), claim.memberships.end(), [&](const auto& own) {
+      const Communicator& communicator = context_.communicators[own.communicator];
+      return static_cast<int>(communicator.joined.size()) < communicator.size;
+    });
+  }
+
+  // Its peers have begun the next run. Its own next process has not joined yet, or not even
+  // started.
+  void AwaitNextRun(Rank rank, uint64_t ended) {
+    const auto next = std::find_if(claims_.rbegin(), claims_.rend(), [&](const Claim& claim) {
+      const End& end = processes_.ends[claim.process];
+      return claim.rank == rank && Log(claim).start > ended && (!end.IsGone() || end.Failed());
+    });
+    if (next == claims_.rend()) return attempt_.not_started.push_back(rank);
+    attempt_.claims[next->process].push_back(*next);
   }
 
   const Processes& processes_;

@@ -32,6 +32,7 @@ struct Attempt {
   uint64_t until = kNever;
   int world = 0;
   std::map<int, std::vector<Claim>> claims;  // By process.
+  std::vector<Rank> not_started;             // For a run that their peers have begun.
 };
 
 // There is always at least one.

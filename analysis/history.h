@@ -8,6 +8,9 @@
 
 namespace ranktape {
 
+// A thread that has not polled for this long has given up its wait.
+inline constexpr uint64_t kPollPause = 1500 * kMillisecond;
+
 struct FaultStatus {
   std::string text;
   bool fired = false;

@@ -267,7 +267,7 @@ void ProcessLogBuilder::AddQuery(const Record& record) {
   }
   Poll& poll = polls_[record.thread];
   const bool goes_on = poll.record.object == record.object && poll.record.stream == record.stream &&
-                       record.time - poll.last_time < kSecond;
+                       record.time - poll.last_time < kPollPause;
   if (!goes_on) poll = {.record = record, .entries = log_.entries.size()};
   poll.last_time = record.time;
 }
@@ -278,7 +278,7 @@ void ProcessLogBuilder::OpenPolls(uint64_t now) {
     const bool moved = std::any_of(
         log_.entries.begin() + poll.entries, log_.entries.end(),
         [id = thread](const ProcessLog::Entry& entry) { return entry.action.thread == id; });
-    if (moved || poll.last_time + kSecond < now) continue;
+    if (moved || poll.last_time + kPollPause < now) continue;
     ProcessLog::Entry entry = MakeWait(Act::kSync, poll.record);
     entry.action.end = kNever;
     Push(entry);
@@ -361,9 +361,9 @@ void ProcessLogBuilder::AddFile(const Record& record) {
   Push(entry);
 }
 
-ProcessLog ProcessLogBuilder::Finish() && {
+ProcessLog ProcessLogBuilder::Finish(uint64_t now) && {
   while (!batches_.empty()) EndBatch({.thread = batches_.begin()->first});
-  OpenPolls(log_.exit ? kNever : 0);
+  OpenPolls(log_.exit ? kNever : now);
   // Only a thread that makes calls holds its rank up by waiting.
   for (ProcessLog::Entry& entry : log_.entries) {
     const Action& action = entry.action;

@@ -79,7 +79,8 @@ class ProcessLogBuilder {
   ProcessLogBuilder(ProcessId id, TapeContext& context) : context_(context) { log_.id = id; }
 
   void Add(const Chunk& chunk);
-  ProcessLog Finish() &&;
+  // `now` is when the process was last known to be as its records leave it, or 0.
+  ProcessLog Finish(uint64_t now) &&;
 
  private:
   // Short names that are reused, so that equal steps read alike.

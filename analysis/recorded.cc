@@ -11,6 +11,7 @@
 #include "analysis/roster.h"
 #include "analysis/sites.h"
 #include "analysis/turns.h"
+#include "tape/files.h"
 #include "tape/reader.h"
 #include "tape/window.h"
 
@@ -78,6 +79,7 @@ class Loader {
           if (entry.action.HasGroup() && entry.action.group == from) entry.action.group = to;
         }
       }
+      context_.communicators[to].joined.merge(context_.communicators[from].joined);
     }
   }
 
@@ -109,7 +111,17 @@ class Loader {
 
   void ListProcesses() {
     std::vector<ProcessLog>& logs = processes_.logs;
-    for (auto& [id, builder] : builders_) logs.push_back(std::move(builder).Finish());
+    std::map<ProcessId, uint64_t> gone;
+    // The folder of the rings is there only while the job runs, and on its host.
+    uint64_t now = !info_.finished && IsFolder(info_.header.ring_folder) ? began_ : kNever;
+    for (const Record& record : supervisor_) {
+      if (record.kind == Kind::kGone) gone[record.object] = record.time;
+      if (record.kind == Kind::kEnding) now = std::min(now, record.time);
+    }
+    for (auto& [id, builder] : builders_) {
+      const uint64_t last = std::min(now, gone.contains(id) ? gone[id] : kNever);
+      logs.push_back(std::move(builder).Finish(last == kNever ? 0 : last));
+    }
     builders_.clear();
     std::stable_sort(logs.begin(), logs.end(),
                      [](const auto& a, const auto& b) { return a.start < b.start; });
@@ -285,6 +297,7 @@ class Loader {
     }
   }
 
+  uint64_t began_ = Now();
   TapeInfo info_;
   TapeContext context_;
   std::map<ProcessId, ProcessLogBuilder> builders_;

@@ -31,6 +31,7 @@ class Roster {
     sources_.assign(attempt_.world, -1);
     BuildGroups();
     for (size_t process = 0; process < processes_.logs.size(); ++process) Deal(process);
+    for (const Rank rank : attempt_.not_started) job_.programs[rank].end = {.how = End::How::kCut};
     ReportMissingRanks();
     ListLibraries();
     return std::move(sources_);

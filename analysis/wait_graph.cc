@@ -22,10 +22,14 @@ WaitGraph::WaitGraph(const Job& job, bool rendezvous)
 void WaitGraph::Feed(Rank rank) {
   const Program& program = job_.programs[rank];
   Host& host = hosts_[rank];
-  std::map<int, uint32_t> thread_by_group;
+  std::map<std::tuple<int, Operation, Member>, uint32_t> callers;
   for (size_t i = 0; i < program.actions.size(); ++i) {
     const Action& action = program.actions[i];
-    if (action.act == Act::kCall) thread_by_group[action.group] = action.thread;
+    if (action.act == Act::kCall) {
+      const bool is_message = IsPointToPoint(action.operation);
+      callers[{action.group, is_message ? action.operation : Operation::kNone,
+               is_message ? action.peer : Member{}}] = action.thread;
+    }
     const Frontier wait = devices_.Issue(rank, i);
     if (!action.IsOpen()) {
       if (action.act != Act::kAbort && action.error == 0 && !action.Has(kMay))
@@ -35,7 +39,7 @@ void WaitGraph::Feed(Rank rank) {
       host.wait = wait;
     }
   }
-  for (const auto& [group, thread] : thread_by_group) host.threads.insert(thread);
+  for (const auto& [channel, thread] : callers) host.threads.insert(thread);
   if (program.end.IsGone()) devices_.Lose(rank);
 }
 

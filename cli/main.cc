@@ -22,12 +22,12 @@ void AddInput(CLI::App& command, std::string& input, Selection& selection) {
       .add_option("--attempt", selection.attempt,
                   "Of a job that was restarted; default 0, the first")
       ->type_name("N")
-      ->check(CLI::NonNegativeNumber.description(""));
+      ->check(CLI::Range(0, 1'000'000).description(""));
   command
       .add_option("--max-records", selection.max_records,
                   "Read about so many of the newest records; default 8000000")
       ->type_name("N")
-      ->check(CLI::PositiveNumber.description(""));
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
 }
 
 void AddEngine(CLI::App& command, std::optional<Engine>& engine) {

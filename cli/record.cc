@@ -85,7 +85,10 @@ absl::StatusOr<int> RecordCommand(const RecordArguments& arguments) {
     std::fprintf(stderr, "\nranktape: the job %s, and was ended.\n",
                  hung ? "could no longer finish" : "had stalled");
   }
-  if (recorded->tape.empty()) return exit_code;
+  if (recorded->tape.empty()) {
+    std::fputs(recorded->report.c_str(), stderr);
+    return exit_code;
+  }
   std::fprintf(stderr, "ranktape: wrote the tape to %s\n", Printable(recorded->tape).c_str());
   // A job that is only being recorded should not have to wait for its tape to be read.
   if (exit_code == 0 && only_records) return exit_code;

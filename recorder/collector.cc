@@ -36,7 +36,7 @@ void Collector::FindSources() {
 bool Collector::IsGone(Source& source, bool is_urgent) {
   const ProcessId process = source.ring.process();
   const uint64_t now = Now();
-  if (!is_urgent && !activities_[process].is_worker && now < source.checked + kHelperCheck)
+  if (!is_urgent && !activities_[process].is_worker() && now < source.checked + kHelperCheck)
     return false;
   source.checked = now;
   const ProcStat stat = ReadProcStat(PidOf(process));
@@ -65,7 +65,7 @@ bool Collector::Poll(bool flush) {
     }
     Note({.time = source.gone, .object = process, .kind = Kind::kGone});
     ++changes_;
-    if (activities_.extract(process).mapped().is_worker) moved_ = now;
+    if (activities_.extract(process).mapped().is_worker()) moved_ = now;
     unlink((header_.ring_folder + "/" + entry->first).c_str());
     entry = sources_.erase(entry);
   }
@@ -77,30 +77,16 @@ size_t Collector::Drain(Source& source, bool is_gone) {
   const size_t records = chunk.records.size();
   source.ring.Read(is_gone, chunk);
   Activity& activity = activities_[chunk.process];
-  const uint64_t before = std::exchange(activity.moved, 0);
-  for (size_t i = records; i < chunk.records.size(); ++i) Observe(chunk.records[i], activity);
-  activity.moved = activity.moved != 0 ? Now() : before;
-  if (activity.is_worker) moved_ = std::max(moved_, activity.moved);
-  return chunk.records.size() - records;
-}
-
-void Collector::Observe(const Record& record, Activity& activity) {
-  if (record.kind == Kind::kQuery && record.result != 0) {
-    changes_ += std::exchange(activity.polls, true) ? 0 : 1;
-    return;
+  const uint64_t now = Now();
+  for (size_t i = records; i < chunk.records.size(); ++i) {
+    const Record& record = chunk.records[i];
+    if (IsBackground(record) && record.kind != Kind::kQuery && !header_.replay) continue;
+    changes_ += activity.Observe(record, now) ? 1 : 0;
+    declared_ += record.kind == Kind::kRank ? 1 : 0;
   }
-  if (IsBackground(record) && !header_.replay) return;
-  ++changes_;
-  activity.moved = record.time;
-  activity.polls = false;
-  declared_ += record.kind == Kind::kRank ? 1 : 0;
-  activity.uses_tensors = activity.uses_tensors || (record.flags & (kTensor | kOnHost)) != 0;
-  if (record.kind == Kind::kCapacity || record.kind == Kind::kStreamCreate)
-    activity.device_threads.insert(record.thread);
-  if (record.kind == Kind::kStart) activity.interpreter.reset();
-  if (record.kind == Kind::kInterpreter) activity.interpreter = record;
-  activity.open_calls += Opens(record) ? 1 : record.kind == Kind::kReturned ? -1 : 0;
-  activity.is_worker = activity.is_worker || ShowsWorker(record);
+  changes_ += activity.Age(now) ? 1 : 0;
+  if (activity.is_worker()) moved_ = std::max(moved_, activity.moved());
+  return chunk.records.size() - records;
 }
 
 void Collector::Flush(Source& source, bool is_urgent) {

@@ -2,31 +2,15 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
 
+#include "recorder/activity.h"
 #include "recorder/symbols.h"
 #include "tape/ring_reader.h"
 #include "tape/writer.h"
 
 namespace ranktape {
-
-// Of one process.
-struct Activity {
-  uint64_t moved = 0;  // When its last record that means progress was drained.
-  int open_calls = 0;
-  bool polls = false;
-  bool is_worker = false;
-  std::optional<Record> interpreter;
-
-  bool uses_tensors = false;
-  std::set<uint32_t> device_threads;
-
-  // A thread that has made no call yet may be about to. A framework's own threads never are.
-  bool HasSpareThreads() const { return !uses_tensors && device_threads.size() > 1; }
-  bool IsWaiting() const { return open_calls > 0 || polls; }
-};
 
 class Collector {
  public:
@@ -73,13 +57,12 @@ class Collector {
   bool IsGone(Source& source, bool is_urgent);
   // Returns how many records came.
   size_t Drain(Source& source, bool is_gone);
-  void Observe(const Record& record, Activity& activity);
   void Flush(Source& source, bool is_urgent);
   void Append(const Chunk& chunk);
 
   TapeWriter writer_;
   Header header_;
-  Window window_{kWindowLength};
+  Window window_{kWindowLength, /*attempts=*/2};
   Symbols symbols_;
   std::map<std::string, Source> sources_;  // By file name.
   std::map<ProcessId, Activity> activities_;

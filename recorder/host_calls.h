@@ -49,7 +49,7 @@ RANKTAPE_API uint64_t ranktape_host_leave(uint64_t group);
 // Gives faults their chance first. Sets `stack` to the record's.
 RANKTAPE_API uint64_t ranktape_host_call(const HostCall* call, uint32_t* stack);
 // `call` is the sequence of a call. A `stack` of 0 stands for this thread's present one.
-RANKTAPE_API uint64_t ranktape_host_wait(uint64_t call, uint32_t stack);
+RANKTAPE_API uint64_t ranktape_host_wait(uint64_t call, uint32_t stack, uint64_t timeout_ms);
 // With a failure and a `function`, an `error` record follows.
 RANKTAPE_API void ranktape_host_returned(uint64_t sequence, HostFailure failure,
                                          const char* function);

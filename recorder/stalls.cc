@@ -45,7 +45,8 @@ std::vector<ProcessId> StallWatcher::FindStalled(const Collector& collector, uin
   std::vector<Rank> waiting;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     const auto activity = collector.activities().find(job.programs[rank].process);
-    if (activity == collector.activities().end() || !IsLate(activity->second.moved, now)) continue;
+    if (activity == collector.activities().end() || !IsLate(activity->second.moved(), now))
+      continue;
     late.push_back(rank);
     if (graph.IsWaiting(rank)) waiting.push_back(rank);
   }
@@ -66,15 +67,15 @@ std::string StallWatcher::Check(Collector& collector) {
   const bool stands_still =
       std::any_of(activities.begin(), activities.end(), [&](const auto& entry) {
         const Activity& activity = entry.second;
-        return activity.is_worker &&
-               IsLate(activity.IsWaiting() ? activity.moved : collector.moved(), now);
+        return activity.is_worker() &&
+               IsLate(activity.IsWaiting() ? activity.moved() : collector.moved(), now);
       });
   if (std::exchange(has_reported_, stands_still) || !stands_still) return "";
 
   collector.Poll(true);
   std::map<ProcessId, std::vector<std::string>> stacks;
   for (const ProcessId process : FindStalled(collector, now)) {
-    const std::optional<Record>& interpreter = activities.at(process).interpreter;
+    const std::optional<Record>& interpreter = activities.at(process).interpreter();
     std::vector<std::string>& stack = stacks[process];
     if (interpreter) stack = ReadPythonStack(PidOf(process), *interpreter);
     collector.Note({.object = process, .kind = Kind::kStalled}, absl::StrJoin(stack, "\n"));

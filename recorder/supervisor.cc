@@ -140,7 +140,7 @@ class Supervisor {
     const bool lingers =
         !readers_.empty() ||
         std::any_of(collector_.activities().begin(), collector_.activities().end(),
-                    [&](const auto& entry) { return entry.second.is_worker || IsUnattended(); });
+                    [&](const auto& entry) { return entry.second.is_worker() || IsUnattended(); });
     const uint64_t since =
         recording_.end_on_hang ? std::max(command_ended_, collector_.moved()) : command_ended_;
     return !lingers || Now() > since + kGrace;
@@ -185,7 +185,7 @@ class Supervisor {
   void Watch() {
     if (recording_.replay && !readers_.empty()) return;
     const auto is_waiting = [](const auto& entry) {
-      return entry.second.IsWaiting() && Now() > entry.second.moved + kSecond;
+      return entry.second.IsWaiting() && Now() > entry.second.moved() + kSecond;
     };
     // The ranks may be started again, and hang anew.
     has_reported_ = has_reported_ && std::any_of(collector_.activities().begin(),
@@ -194,8 +194,9 @@ class Supervisor {
     const std::optional<Alarm> alarm = watcher_.Check(collector_);
     if (!alarm) return WatchForStalls();
     if (recording_.end_on_hang) {
-      if (!alarm->in_doubt) End(alarm->ending);
-      return;
+      if (alarm->in_doubt) return;
+      result_.report = ReportText(alarm->verdict);
+      return End(alarm->ending);
     }
     has_reported_ = true;
     std::fprintf(stderr,
@@ -208,7 +209,10 @@ class Supervisor {
   void WatchForStalls() {
     const std::string report = recording_.stall_after_ns == 0 ? "" : stalls_.Check(collector_);
     if (report.empty()) return;
-    if (recording_.end_on_stall) return End(Ending::kStalled);
+    if (recording_.end_on_stall) {
+      result_.report = report;
+      return End(Ending::kStalled);
+    }
     std::fprintf(stderr,
                  "\nranktape: this job has stalled for %g s. It may only be slow, and is left "
                  "running.\n\n%s\n",

@@ -43,6 +43,7 @@ struct Recorded {
   int exit_code = 0;             // Of the first command, as a shell reports it.
   std::optional<Ending> ending;  // Why ranktape ended the job, if it did.
   std::string tape;              // Where it is. Empty if its end could not be written.
+  std::string report;            // Of the hang or stall that it was ended for.
   int signal = 0;                // One that told ranktape to stop.
 };
 

@@ -15,6 +15,7 @@ constexpr uint64_t kQuiet = kSecond;
 constexpr uint64_t kSettle = 3 * kSecond;
 constexpr uint64_t kSettleInReplay = 20 * kSecond;
 constexpr uint64_t kBenefitOfDoubt = 10 * kSecond;
+constexpr uint64_t kLongestDoubt = 60 * kSecond;
 // A replay has no host code. If it stands still this long without proof, the transport is at fault.
 constexpr uint64_t kReplayStall = 120 * kSecond;
 // Judging the same quiet again takes at most this share of the time.
@@ -30,7 +31,7 @@ bool Watcher::IsDue(const Collector& collector, uint64_t now) const {
   if (cleared_ == collector.changes()) return false;
   return std::any_of(
       collector.activities().begin(), collector.activities().end(), [&](const auto& entry) {
-        return entry.second.IsWaiting() && (all_quiet || now > entry.second.moved + kSettle);
+        return entry.second.IsWaiting() && (all_quiet || now > entry.second.moved() + kSettle);
       });
 }
 
@@ -58,13 +59,16 @@ std::optional<Alarm> Watcher::Judge(History& history, const Collector& collector
 
   const WaitGraph graph(job, job.rendezvous);
   uint64_t stuck_for = kNever;
-  bool polls = false;
+  uint64_t doubt = 0;
   bool has_spare_threads = false;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     const auto activity = collector.activities().find(job.programs[rank].process);
     if (!graph.IsStuck(rank) || activity == collector.activities().end()) continue;
-    stuck_for = std::min(stuck_for, since(activity->second.moved));
-    polls = polls || activity->second.polls;
+    stuck_for = std::min(stuck_for, since(activity->second.moved()));
+    if (activity->second.polls()) doubt = std::max(doubt, kBenefitOfDoubt);
+    if (const uint64_t timeout = activity->second.OwnTimeout(); timeout > 0) {
+      doubt = std::max(doubt, std::min(timeout, kLongestDoubt) + kSettle);
+    }
     has_spare_threads = has_spare_threads || activity->second.HasSpareThreads();
   }
   bool at_rest = graph.IsAtRest() && quiet > kQuiet;
@@ -82,8 +86,9 @@ std::optional<Alarm> Watcher::Judge(History& history, const Collector& collector
   }
   if (!at_rest && stuck_for <= (IsReplay() ? kSettleInReplay : kSettle)) return std::nullopt;
   Alarm alarm{.verdict = Diagnose(history)};
-  alarm.in_doubt = !IsReplay() && stuck_for <= kBenefitOfDoubt &&
-                   (polls || (has_spare_threads && alarm.verdict.cause == Cause::kDeadlock));
+  if (has_spare_threads && alarm.verdict.cause == Cause::kDeadlock)
+    doubt = std::max(doubt, kBenefitOfDoubt);
+  alarm.in_doubt = !IsReplay() && stuck_for <= doubt;
   return alarm;
 }
 

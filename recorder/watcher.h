@@ -11,7 +11,7 @@ namespace ranktape {
 
 struct Alarm {
   Ending ending = Ending::kHang;
-  // A rank that polls may have a timeout of its own, and one with a spare thread may yet break a
+  // A rank may give up a wait that it polls or gave a timeout, and a spare thread may yet break a
   // cycle. The alarm comes again without doubt if that has not happened after a while.
   bool in_doubt = false;
   Verdict verdict;

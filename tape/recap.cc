@@ -23,8 +23,9 @@ Record Omitted(const Record& at) {
 }  // namespace
 
 void Recap::Absorb(const Record& record) {
-  if (!IsBackground(record)) newest_ = {.sequence = record.sequence, .time = record.time};
   const bool is_tensor = (record.flags & kTensor) != 0;
+  if (!IsBackground(record) && !is_tensor)
+    newest_ = {.sequence = record.sequence, .time = record.time};
   switch (record.kind) {
     case Kind::kReturned:
       return Returned(record);

@@ -19,7 +19,7 @@ namespace ranktape {
 
 class Recap {
  public:
-  // Background records and the others may each lag behind, as long as each keep their order.
+  // Background records, tensors and the rest may each lag behind, as long as each keep their order.
   void Absorb(const Record& record);
   // In no order. Of allocations and files, it gives at most `limit` each.
   std::vector<Record> Restate(size_t limit) const;

@@ -108,8 +108,8 @@ enum Kind {
   eventRecord @20;    # object: event; stream.
   eventWait @21;      # object: event; stream.
   sync @22;           # Opens. flagDevice, or flagEvent with object, or else stream. flagMay.
-                      # With flagOnHost, object is the sequence of a call. If that failed, so does
-                      # this, with a HostFailure, and an `error` follows.
+                      # With flagOnHost, object is the sequence of a call, and amount the wait's own
+                      # timeout in milliseconds or 0. It can fail with a HostFailure.
   query @23;          # As sync; result 0: the work was done. flagWaited.
 
   alloc @24;          # Opens. amount: bytes; flagSegment, flagPinned, or flagPooled with stream.

@@ -28,7 +28,10 @@ void Window::Add(const Chunk& chunk) {
     if ((record.kind == Kind::kStart || record.kind == Kind::kRank) && record.peer >= 0) {
       ranks_.insert(record.peer);
     }
-    process.is_worker = process.is_worker || ShowsWorker(record);
+    if (ShowsWorker(record))
+      process.role =
+          std::max(process.role,
+                   record.kind == Kind::kInit || record.kind == Kind::kRank ? kMember : kWorker);
     if (record.kind == Kind::kGone && chunk.process == kSupervisor) {
       Bury(record);
     } else {
@@ -55,8 +58,13 @@ void Window::Prune(ProcessId id) {
 
 void Window::Push(Process& process, const Record& record) const {
   const bool is_background = IsBackground(record);
-  auto& [records, oldest] = is_background ? process.background : process.work;
-  const size_t limit = process.is_worker && !is_background ? length_ : length_ / kMinorShare + 1;
+  const bool is_tensor = (record.flags & kTensor) != 0 && record.result == 0;
+  auto& [records, oldest] = is_background ? process.background
+                            : is_tensor   ? process.tensors
+                                          : process.work;
+  const size_t limit = process.role == kOther || is_background ? length_ / kMinorShare + 1
+                       : is_tensor                             ? length_ / 4
+                                                               : length_;
   // A process that has only now become a worker first comes round to the start.
   if (records.size() < limit && oldest == 0) return records.push_back(record);
   process.recap.Absorb(records[oldest]);
@@ -67,11 +75,11 @@ void Window::Push(Process& process, const Record& record) const {
 void Window::Bury(const Record& gone) {
   const auto process = processes_.find(gone.object);
   if (process == processes_.end() || gone.object == kSupervisor) return;
-  const bool is_worker = process->second.is_worker;
-  std::deque<Record>& dead = is_worker ? dead_workers_ : dead_helpers_;
+  const Role role = process->second.role;
+  std::deque<Record>& dead = dead_[role];
   dead.push_back(gone);
-  const size_t limit = is_worker ? 2 * ranks() : length_ / kRecordsPerDeadHelper;
-  if (dead.size() <= std::max(limit, kFewestDead)) return;
+  const size_t limits[kRoles] = {length_ / kRecordsPerDeadHelper, ranks(), attempts_ * ranks()};
+  if (dead.size() <= std::max(limits[role], kFewestDead)) return;
   processes_.erase(dead.front().object);
   dead.pop_front();
 }
@@ -91,10 +99,10 @@ Chunk Window::Restate(ProcessId id) const {
     records.insert(records.end(), more.begin(), more.end());
   };
   append(process.work.records);
+  append(process.tensors.records);
   append(process.background.records);
   if (id == kSupervisor) {
-    append(dead_workers_);
-    append(dead_helpers_);
+    for (const std::deque<Record>& dead : dead_) append(dead);
   }
   std::stable_sort(records.begin(), records.end(),
                    [](const Record& a, const Record& b) { return a.sequence < b.sequence; });

@@ -17,8 +17,9 @@ class Window {
  public:
   using Ids = absl::flat_hash_set<uint32_t>;
 
-  // `length` is how many records of a worker are kept as they are.
-  explicit Window(size_t length) : length_(length) {}
+  // `length` is how many records of a worker are kept as they are, and `attempts` for how many
+  // starts of the ranks the dead are.
+  Window(size_t length, size_t attempts) : length_(length), attempts_(attempts) {}
 
   void Add(const Chunk& chunk);
   // Gives one chunk for each process, which stands for all that was added.
@@ -33,18 +34,21 @@ class Window {
   size_t ranks() const { return ranks_.size(); }
 
  private:
+  // The dead of one role never push out those of another.
+  enum Role { kOther, kWorker, kMember, kRoles };
   struct Queue {
     std::vector<Record> records;
     size_t oldest = 0;
   };
   struct Process {
     Recap recap;
-    // Apart, so that a rank that hangs cannot push its last calls out by writing a log.
+    // Apart, so that neither tensors nor a log can push a rank's last calls out.
     Queue work;
+    Queue tensors;
     Queue background;
     absl::flat_hash_map<uint32_t, Definition> definitions;
     uint64_t lost = 0;
-    bool is_worker = false;
+    Role role = kOther;
   };
 
   void Push(Process& process, const Record& record) const;
@@ -53,11 +57,11 @@ class Window {
   void Prune(ProcessId id);
 
   size_t length_;
+  size_t attempts_;
   std::map<ProcessId, Process> processes_;
   std::set<int64_t> ranks_;
   // The `gone` records of the dead that are still kept.
-  std::deque<Record> dead_workers_;
-  std::deque<Record> dead_helpers_;
+  std::deque<Record> dead_[kRoles];
 };
 
 }  // namespace ranktape

@@ -18,6 +18,7 @@ constexpr uint64_t kRecordsPerFile = 2'000'000;
 // A record takes about 16 bytes, so a restatement takes about a sixteenth of the tape.
 constexpr uint64_t kBytesPerRestatedRecord = 512;
 constexpr uint64_t kMostRestatedRecords = 8192;
+constexpr size_t kAttempts = 8;
 constexpr uint64_t kRetryAfter = 2 * kSecond;
 
 }  // namespace
@@ -26,7 +27,8 @@ TapeWriter::TapeWriter(std::string folder, Header header, uint64_t size_per_rank
     : folder_(std::move(folder)),
       header_(std::move(header)),
       size_per_rank_(std::max(size_per_rank, kLeastTapeSize)),
-      window_(std::min(size_per_rank_ / kBytesPerRestatedRecord, kMostRestatedRecords)) {}
+      window_(std::min(size_per_rank_ / kBytesPerRestatedRecord, kMostRestatedRecords), kAttempts) {
+}
 
 absl::StatusOr<TapeWriter> TapeWriter::Create(const std::string& folder, const Header& header,
                                               uint64_t size_per_rank) {
@@ -74,6 +76,8 @@ void TapeWriter::AppendPiece(Chunk piece) {
   if (failure_.ok() && is_full) failure_ = StartFile();
   window_.Add(piece);
   records_ += piece.records.size();
+  if (!piece.records.empty() && piece.records[0].kind == Kind::kGone)
+    defined_.erase(piece.records[0].object);
   // After a short write, further frames would read as damage.
   if (!failure_.ok()) return;
   window_.Define(piece, defined_[piece.process]);
@@ -107,8 +111,14 @@ absl::Status TapeWriter::StartFile() {
   header.records_before = records_;
   std::string bytes = std::string(kTapeMagic) + EncodeFrame(header);
   std::map<ProcessId, Window::Ids> defined;
+  uint64_t helper_bytes = 0;
   window_.Restate([&](const Chunk& chunk) {
-    bytes += EncodeFrame(chunk);
+    const std::string frame = EncodeFrame(chunk);
+    // A job can have any number of helpers. The oldest, such as its launcher, come first.
+    const bool is_helper = chunk.process != kSupervisor &&
+                           std::none_of(chunk.records.begin(), chunk.records.end(), ShowsWorker);
+    if (is_helper && (helper_bytes += frame.size()) > Budget() / kFilesPerTape) return;
+    bytes += frame;
     for (const Definition& text : chunk.definitions) defined[chunk.process].insert(text.id);
   });
   MakeRoom(bytes.size());

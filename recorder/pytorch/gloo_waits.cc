@@ -88,7 +88,8 @@ bool Wait(void* work, int64_t timeout) {
   const auto original = ClassOf(work).wait;
   KnownWork* known = Self().is_inside ? nullptr : FindWork(work);
   if (known == nullptr) return original(work, timeout);
-  const bool completed = RecordWait(known->call, [&] { return original(work, timeout); });
+  const bool completed = RecordWait(
+      known->call, [&] { return original(work, timeout); }, std::max<int64_t>(timeout, 0));
   std::atomic_ref(known->was_seen).store(true, std::memory_order_relaxed);
   return completed;
 }
@@ -269,7 +270,7 @@ void Issuing::Threw(const std::exception& error) const {
   ranktape_host_returned(call_.sequence, failure, nullptr);
 }
 
-uint64_t BeginWait(const Issued& call) { return ranktape_host_wait(call.sequence, call.stack); }
+uint64_t BeginWait(const Issued& call, uint64_t timeout_ms) { return ranktape_host_wait(call.sequence, call.stack, timeout_ms); }
 
 void EndWait(uint64_t sequence, const Issued& call, HostFailure failure) {
   if (failure == HostFailure::kNone) return ranktape_host_returned(sequence, failure, nullptr);

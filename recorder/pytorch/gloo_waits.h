@@ -45,13 +45,13 @@ class Issuing : InsideGloo {
 };
 
 // `BeginWait` gives the sequence of the `sync`.
-uint64_t BeginWait(const Issued& call);
+uint64_t BeginWait(const Issued& call, uint64_t timeout_ms = 0);
 void EndWait(uint64_t sequence, const Issued& call, HostFailure failure);
 
 // `wait` gives false if it was aborted.
 template <typename Wait>
-bool RecordWait(const Issued& call, Wait wait) {
-  const uint64_t sequence = BeginWait(call);
+bool RecordWait(const Issued& call, Wait wait, uint64_t timeout_ms = 0) {
+  const uint64_t sequence = BeginWait(call, timeout_ms);
   const InsideGloo inside;
   try {
     const bool completed = wait();

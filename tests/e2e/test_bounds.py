@@ -49,6 +49,18 @@ def test_a_hang_at_the_end_of_a_long_run_is_seen_explained_and_replayed(tmp_path
         assert (brief(found), found["site"]) == (("hang", "mismatch", [2]), site("mismatch"))
 
 
+def test_many_helpers_do_not_swell_a_tape(tmp_path):
+    script = "for i in $(seq 300); do (echo > $i.pt; read go) <&3 & done 3<&0; echo ready; wait"
+    with started(
+        "record", "-o", "tape", "--max-size", "64KiB", "--", "sh", "-c", script, cwd=tmp_path
+    ) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.communicate("", DEADLINE)
+    assert not (tmp_path / "tape/events-000001").exists()
+    assert sum(file.stat().st_size for file in (tmp_path / "tape").iterdir()) <= 64 * 1024
+    assert brief(verdict("explain", tmp_path / "tape")) == OK
+
+
 @pytest.mark.parametrize("size", ["0", "1KiB", "lots"])
 def test_a_size_that_cannot_be_kept_is_refused(tmp_path, size):
     result = run("record", "-o", tmp_path / "tape", "--max-size", size, "--", "true")

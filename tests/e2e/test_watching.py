@@ -6,38 +6,13 @@ import pty
 import signal
 import sys
 import termios
+from pathlib import Path
 
 import pytest
 from program import DEADLINE, NCCL_JOB, brief, run, started, verdict, wait_until
 
-# Three ranks meet through NCCL. Rank 1 then waits for its input, while the others wait for it.
-SLOW_PYTHON = """
-import ctypes as c, os, sys
-class Id(c.Structure):
-    _fields_ = [("bytes", c.c_byte * 128)]
-def load_batch():
-    sys.stdin.read()
-def main():
-    reader, writer = os.pipe()
-    rank = 0 if os.fork() else 1 if os.fork() else 2
-    cuda, nccl = c.CDLL("libcudart.so.13"), c.CDLL("libnccl.so.2")
-    unique, comm, data = Id(), c.c_void_p(), c.c_void_p()
-    if rank == 0:
-        nccl.ncclGetUniqueId(c.byref(unique))
-        os.write(writer, bytes(unique) * 2)
-    else:
-        unique = Id.from_buffer_copy(os.read(reader, 128))
-    cuda.cudaSetDevice(rank)
-    cuda.cudaMalloc(c.byref(data), c.c_size_t(64))
-    nccl.ncclCommInitRank(c.byref(comm), 3, unique, rank)
-    if rank == 1:
-        load_batch()
-    nccl.ncclAllReduce(data, data, c.c_size_t(1), 7, 0, comm, None)
-    cuda.cudaDeviceSynchronize()
-    if rank < 2:
-        os.wait()
-main()
-"""
+SCRIPTED = [sys.executable, Path(__file__).parent / "jobs/scripted.py"]
+OK = ("ok", "none", [])
 
 
 def record(tmp_path, *words):
@@ -45,19 +20,22 @@ def record(tmp_path, *words):
 
 
 def test_a_stall_is_reported_with_its_python_stack_and_the_job_goes_on(tmp_path):
-    (tmp_path / "job.py").write_text(SLOW_PYTHON)
+    (tmp_path / "job.py").write_text("def load_batch():\n    input()\n")
+    script = (
+        "sys.path.append('.'); import job\nif rank == 1: job.load_batch()\nall_reduce(); sync()"
+    )
     err = tmp_path / "stderr"
     options = ["--on-hang", "end", "--stall-after", "1s"]
-    arguments = record(tmp_path, *options, "--", sys.executable, tmp_path / "job.py")
-    with err.open("w") as e, started(*arguments, stderr=e) as process:
-        wait_until(lambda: "job.py:6 in load_batch" in err.read_text())
+    arguments = record(tmp_path, *options, "--", *SCRIPTED, script)
+    with err.open("w") as e, started(*arguments, stderr=e, cwd=tmp_path) as process:
+        wait_until(lambda: "job.py:2 in load_batch" in err.read_text())
         found = verdict("explain", tmp_path / "tape")
-        assert (brief(found), found["site"]) == (("unknown", "stall", [1]), "job.py:6")
-        process.communicate("", DEADLINE)
+        assert (brief(found), found["site"]) == (("unknown", "stall", [1]), "job.py:2")
+        process.communicate("\n", DEADLINE)
     assert process.returncode == 0
     assert "STALL: rank 1 " in err.read_text()
     assert "HANG" not in err.read_text()
-    assert brief(verdict("explain", tmp_path / "tape")) == ("ok", "none", [])
+    assert brief(verdict("explain", tmp_path / "tape")) == OK
 
 
 def test_a_stall_is_ended_only_on_request(tmp_path):
@@ -76,6 +54,56 @@ def test_ranks_that_poll_are_reported_with_the_doubt_that_remains(tmp_path):
     assert "rank 2 reached all_reduce f32[16]" in err.read_text()
 
 
+def test_a_rank_that_is_late_for_a_second_run_is_only_slow(tmp_path):
+    script = '"$@" ""; BEFORE="rank == 2 and input()" "$@" ""'
+    options = ["--on-hang", "end", "--stall-after", "2s"]
+    err = tmp_path / "stderr"
+    arguments = record(tmp_path, *options, "--", "sh", "-c", script, "sh", *SCRIPTED)
+    with err.open("w") as e, started(*arguments, stderr=e) as process:
+        wait_until(lambda: "rank 2 stayed" in err.read_text() or process.poll() is not None)
+        process.communicate("\n", DEADLINE)
+    assert process.returncode == 0, err.read_text()
+    assert brief(verdict("explain", tmp_path / "tape")) == OK
+
+
+def test_a_rank_that_has_stopped_polling_is_not_waiting(tmp_path):
+    script = """
+if rank == 1: os._exit(0)
+stream = new_stream()
+all_reduce(stream)
+import time
+until = time.monotonic() + 0.6
+while time.monotonic() < until: cuda.cudaStreamQuery(stream)
+input()
+"""
+    err = tmp_path / "stderr"
+    arguments = record(tmp_path, "--on-hang", "end", "--stall-after", "3s", "--", *SCRIPTED, script)
+    with err.open("w") as e, started(*arguments, stderr=e):
+        wait_until(lambda: "has stalled" in err.read_text())
+        rows = verdict("explain", tmp_path / "tape")["progress"]
+    assert "waiting" not in [row["state"] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "distraction",
+    [
+        "import threading, time\n"
+        "def monitor(stream):\n"
+        "    while True: cuda.cudaStreamSynchronize(stream); time.sleep(0.1)\n"
+        "threading.Thread(target=monitor, args=[new_stream()], daemon=True).start()",
+        "for _ in range(12 * (rank == 0)):\n"
+        "    subprocess.run([sys.executable, '-Sc', "
+        "'import ctypes; ctypes.CDLL(\"libcudart.so.13\").cudaDeviceSynchronize()'])",
+    ],
+    ids=["a monitor thread", "many short children"],
+)
+def test_a_death_is_seen_through(tmp_path, distraction):
+    script = f"if rank == 1: os.kill(os.getpid(), 9)\n{distraction}\nall_reduce(); sync()"
+    result = run(*record(tmp_path, "--on-hang", "end", "--", *SCRIPTED, script))
+    assert result.returncode == 124, result
+    assert brief(verdict("explain", tmp_path / "tape")) == ("hang", "rank-death", [1])
+
+
 def test_each_attempt_is_judged_apart(tmp_path):
     launcher = """for attempt in 0 1; do for rank in 0 1; do
         RANK=$rank WORLD_SIZE=2 TORCHELASTIC_RESTART_COUNT=$attempt sh -c "exit $((rank > attempt))"
@@ -84,7 +112,7 @@ def test_each_attempt_is_judged_apart(tmp_path):
     assert result.returncode == 0, result
     first, second = (verdict("explain", tmp_path / "tape", "--attempt", n) for n in range(2))
     assert (first["cause"], first["culprits"], first["attempts"]) == ("exception", [1], 2)
-    assert (brief(second), second["attempt"], second["ranks"]) == (("ok", "none", []), 1, 2)
+    assert (brief(second), second["attempt"], second["ranks"]) == (OK, 1, 2)
     assert verdict("explain", tmp_path / "tape") == first
     assert run("explain", tmp_path / "tape", "--attempt", 2).returncode == 2
 

@@ -30,12 +30,12 @@ def healthy(rank):
     dist.monitored_barrier()
     spare = dist.new_group()
     with contextlib.suppress(RuntimeError):
-        dist.irecv(torch.zeros(1), before, spare).wait(timedelta(milliseconds=50))
+        dist.irecv(torch.zeros(1), before, spare).wait(timedelta(seconds=2))
 
 
-def swap_groups(rank, seconds=600):
+def swap_groups(rank, seconds=0):
     timeout = timedelta(seconds=seconds)
-    groups = [dist.new_group(timeout=timedelta(seconds=600)) for _ in range(2)]
+    groups = [dist.new_group() for _ in range(2)]
     dist.barrier()
     if rank == 0:
         dist.all_reduce(torch.zeros(4), group=groups[1], async_op=True).wait(timeout)  # swapped
