@@ -1,12 +1,29 @@
 """Loads ranktape's adapter once the job has imported torch, or has died of an exception.
 
-PyTorch does the first itself from 2.5 on, unless TORCH_DEVICE_BACKEND_AUTOLOAD=0. Every Python in
-the job runs this file, so it imports next to nothing and keeps to the syntax of 2.7.
+Where another sitecustomize comes first, PyTorch 2.5 and later load it by its entry point. Every
+Python in the job runs this file, so it imports next to nothing and keeps to the syntax of 2.7.
 """
 
 import atexit
 import os
 import sys
+
+_FOLDER = os.path.dirname(__file__)
+
+
+class _OwnFinder:
+    """Stands in for this folder on sys.path.
+
+    There it would hide a module of the job's own, and put the adapter in `pip freeze`.
+    """
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, object, object) -> object
+        if name not in ("ranktape", "ranktape_torch"):
+            return None
+        from importlib.machinery import PathFinder
+
+        return PathFinder.find_spec(name, [_FOLDER])
 
 
 class _TorchFinder:
@@ -63,12 +80,10 @@ def _report_uncaught():
 def _run_the_hidden_one():
     # type: () -> None
     """Python imports only the first sitecustomize on its path, and the job may have its own."""
-    folder = os.path.dirname(__file__)
-    places = [(i, entry) for i, entry in enumerate(sys.path) if entry == folder]
-    if not places:
+    if _FOLDER not in sys.path:
         return
     own = sys.modules.pop(__name__)
-    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    sys.path[:] = [entry for entry in sys.path if entry != _FOLDER]
     try:
         __import__(__name__)
     except ImportError as error:
@@ -76,11 +91,10 @@ def _run_the_hidden_one():
             raise
     finally:
         sys.modules.setdefault(__name__, own)
-        for place in places:
-            sys.path.insert(*place)
 
 
 if sys.version_info >= (3, 8):  # noqa: UP036
     sys.meta_path.insert(0, _TorchFinder())  # type: ignore[arg-type]
     atexit.register(_report_uncaught)
+    sys.meta_path.append(_OwnFinder())  # type: ignore[arg-type]
 _run_the_hidden_one()

@@ -125,3 +125,13 @@ def test_torch_in_an_isolated_python_is_noted(tmp_path: Path, option: str) -> No
     _, found = record_unchanged(tmp_path / "tape", sys.executable, option, "-c", script)
     notices = of_kind(found, "notice", "text")
     assert ["ignores PYTHONPATH" in text for text in notices] == [True] * (option == "-I")
+
+
+def test_the_adapter_is_no_package_of_the_jobs_and_hides_none(tmp_path: Path) -> None:
+    (tmp_path / "ranktape.py").write_text("name = 'its own'")
+    script = """if True:
+        import importlib.metadata, ranktape, sys
+        print(ranktape.name, sys.path, [found.name for found in importlib.metadata.distributions()])
+    """
+    setting = f"PYTHONPATH={tmp_path}"
+    record_unchanged(tmp_path / "tape", "env", setting, sys.executable, "-c", script)

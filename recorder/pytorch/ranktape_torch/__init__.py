@@ -1,6 +1,6 @@
 """Tells ranktape's recorder what only PyTorch knows: sites, shapes, groups, tensors and steps.
 
-`import torch` calls `load` through the `torch.backends` entry point.
+`import torch` calls `load`, through sitecustomize or else the `torch.backends` entry point.
 """
 
 import contextlib

@@ -8,7 +8,7 @@ import typing
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ranktape_torch import native
+from ranktape_torch import native, tracebacks
 
 # A hook for `around`. Its one `yield` gives the call's result, or the exception that it raised.
 Around = typing.Generator[None, Any, None]
@@ -68,6 +68,7 @@ def around(owner: object, name: str, subject: str, hook: Callable[..., Around]) 
         try:
             result = original(*args, **kwargs)
         except BaseException as error:
+            tracebacks.drop_own_frame(error)
             _resume(running, subject, error)
             raise
         _resume(running, subject, result)
