@@ -14,6 +14,7 @@ namespace {
 constexpr uint64_t kChunkAge = kSecond;
 // A job can have hundreds of data loaders, and asking after each takes time from it.
 constexpr uint64_t kHelperCheck = 200 * kMillisecond;
+constexpr size_t kMaxGaps = 8;
 constexpr uint64_t kSymbolPatience = 5 * kSecond;
 
 }  // namespace
@@ -95,10 +96,6 @@ void Collector::Flush(Source& source, bool is_urgent) {
   if (!is_resolved && !is_urgent && !source.ring.IsHalfFull()) return;
   const bool has_lost_more = std::exchange(source.lost, chunk.lost) != chunk.lost;
   if (!chunk.empty() || has_lost_more) Append(chunk);
-  for (const Record& record : chunk.records) {
-    if (record.kind == Kind::kSharedMemory)
-      shared_memory_.insert(window_.Text(chunk.process, record.text));
-  }
   chunk.records.clear();
   chunk.definitions.clear();
   source.ring.Release();
@@ -119,6 +116,16 @@ void Collector::Note(Record record, const std::string& text) {
 
 void Collector::Append(const Chunk& chunk) {
   window_.Add(chunk);
+  for (const Record& record : chunk.records) {
+    if (record.kind == Kind::kSharedMemory)
+      shared_memory_.insert(window_.Text(chunk.process, record.text));
+    if (record.kind == Kind::kInit && (record.flags & kOnHost) == 0) has_seen_nccl_ = true;
+    if (record.kind != Kind::kNotice || (record.flags & kGap) == 0 || gaps_.size() >= kMaxGaps)
+      continue;
+    // Nobody should learn only after the hang that the tape cannot explain it.
+    const auto [gap, is_new] = gaps_.insert(window_.Text(chunk.process, record.text));
+    if (is_new) std::fprintf(stderr, "ranktape: %s\n", Printable(*gap).c_str());
+  }
   const absl::Status status = writer_.Append(chunk);
   if (status.ok() || std::exchange(has_warned_, true)) return;
   std::fprintf(stderr, "ranktape: %s. The job goes on, and so will the tape if it can.\n",

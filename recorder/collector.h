@@ -37,6 +37,7 @@ class Collector {
   size_t declared() const { return declared_; }
   // When a worker last moved or ended.
   uint64_t moved() const { return moved_; }
+  bool has_seen_nccl() const { return has_seen_nccl_; }
   // Removes the shared-memory objects that the job created and left.
   void RemoveSharedMemory() const;
 
@@ -71,6 +72,8 @@ class Collector {
   size_t declared_ = 0;
   uint64_t changes_ = 0;
   uint64_t sequence_ = 0;
+  bool has_seen_nccl_ = false;
+  std::set<std::string> gaps_;  // Those that have been announced.
   bool has_warned_ = false;
   bool has_unrecorded_ = false;
 };

@@ -14,6 +14,7 @@
 #include "recorder/installation.h"
 #include "recorder/session.h"
 #include "recorder/stalls.h"
+#include "recorder/static_nccl.h"
 #include "recorder/watcher.h"
 #include "tape/frames.h"
 #include "tape/words.h"
@@ -240,6 +241,14 @@ class Supervisor {
     for (uint32_t i = 0; i < session_.fault_count; ++i) {
       if (session_.faults[i].hold.arrivals > 0)
         collector_.Note({.number = i, .kind = Kind::kFault});
+    }
+    // A program can define those names as wrappers of the shared library's, which is then seen.
+    if (const std::string path =
+            collector_.has_seen_nccl() ? "" : FindStaticNccl(recording_.commands[0]);
+        !path.empty()) {
+      collector_.Note({.kind = Kind::kNotice, .flags = kGap},
+                      "NCCL is linked statically into " + path +
+                          ", so its calls are not on the tape; link libnccl.so.2 instead");
     }
     for (const std::string& call : UnsupportedCalls(header_.ring_folder)) {
       collector_.Note({.kind = Kind::kUnsupported}, call);

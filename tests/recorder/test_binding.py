@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from native_jobs import CUDART, CUDART_12, NCCL, library, of_kind, program, record_unchanged
-from program import verdict
+from program import run, verdict
 
 DECLARATIONS = """
 int cudaDeviceSynchronize(void), ncclGroupStart(void), ncclGroupEnd(void);
@@ -314,4 +314,13 @@ def test_a_static_nccl_is_named_and_the_verdict_is_not_ok(tmp_path: Path) -> Non
     _, found = record_unchanged(tmp_path / "tape", job)
     (text,) = of_kind(found, "notice", "text")
     assert f"linked statically into {job.resolve()}" in text
+    assert verdict("explain", tmp_path / "tape")["outcome"] == "unknown"
+
+
+def test_a_static_nccl_that_never_starts_is_found_by_its_symbols(tmp_path):
+    source = "int ncclCommInitAll() { return 1; } int main() { return !ncclCommInitAll(); }"
+    program(tmp_path / "job", source)
+    result = run("record", "-o", "tape", "--", "env", "./job", cwd=tmp_path)
+    assert result.returncode == 0
+    assert f"linked statically into {tmp_path.resolve() / 'job'}" in result.stderr
     assert verdict("explain", tmp_path / "tape")["outcome"] == "unknown"
