@@ -124,7 +124,8 @@ void CutRanksThatLostAPeer(History& history) {
       if (GoesOn(action)) lost = 0;
       has_left = has_left || action.act == Act::kDestroy;
     }
-    if (lost != 0 && (program.end.Failed() || program.end.how == End::How::kCut)) victims[rank] = lost;
+    if (lost != 0 && (program.end.Failed() || program.end.how == End::How::kCut))
+      victims[rank] = lost;
     any_left = any_left || (has_left && !victims.contains(rank));
   }
   // If no peer is seen to leave, the ranks' own errors are all that there is to report.
@@ -140,7 +141,11 @@ void DropAbandonedMessages(Job& job) {
       if (action->act == Act::kSync && action->error != 0) abandoned.insert(action->stream);
       if (action->act != Act::kCall || abandoned.erase(action->stream) == 0) continue;
       if (!IsPointToPoint(action->operation)) continue;
-      *action = {.act = Act::kOmittedCalls, .thread = action->thread, .amount = 1, .start = action->start, .end = action->end};
+      *action = {.act = Act::kOmittedCalls,
+                 .thread = action->thread,
+                 .amount = 1,
+                 .start = action->start,
+                 .end = action->end};
     }
   }
 }

@@ -104,7 +104,9 @@ class Interpreter {
     const uintptr_t wide = text + layout_.wide_characters;
     const bool is_compact = (state & 0x20) != 0;
     const bool is_ascii = (state & 0x40) != 0;
-    return {.address = !is_compact ? Word(wide) : is_ascii ? text + layout_.ascii_characters : wide,
+    return {.address = !is_compact ? Word(wide)
+                       : is_ascii  ? text + layout_.ascii_characters
+                                   : wide,
             .length = Size(text),
             .width = (state >> 2) & 7};
   }

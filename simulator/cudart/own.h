@@ -12,7 +12,8 @@
   X(cudaEventRecordWithFlags)                                                                      \
   X(cudaEventSynchronize)                                                                          \
   X(cudaFree)                                                                                      \
-  X(cudaFreeAsync) X(cudaFreeHost) X(cudaGraphClone) X(cudaGraphDestroy) X(cudaGraphExecDestroy)   \
+  X(cudaFreeAsync)                                                                                 \
+  X(cudaFreeHost) X(cudaGraphClone) X(cudaGraphDestroy) X(cudaGraphExecDestroy)                    \
       X(cudaGraphInstantiateWithFlags) X(cudaGraphLaunch) X(cudaHostAlloc) X(cudaHostRegister)     \
           X(cudaHostUnregister) X(cudaLaunchHostFunc) X(cudaMalloc) X(cudaMallocAsync)             \
               X(cudaMallocFromPoolAsync) X(cudaMallocManaged) X(cudaMallocPitch) X(cudaMemGetInfo) \
