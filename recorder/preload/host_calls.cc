@@ -58,7 +58,11 @@ uint64_t ranktape_host_call(const HostCall* call, uint32_t* stack) {
 uint64_t ranktape_host_wait(uint64_t call, uint32_t stack, uint64_t timeout_ms) {
   if (call == 0 || !Recording()) return 0;
   if (stack == 0) stack = QuickStack(CALLER);
-  return Emit({.object = call, .amount = timeout_ms, .stack = stack, .kind = Kind::kSync, .flags = kOnHost});
+  return Emit({.object = call,
+               .amount = timeout_ms,
+               .stack = stack,
+               .kind = Kind::kSync,
+               .flags = kOnHost});
 }
 
 void ranktape_host_returned(uint64_t sequence, HostFailure failure, const char* function) {

@@ -128,7 +128,8 @@ Work Call(const Method& method, void* backend, const Arguments& arguments) {
     return method.Forward(backend, arguments);
   }
   ShapeBuffer shape;
-  Issuing issuing(Issue(*group, Describe(method, arguments, group->size, shape), IsSynchronous(method, arguments)));
+  Issuing issuing(Issue(*group, Describe(method, arguments, group->size, shape),
+                        IsSynchronous(method, arguments)));
   try {
     const Work work = method.Forward(backend, arguments);
     issuing.Returned(work.pointer);

@@ -270,7 +270,9 @@ void Issuing::Threw(const std::exception& error) const {
   ranktape_host_returned(call_.sequence, failure, nullptr);
 }
 
-uint64_t BeginWait(const Issued& call, uint64_t timeout_ms) { return ranktape_host_wait(call.sequence, call.stack, timeout_ms); }
+uint64_t BeginWait(const Issued& call, uint64_t timeout_ms) {
+  return ranktape_host_wait(call.sequence, call.stack, timeout_ms);
+}
 
 void EndWait(uint64_t sequence, const Issued& call, HostFailure failure) {
   if (failure == HostFailure::kNone) return ranktape_host_returned(sequence, failure, nullptr);
