@@ -77,6 +77,7 @@ enum Kind {
   # unless the call never came back.
   none @0;
   returned @1;        # object: the opening record's sequence; result; amount: a new pointer.
+                      # A quick NCCL call, allocation or free may have the time of its start.
   defineText @2;      # In rings only; a chunk holds a Definition instead.
   defineStack @3;     # Likewise.
 

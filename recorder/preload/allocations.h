@@ -45,7 +45,7 @@ template <typename Hook, typename Made, typename Call>
   // NCCL reports every failure of CUDA's alike.
   constexpr int kRanOut = Hook::kIsNccl ? int{ncclUnhandledCudaError} : kOutOfMemory;
   const bool ran_out = result != 0 && (refused || static_cast<int>(result) == kRanOut);
-  EmitReturned(sequence, ran_out ? kOutOfMemory : result, result == 0 ? AddressOf(*made) : 0);
+  EmitReturnedSoon(sequence, ran_out ? kOutOfMemory : result, result == 0 ? AddressOf(*made) : 0);
   if (result != 0 && !ran_out) {
     hook.Failed(result);
   } else if ((record.flags & kPinned) == 0) {

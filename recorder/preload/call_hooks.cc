@@ -58,7 +58,7 @@ template <typename Hook, typename... Real>
   const uint64_t sequence = Emit(record);
   const ncclResult_t result = hook.Call(arguments...);
   if (result == ncclSuccess) [[likely]] {
-    EmitReturned(sequence, result);
+    EmitReturnedSoon(sequence, result);
     return result;
   }
   AfterCall(*communicator, sequence, result);

@@ -98,7 +98,8 @@ class CudaHook {
                                         std::type_identity_t<Parameters>... arguments) const {
     const uint64_t sequence = Emit(record);
     const Result result = Call(arguments...);
-    EmitReturned(sequence, result);
+    record.kind == Kind::kFree ? EmitReturnedSoon(sequence, result)
+                               : EmitReturned(sequence, result);
     if (result != 0) Failed(result);
     return result;
   }

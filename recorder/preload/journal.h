@@ -24,7 +24,8 @@ struct Thread {
   bool has_site;
   uint32_t site;  // A stack.
   const char* aliases[2];
-  uint64_t polled;  // The stream or event that its last record found unfinished.
+  uint64_t polled;   // The stream or event that its last record found unfinished.
+  uint64_t stamped;  // When it last read the clock for a record.
 };
 extern constinit thread_local Thread thread __attribute__((tls_model("initial-exec")));
 
@@ -77,7 +78,7 @@ uint32_t ThreadOfRecord();
   Ring::PrefetchAfter(slot);
   // Last, so that the slot's cache lines arrive meanwhile. The CPU's own counter would be cheaper
   // only if read out of order, and an effect could then have an earlier time than its cause.
-  if (record.time == 0) slot.time = Now();
+  if (record.time == 0) slot.time = thread.stamped = Now();
   Ring::Publish(slot, sequence);
   return sequence;
 }
@@ -86,6 +87,21 @@ uint32_t ThreadOfRecord();
                                                 uint64_t amount = 0) {
   if (sequence != 0)
     Emit({.object = sequence, .amount = amount, .result = result, .kind = Kind::kReturned});
+}
+
+// For a call that seldom blocks. If it worked before the kernel's next tick, the time of its start
+// will do for its end, which saves reading the fine clock again.
+[[gnu::always_inline]] inline void EmitReturnedSoon(uint64_t sequence, int result,
+                                                    uint64_t amount = 0) {
+  if (sequence == 0) return;
+  timespec tick{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);
+  const bool was_quick = result == 0 && tick.tv_sec * kSecond + tick.tv_nsec <= thread.stamped;
+  Emit({.time = was_quick ? thread.stamped : 0,
+        .object = sequence,
+        .amount = amount,
+        .result = result,
+        .kind = Kind::kReturned});
 }
 
 // Never 0, and the same in every process.
