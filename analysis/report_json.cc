@@ -19,6 +19,7 @@ std::string ReportJson(const Verdict& verdict) {
                {"step", verdict.step ? Json(*verdict.step) : Json()},
                {"ranks", verdict.ranks},
                {"progress", Json::array()},
+               {"completed", Json::array()},
                {"summary", verdict.summary},
                {"chain", verdict.chain},
                {"stack", verdict.stack},
@@ -33,11 +34,13 @@ std::string ReportJson(const Verdict& verdict) {
   for (const Progress& progress : verdict.progress) {
     json["progress"].push_back({{"ranks", progress.ranks},
                                 {"calls", progress.calls},
-                                {"completed", progress.completed},
+
                                 {"steps", progress.steps},
                                 {"state", progress.state},
                                 {"op", OrNull(progress.op)},
                                 {"site", OrNull(progress.site)}});
+    // Apart, because it depends on timing, and `progress` is the same in a replay.
+    json["completed"].push_back({{"ranks", progress.ranks}, {"calls", progress.completed}});
   }
   for (const Hazard& hazard : verdict.hazards) {
     json["hazards"].push_back({{"cause", Name(hazard.cause)},

@@ -90,6 +90,7 @@ def test_a_hang_is_ended_and_leaves_nothing_behind(tape):
     assert brief(found) == ("hang", "mismatch", [2])
     assert (found["site"], found["engine"]) == (site("mismatch"), "sim")
     assert found["site"] in result.stderr
+    assert [row["calls"] for row in found["progress"] + found["completed"]] == [2, 1]
     for engine in ("model", "sim"):
         assert verdict("replay", tape, "--on", engine)["signature"] == found["signature"]
 
