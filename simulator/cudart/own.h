@@ -4,26 +4,19 @@
 
 #include <cuda_runtime_api.h>
 
-#define RANKTAPE_SIM_OWN_CALLS(X)                                                                 \
-  X(cudaDeviceSynchronize)                                                                        \
-  X(cudaEventCreateWithFlags)                                                                     \
-  X(cudaEventDestroy)                                                                             \
-  X(cudaEventQuery)                                                                               \
-  X(cudaEventRecordWithFlags)                                                                     \
-  X(cudaEventSynchronize)                                                                         \
-  X(cudaFree)                                                                                     \
-  X(cudaFreeAsync)                                                                                \
-  X(cudaFreeHost)                                                                                 \
-  X(cudaGraphClone)                                                                               \
-  X(cudaGraphDestroy) X(cudaGraphExecDestroy) X(cudaGraphInstantiateWithFlags) X(cudaGraphLaunch) \
-      X(cudaHostAlloc) X(cudaHostRegister) X(cudaHostUnregister) X(cudaLaunchHostFunc)            \
-          X(cudaMalloc) X(cudaMallocAsync) X(cudaMallocFromPoolAsync) X(cudaMallocManaged)        \
-              X(cudaMallocPitch) X(cudaMemGetInfo) X(cudaMemcpy) X(cudaMemcpy_ptds)               \
-                  X(cudaMemcpyAsync) X(cudaMemset) X(cudaMemset_ptds) X(cudaMemsetAsync)          \
-                      X(cudaDeviceGetDefaultMemPool) X(cudaStreamBeginCapture)                    \
-                          X(cudaStreamCreateWithPriority) X(cudaStreamDestroy)                    \
-                              X(cudaStreamEndCapture) X(cudaStreamIsCapturing) X(cudaStreamQuery) \
-                                  X(cudaStreamSynchronize) X(cudaStreamWaitEvent)
+// clang-format off
+#define RANKTAPE_SIM_OWN_CALLS(X)                                                                \
+  X(cudaDeviceSynchronize) X(cudaEventCreateWithFlags) X(cudaEventDestroy) X(cudaEventQuery)     \
+  X(cudaEventRecordWithFlags) X(cudaEventSynchronize) X(cudaFree) X(cudaFreeAsync)               \
+  X(cudaFreeHost) X(cudaGraphClone) X(cudaGraphDestroy) X(cudaGraphExecDestroy)                  \
+  X(cudaGraphInstantiateWithFlags) X(cudaGraphLaunch) X(cudaHostAlloc) X(cudaHostRegister)       \
+  X(cudaHostUnregister) X(cudaLaunchHostFunc) X(cudaMalloc) X(cudaMallocAsync)                   \
+  X(cudaMallocFromPoolAsync) X(cudaMallocManaged) X(cudaMallocPitch) X(cudaMemGetInfo)           \
+  X(cudaMemcpy) X(cudaMemcpy_ptds) X(cudaMemcpyAsync) X(cudaMemset) X(cudaMemset_ptds)           \
+  X(cudaMemsetAsync) X(cudaDeviceGetDefaultMemPool) X(cudaStreamBeginCapture)                    \
+  X(cudaStreamCreateWithPriority) X(cudaStreamDestroy) X(cudaStreamEndCapture)                   \
+  X(cudaStreamIsCapturing) X(cudaStreamQuery) X(cudaStreamSynchronize) X(cudaStreamWaitEvent)
+// clang-format on
 
 extern "C" {
 decltype(cudaMemcpy) cudaMemcpy_ptds;
