@@ -82,6 +82,10 @@ def test_the_tape_moves_if_its_folder_cannot_be_made(tmp_path):
     assert brief(verdict("explain", moved)) == OK
 
 
+@pytest.mark.skipif(
+    b"__tsan_init" in Path(RANKTAPE).read_bytes(),
+    reason="ThreadSanitizer writes a file before main",
+)
 def test_with_no_room_at_all_the_job_runs_unrecorded(tmp_path):
     def no_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
