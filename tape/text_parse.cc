@@ -258,7 +258,7 @@ class Parser {
 
   absl::Status DeclareGroup(Words& words) {
     ASSIGN_OR_RETURN(const std::string name, words.Next("the group's name"));
-    const absl::Status exists = words.Error("the group " + Printable(name) + " already exists");
+    absl::Status exists = words.Error("the group " + Printable(name) + " already exists");
     const bool on_host = words.Flag("gloo");
     const bool is_world = name == "world" && on_host;
     if (!is_world && !groups_.emplace(name, job_.groups.size()).second) return exists;
