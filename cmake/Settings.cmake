@@ -26,10 +26,11 @@ set(RANKTAPE_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
 set(RANKTAPE_LIB_DIR ${PROJECT_BINARY_DIR}/lib/ranktape)
 
 # Applies RANKTAPE_SANITIZE to a target. Libraries that are loaded into other people's programs
-# go without, since a sanitizer's runtime must be the first library in a process.
+# go without, since a sanitizer's runtime must be the first library in a process. Their flags
+# are the same in every preset, so ccache compiles them once.
 function(ranktape_sanitize target)
   if(RANKTAPE_SANITIZE)
-    target_compile_options(${target} PRIVATE -fsanitize=${RANKTAPE_SANITIZE}
+    target_compile_options(${target} PRIVATE -fsanitize=${RANKTAPE_SANITIZE} -O0 -g1 -UNDEBUG
                            -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_link_options(${target} PUBLIC -fsanitize=${RANKTAPE_SANITIZE})
   endif()
