@@ -32,7 +32,7 @@ CALLS_IN_SAMPLE = 20  # As in pytorch_job.py.
 MAX_SHARE_OF_FLIGHT_RECORDER = 1 / 3
 MAX_SHARE_OF_STEP = 0.01
 
-# Nanoseconds by kind and clock: for each life of each job, the best sample of each round.
+# Nanoseconds by kind and clock: for each life of each job, what it measured in each round.
 Figures = dict[tuple[str, str], list[list[float]]]
 
 
@@ -98,12 +98,11 @@ def measure(jobs: list[Job], workload: str, options: argparse.Namespace) -> Figu
             for job in random.sample(jobs, len(jobs)):
                 for kind, clocks in job.ask(".").items():
                     for clock, times in clocks.items():
-                        # Other load only ever adds time.
-                        samples.setdefault((job, kind or job.kind, clock), []).append(min(times))
+                        samples.setdefault((job, kind or job.kind, clock), []).extend(times)
         for job in jobs:
             job.ask("#")
-        for (_, kind, clock), minima in samples.items():
-            figures.setdefault((kind, clock), []).append(minima)
+        for (_, kind, clock), values in samples.items():
+            figures.setdefault((kind, clock), []).append(values)
     return figures
 
 

@@ -26,6 +26,7 @@ WARMING_ROUNDS = 20
 WARMING_CALLS = 40_000
 # Both recorders walk the whole stack, so it is as deep as a trainer's.
 EXTRA_FRAMES = 8
+SWITCHED_KINDS = ("plain", "control", "ranktape")
 
 CLOCKS = {"wall": time.perf_counter_ns, "cpu": time.process_time_ns, "thread": time.thread_time_ns}
 
@@ -50,6 +51,8 @@ def collective(store: str) -> Sample:
 
 
 def training(store: str, width: int, rank: int) -> Sample:
+    # The first core and the last: ranks that stay put are steadier.
+    os.sched_setaffinity(0, {sorted(os.sched_getaffinity(0))[-rank]})
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     linear, relu = torch.nn.Linear, torch.nn.ReLU
     layers = [linear(64, width), relu(), linear(width, width), relu(), linear(width, 1)]
@@ -65,18 +68,32 @@ def training(store: str, width: int, rank: int) -> Sample:
     return sample
 
 
-def timed(sample: Sample, frames: int = EXTRA_FRAMES) -> Times:
-    """The nanoseconds of each sample in one round, by each clock."""
+def timed(sample: Sample, frames: int = EXTRA_FRAMES) -> dict[str, int]:
+    """The nanoseconds of one sample, by each clock."""
     if frames > 0:
         return timed(sample, frames - 1)
-    times: Times = {name: [] for name in CLOCKS}
-    for _ in range(1 + SAMPLES_IN_ROUND):
-        before = {name: clock() for name, clock in CLOCKS.items()}
-        sample()
-        for name, clock in CLOCKS.items():
-            times[name].append(clock() - before[name])
+    before = {name: clock() for name, clock in CLOCKS.items()}
+    sample()
+    return {name: clock() - before[name] for name, clock in CLOCKS.items()}
+
+
+def best(sample: Sample) -> Times:
+    """The least of a few samples, since other load only ever adds time."""
     # The first finds the caches as another job left them.
-    return {name: samples[1:] for name, samples in times.items()}
+    samples = [timed(sample) for _ in range(1 + SAMPLES_IN_ROUND)][1:]
+    return {name: [min(times[name] for times in samples)] for name in CLOCKS}
+
+
+def alternated(sample: Sample, switch: Switch) -> dict[str, Times]:
+    """The kinds in every order, a sample at a time: the machine's speed drifts within a few."""
+    times: dict[str, Times] = {kind: {name: [] for name in CLOCKS} for kind in SWITCHED_KINDS}
+    timed(sample)
+    for order in itertools.permutations(SWITCHED_KINDS):
+        for kind in order:
+            switch.set(kind == "ranktape")
+            for name, nanoseconds in timed(sample).items():
+                times[kind][name].append(nanoseconds)
+    return times
 
 
 def rounds(make: Callable[[], Sample], switched: bool) -> Iterator[dict[str, Times]]:
@@ -84,19 +101,12 @@ def rounds(make: Callable[[], Sample], switched: bool) -> Iterator[dict[str, Tim
     switch = Switch() if switched else None
     sample = make()
     for _ in range(WARMING_ROUNDS):
-        timed(sample)
+        best(sample)
     if switch is not None:
         switch.learn()
     yield {}
-    while switch is None:
-        yield {"": timed(sample)}
-    # Both ranks take the same order.
-    for order in itertools.cycle(itertools.permutations(["plain", "control", "ranktape"])):
-        times = {}
-        for kind in order:
-            switch.set(kind == "ranktape")
-            times[kind] = timed(sample)
-        yield times
+    while True:
+        yield alternated(sample, switch) if switch else {"": best(sample)}
 
 
 def lead(work: Iterator[object], follower: int | None = None) -> None:

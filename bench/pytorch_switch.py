@@ -57,9 +57,13 @@ class Switch:
         self._other_backward = getattr(backward, "__wrapped__", backward)
 
     def set(self, on: bool) -> None:
-        if on == self._is_on:
-            return
-        self._is_on = on
+        # Every kind pays for a switch, which disturbs the caches.
+        self._flip()
+        if on != self._is_on:
+            self._flip()
+
+    def _flip(self) -> None:
+        self._is_on = not self._is_on
         for i, (slot, other) in enumerate(self._slots):
             self._slots[i] = (slot, slot.value)
             slot.value = other
