@@ -8,6 +8,7 @@ import functools
 import itertools
 import json
 import os
+import random
 import sys
 import tempfile
 import time
@@ -84,11 +85,12 @@ def best(sample: Sample) -> Times:
     return {name: [min(times[name] for times in samples)] for name in CLOCKS}
 
 
-def alternated(sample: Sample, switch: Switch) -> dict[str, Times]:
+def alternated(sample: Sample, switch: Switch, chance: random.Random) -> dict[str, Times]:
     """The kinds in every order, a sample at a time: the machine's speed drifts within a few."""
     times: dict[str, Times] = {kind: {name: [] for name in CLOCKS} for kind in SWITCHED_KINDS}
     timed(sample)
-    for order in itertools.permutations(SWITCHED_KINDS):
+    orders = list(itertools.permutations(SWITCHED_KINDS))
+    for order in chance.sample(orders, len(orders)):
         for kind in order:
             switch.set(kind == "ranktape")
             for name, nanoseconds in timed(sample).items():
@@ -105,8 +107,9 @@ def rounds(make: Callable[[], Sample], switched: bool) -> Iterator[dict[str, Tim
     if switch is not None:
         switch.learn()
     yield {}
+    chance = random.Random(0)  # Both ranks take the same order.
     while True:
-        yield alternated(sample, switch) if switch else {"": best(sample)}
+        yield alternated(sample, switch, chance) if switch else {"": best(sample)}
 
 
 def lead(work: Iterator[object], follower: int | None = None) -> None:
