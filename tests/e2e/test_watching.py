@@ -38,6 +38,15 @@ def test_a_stall_is_reported_with_its_python_stack_and_the_job_goes_on(tmp_path)
     assert brief(verdict("explain", tmp_path / "tape")) == OK
 
 
+def test_a_reported_stall_is_no_proof_of_a_hang(tmp_path):
+    # The stall is on the tape before the job has been quiet long enough to be judged.
+    script = "import time\nif rank == 1: time.sleep(3)\nall_reduce(); sync()"
+    options = ["--on-hang", "end", "--stall-after", "300ms"]
+    result = run(*record(tmp_path, *options, "--", *SCRIPTED, script))
+    assert result.returncode == 0, result.stderr
+    assert "HANG" not in result.stderr
+
+
 def test_a_stall_is_ended_only_on_request(tmp_path):
     arguments = record(tmp_path, "--stall-after", "3s", "--on-stall", "end", "--", NCCL_JOB, "slow")
     with started(*arguments) as process:
