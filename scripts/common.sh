@@ -16,7 +16,7 @@ die() {
 # configure PRESET FOLDER
 configure() {
   local options=()
-  [[ -z ${CI:-} ]] || options+=(-DRANKTAPE_WERROR=ON -DRANKTAPE_UNITY=ON)
+  [[ -z ${CI:-} ]] || options+=(-DRANKTAPE_WERROR=ON)
   [[ -z ${RANKTAPE_NVIDIA_ROOT:-} ]] || options+=("-DRANKTAPE_NVIDIA_ROOT=$RANKTAPE_NVIDIA_ROOT")
   cmake --preset "$1" -B "$2" --log-level=WARNING "${options[@]}" >/dev/null
 }

@@ -105,13 +105,11 @@ absl::StatusOr<Words> Words::Split(std::string_view line) {
 }
 
 void Words::Add(Word word) {
-  const bool is_unit = word.key.empty() && !word.quoted && UnitPower(word.value).has_value();
-  if (is_unit && !words_.empty() && !words_.back().quoted) {
-    const auto number = SplitNumber(words_.back().value);
-    if (number && number->second.empty()) {
-      words_.back().value += word.value;
-      return;
-    }
+  const bool is_plain = word.key.empty() && !word.quoted;
+  if (is_plain && !words_.empty() && !words_.back().quoted &&
+      AreNumberAndUnit(words_.back().value, word.value)) {
+    words_.back().value += word.value;
+    return;
   }
   words_.push_back(std::move(word));
 }
