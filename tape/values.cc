@@ -66,10 +66,12 @@ absl::StatusOr<uint64_t> ParseBytes(std::string_view text) {
   return static_cast<uint64_t>(bytes);
 }
 
-bool AreNumberAndUnit(std::string_view number, std::string_view unit) {
-  const auto split = SplitNumber(number);
-  return split && split->second.empty() && UnitPower(unit).has_value();
+bool IsBareNumber(std::string_view text) {
+  const auto number = SplitNumber(text);
+  return number && number->second.empty();
 }
+
+bool IsUnit(std::string_view text) { return UnitPower(text).has_value(); }
 
 absl::StatusOr<uint64_t> ParseDuration(std::string_view text) {
   constexpr std::pair<const char*, double> kSeconds[] = {{"ms", 1e-3}, {"", 1},     {"s", 1},

@@ -105,9 +105,8 @@ absl::StatusOr<Words> Words::Split(std::string_view line) {
 }
 
 void Words::Add(Word word) {
-  const bool is_plain = word.key.empty() && !word.quoted;
-  if (is_plain && !words_.empty() && !words_.back().quoted &&
-      AreNumberAndUnit(words_.back().value, word.value)) {
+  const bool is_unit = word.key.empty() && !word.quoted && IsUnit(word.value);
+  if (is_unit && !words_.empty() && !words_.back().quoted && IsBareNumber(words_.back().value)) {
     words_.back().value += word.value;
     return;
   }
@@ -230,7 +229,7 @@ std::string Quote(std::string_view text) {
     return absl::ascii_isalnum(c) || std::string_view("_./:+-@").find(c) != std::string::npos;
   });
   // A bare number or unit would be joined with its neighbour into a size.
-  if (plain && !UnitPower(text) && !absl::ascii_isdigit(text[0])) return std::string(text);
+  if (plain && !IsUnit(text) && !absl::ascii_isdigit(text[0])) return std::string(text);
   std::string escaped;
   for (const char c : text) {
     if (c == '"' || c == '\\') escaped += '\\';

@@ -64,8 +64,9 @@ using RankRange = std::pair<int, int>;  // First and last.
 absl::StatusOr<uint64_t> ParseCount(std::string_view text, uint64_t limit);
 // "4MiB", "1.5 GB", "512". Every unit is a power of 1024.
 absl::StatusOr<uint64_t> ParseBytes(std::string_view text);
-// Whether two words are one size that was typed with a space, such as "1.5" and "GiB".
-bool AreNumberAndUnit(std::string_view number, std::string_view unit);
+// The two halves of a size that was typed with a space, such as "1.5" and "GiB".
+bool IsBareNumber(std::string_view text);
+bool IsUnit(std::string_view text);
 // "500ms", "10s", "2m" or seconds, as nanoseconds.
 absl::StatusOr<uint64_t> ParseDuration(std::string_view text);
 // "0,4-7"
