@@ -1,0 +1,1 @@
+ranktape_python_tests(differential)
