@@ -10,4 +10,7 @@ ranktape_library(analysis
   hosts/clocks.cc hosts/lost_hosts.cc hosts/one_run.cc hosts/shared_files.cc
   import/imported.cc import/lining_up.cc import/members.cc)
 target_link_libraries(analysis PUBLIC faults tape PRIVATE tape_import nlohmann_json::nlohmann_json)
+target_sources(analysis PRIVATE masking.cc)
+target_link_libraries(analysis PUBLIC privacy)
 add_subdirectory(pictures)
+add_subdirectory(privacy)

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "analysis/diagnosis.h"
 #include "analysis/import/imported.h"
+#include "analysis/masking.h"
 #include "analysis/model.h"
 #include "tape/chunk.h"
 #include "tape/files.h"
@@ -49,9 +50,7 @@ absl::StatusOr<Input> Imported(absl::StatusOr<Evidence> evidence) {
   return Input{.history = HistoryFrom(*std::move(evidence)), .is_recorded = true};
 }
 
-}  // namespace
-
-absl::StatusOr<Input> OpenInput(const std::string& path, const Selection& selection) {
+absl::StatusOr<Input> OpenUnmasked(const std::string& path, const Selection& selection) {
   if (IsRecordedTape(path)) {
     ASSIGN_OR_RETURN(History history, OpenRecorded(path, selection));
     return Input{.history = std::move(history), .is_recorded = true};
@@ -77,6 +76,14 @@ absl::StatusOr<Input> OpenInput(const std::string& path, const Selection& select
   return BadInput(MessageOf(job.status()) +
                   ". If it is a log, it has no message of NCCL or PyTorch's watchdog, and no "
                   "traceback of a rank; NCCL_DEBUG=INFO gives more");
+}
+
+}  // namespace
+
+absl::StatusOr<Input> OpenInput(const std::string& path, const Selection& selection) {
+  ASSIGN_OR_RETURN(Input input, OpenUnmasked(path, selection));
+  MaskSecrets(input.history);
+  return input;
 }
 
 std::string WhyNotReplayable(const History& history) {

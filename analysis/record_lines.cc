@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "analysis/privacy/secrets.h"
 #include "tape/parts.h"
 #include "tape/reader.h"
 #include "tape/record_names.h"
@@ -40,7 +41,7 @@ Json Describe(ProcessId process, const Record& record, Definitions& definitions)
 }
 
 // `place` has the fields that tell this part's records from those of others.
-absl::Status PrintPart(const std::string& folder, const Json& place,
+absl::Status PrintPart(const std::string& folder, const Json& place, Masker& masker,
                        const std::function<absl::Status(const std::string&)>& print) {
   std::unordered_map<ProcessId, Definitions> processes;
   absl::Status printed;
@@ -48,7 +49,9 @@ absl::Status PrintPart(const std::string& folder, const Json& place,
     if (!printed.ok()) return;
     Definitions& definitions = processes[chunk.process];
     for (const Definition& definition : chunk.definitions) {
-      if (definition.id != 0) definitions[definition.id] = definition;
+      if (definition.id == 0) continue;
+      definitions[definition.id] = definition;
+      definitions[definition.id].text = masker.Mask(definition.text, TextKind::kMessage);
     }
     std::string lines;
     for (const Record& record : chunk.records) {
@@ -69,11 +72,12 @@ absl::Status PrintPart(const std::string& folder, const Json& place,
 absl::Status PrintRecordLines(const std::string& folder,
                               const std::function<absl::Status(const std::string&)>& print) {
   ASSIGN_OR_RETURN(const TapeParts parts, FindParts(folder));
+  Masker masker;
   for (size_t i = 0; i < parts.found.size(); ++i) {
     const auto& [path, header] = parts.found[i];
     const bool is_whole = parts.found.size() == 1 && header.part.count == 0;
     RETURN_IF_ERROR(PrintPart(
-        path, is_whole ? Json::object() : Json{{"part", i}, {"host", header.host}}, print));
+        path, is_whole ? Json::object() : Json{{"part", i}, {"host", header.host}}, masker, print));
   }
   return absl::OkStatus();
 }

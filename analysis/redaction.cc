@@ -2,11 +2,16 @@
 
 #include <sys/utsname.h>
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "tape/files.h"
+#include "tape/import/unpack.h"
 #include "tape/parts.h"
+#include "tape/reader.h"
 
 namespace ranktape {
 namespace {
@@ -40,6 +45,13 @@ void RedactJob(Job& job, Redactor& redactor) {
       for (const TextId path : {action.name, action.target}) redactor.Path(job.texts[path]);
     }
   }
+  absl::flat_hash_set<TextId> said;
+  for (const Program& program : job.programs) {
+    said.insert(program.end.message);
+    for (const size_t index : program.actions.Find(AnyOf(Act::kThreadDied)))
+      said.insert(program.actions.Peek(index).name);
+  }
+  for (const TextId message : said) redactor.AddHostsOf(job.texts[message]);
   HiddenTexts paths(job.texts, redactor, &Redactor::Path);
   HiddenTexts frames(job.texts, redactor, &Redactor::Frames);
   HiddenTexts labels(job.texts, redactor, &Redactor::Label);
@@ -76,6 +88,27 @@ Hider HiderOf(const std::string& kind) {
   return kind == "stalled" ? &Redactor::Frames : &Redactor::Message;
 }
 
+// Also in the texts of other attempts, which a history leaves out.
+void AddHostsOfPart(const TapeParts::Entry& part, Redactor& redactor) {
+  const auto& [folder, header] = part;
+  redactor.AddHost(header.host);
+  absl::flat_hash_set<std::string> seen;
+  const auto visit = [&](const Chunk& chunk) {
+    for (const Definition& definition : chunk.definitions) {
+      if (seen.insert(definition.text).second) redactor.AddHostsOf(definition.text);
+    }
+  };
+  ReadTape(
+      folder, [](const Header&) {}, visit)
+      .IgnoreError();
+}
+
+// A log names its hosts on lines that are not imported. A pipe can be read only once.
+void AddHostsOfFile(const std::filesystem::path& path, Redactor& redactor) {
+  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored))
+    redactor.AddHostsOf(Unpack(ReadFile(path).value_or("")).value_or(""));
+}
+
 }  // namespace
 
 Redactor RedactorFor(const std::string& input) {
@@ -83,11 +116,21 @@ Redactor RedactorFor(const std::string& input) {
   if (utsname machine{}; uname(&machine) == 0) redactor.AddHost(machine.nodename);
   // Whoever reads the input next reports what is wrong with it.
   const TapeParts parts = FindParts(input).value_or(TapeParts());
-  for (const TapeParts::Entry& part : parts.found) redactor.AddHost(part.header.host);
+  for (const TapeParts::Entry& part : parts.found) AddHostsOfPart(part, redactor);
+  if (!parts.found.empty()) return redactor;
+  AddHostsOfFile(input, redactor);
+  namespace fs = std::filesystem;
+  std::error_code error;
+  fs::recursive_directory_iterator entry(input, fs::directory_options::skip_permission_denied,
+                                         error);
+  for (; entry != fs::end(entry); entry.increment(error)) AddHostsOfFile(entry->path(), redactor);
   return redactor;
 }
 
 void Redact(History& history, Redactor& redactor) {
+  for (const std::vector<std::string>* texts : {&history.notices, &history.gaps}) {
+    for (const std::string& text : *texts) redactor.AddHostsOf(text);
+  }
   RedactJob(history.job, redactor);
   for (FaultStatus& fault : history.faults) fault.text = redactor.FaultText(fault.text);
   for (Library& library : history.libraries) library.path = redactor.Path(library.path);

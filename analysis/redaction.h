@@ -8,7 +8,7 @@
 
 namespace ranktape {
 
-// It knows this machine's name and, if `input` is a recorded tape, its hosts'.
+// It knows this machine's name and those of the hosts that any part of `input` names.
 Redactor RedactorFor(const std::string& input);
 
 void Redact(History& history, Redactor& redactor);

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "analysis/privacy/host_names.h"
 #include "faults/plan.h"
 #include "tape/file_names.h"
 #include "tape/files.h"
@@ -90,7 +91,15 @@ bool IsOrdinaryToken(std::string_view token) {
 void Redactor::AddHost(std::string_view host) {
   const std::string name = Lower(host);
   for (const std::string& form : {name, name.substr(0, name.find('.'))}) {
-    if (!HasOnly(form, kDecimal)) hosts_.insert(form);
+    if (!HasOnly(form, kDecimal)) hosts_[form] = true;
+  }
+}
+
+void Redactor::AddHostsOf(std::string_view text) {
+  // The limit of DNS.
+  constexpr size_t kLongestHost = 253;
+  for (const std::string& name : FindHostNames(text)) {
+    if (name.size() <= kLongestHost) hosts_.try_emplace(name, false);
   }
 }
 
@@ -130,25 +139,32 @@ std::string Redactor::Frames(std::string_view frames) {
       place.remove_prefix(kNative.size());
     }
     const size_t file = place.rfind('/') + 1;
-    hidden += Names(place.substr(0, file)) + WithoutHosts(place.substr(file));
+    hidden += Names(place.substr(0, file)) + WithoutHosts(place.substr(file), true);
     hidden += HasAnyOf(function, "/") ? Message(function) : std::string(function);
     if (!frames.empty()) hidden += '\n';
   }
   return hidden;
 }
 
-std::string Redactor::WithoutHosts(std::string_view text) {
-  std::string hidden(text);
-  // In reverse, a name with its domain comes before the name alone.
-  for (auto host = hosts_.rbegin(); host != hosts_.rend(); ++host) {
-    const std::string lower = " " + Lower(hidden) + " ";
-    for (size_t at = lower.size(); at > 0 && (at = lower.rfind(*host, at - 1)) != lower.npos;) {
-      if (at == 0 || at + host->size() >= lower.size() || absl::ascii_isalnum(lower[at - 1]) ||
-          absl::ascii_isalnum(lower[at + host->size()]))
-        continue;
-      hidden.replace(at - 1, host->size(), Alias(*host));
-      at -= std::min(at, host->size());
+std::string Redactor::WithoutHosts(std::string_view text, bool is_site) {
+  const std::string lower = Lower(text);
+  const auto is_in_word = [&](size_t at) {
+    return at < text.size() && absl::ascii_isalnum(text[at]);
+  };
+  std::string hidden;
+  for (size_t at = 0; at < text.size();) {
+    // The longest host that starts here, so a name with its domain comes before the name alone.
+    std::string_view host;
+    const bool starts_word = at == 0 || !is_in_word(at - 1);
+    for (size_t end = at + 1; starts_word && end <= text.size(); ++end) {
+      if (is_in_word(end)) continue;
+      const std::string_view name = std::string_view(lower).substr(at, end - at);
+      const auto next = hosts_.lower_bound(name);
+      if (next == hosts_.end() || !next->first.starts_with(name)) break;
+      if (next->first == name && (next->second || !is_site)) host = name;
     }
+    hidden += host.empty() ? std::string(1, text[at]) : Alias(host);
+    at += std::max<size_t>(host.size(), 1);
   }
   return hidden;
 }
@@ -170,7 +186,8 @@ std::string Redactor::Token(std::string_view token, bool follows_host_word, bool
   if (known_.contains(token)) return Names(token);
   // What ends a sentence, a line's number, or a port.
   std::string_view name = token.substr(0, token.find_last_not_of(".:!?") + 1);
-  if (IsOrdinaryToken(name)) return std::string(token);
+  if (IsOrdinaryToken(name))
+    return token.starts_with("--") ? WithoutHosts(token) : std::string(token);
   if (const size_t colon = name.rfind(':');
       colon != name.npos && colon == name.find(':') && HasOnly(name.substr(colon + 1), kDecimal)) {
     name = name.substr(0, colon);

@@ -15,6 +15,8 @@ class Redactor {
  public:
   // Also its name without the domain.
   void AddHost(std::string_view host);
+  // Those that the text names in a host's place, as in "connect to zeus".
+  void AddHostsOf(std::string_view text);
 
   // Its last name is from then on hidden in messages too.
   std::string Path(std::string_view path);
@@ -30,12 +32,14 @@ class Redactor {
   std::string Alias(std::string_view name);
   std::string Names(std::string_view path);
   std::string Token(std::string_view token, bool follows_host_word, bool has_port);
-  std::string WithoutHosts(std::string_view text);
+  // A site is part of the signature, so a name that only may be a host's stays in it.
+  std::string WithoutHosts(std::string_view text, bool is_site = false);
   // The length of the name or path that starts the text and is known whole. 0 if none does.
   size_t KnownLength(std::string_view text) const;
 
   std::map<std::string, std::string, std::less<>> aliases_;
-  std::set<std::string, std::less<>> hosts_;  // In lower case.
+  // In lower case, each with whether it is surely a host.
+  std::map<std::string, bool, std::less<>> hosts_;
   std::set<std::string, std::less<>> known_;
   std::set<size_t, std::greater<>> known_sizes_;  // Of those with spaces or brackets.
 };

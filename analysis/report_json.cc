@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/comparison/report.h"
+#include "analysis/masking.h"
 #include "analysis/report.h"
 
 namespace ranktape {
@@ -30,7 +31,8 @@ Json ToJson(const Memory& memory) {
 
 }  // namespace
 
-std::string ReportJson(const Verdict& verdict) {
+std::string ReportJson(const Verdict& unmasked) {
+  const Verdict verdict = WithoutSecrets(unmasked);
   Json json = {{"outcome", Name(verdict.outcome)},
                {"cause", Name(verdict.cause)},
                {"culprits", verdict.culprits},

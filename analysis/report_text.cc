@@ -6,6 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "analysis/comparison/report.h"
 #include "analysis/finding.h"
+#include "analysis/masking.h"
 #include "analysis/report.h"
 #include "analysis/source_text.h"
 #include "tape/words.h"
@@ -128,7 +129,8 @@ std::string DescribeLibrary(const Library& library) {
          (library.ranks.empty() ? "" : ", on " + NameRanks(library.ranks));
 }
 
-std::string ReportText(const Verdict& verdict) {
+std::string ReportText(const Verdict& unmasked) {
+  const Verdict verdict = WithoutSecrets(unmasked);
   std::vector<std::string> lines = {Headline(verdict), ""};
   const auto field = [&](const char* name, const std::string& value) {
     lines.push_back(absl::StrFormat("  %-10s %s", name, value));

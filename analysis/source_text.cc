@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "analysis/privacy/secrets.h"
 #include "analysis/sites.h"
 #include "tape/file_names.h"
 #include "tape/files.h"
@@ -32,6 +33,7 @@ std::string ReadLine(const std::string& place) {
   if (number != 1) return "";
   std::string line = text.substr(start, text.find('\n', start) - start);
   absl::StripAsciiWhitespace(&line);
+  line = Masker().Mask(line, TextKind::kCode);
   return line.size() <= kMaxWidth ? line : line.substr(0, kMaxWidth) + "...";
 }
 

@@ -261,7 +261,7 @@ void AddShow(CLI::App& app, ShowArguments& arguments, Run& run) {
   CLI::App& command = *app.add_subcommand("show", "Print a tape's text form");
   AddInput(command, arguments.input, arguments.selection);
   command.add_flag("--records", arguments.records, "Print the stored records, as JSON Lines");
-  command.add_flag("--redact", arguments.redact, "Hide paths and host names");
+  command.add_flag("--redact", arguments.redact, "Hide paths and host names, as well as secrets");
   command.footer("Example:\n  ranktape show run --redact > report.tape");
   command.callback([&] { run = [&] { return ShowCommand(arguments); }; });
 }

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "analysis/privacy/secrets.h"
 #include "analysis/report.h"
 #include "cli/commands.h"
 #include "cli/verdict_text.h"
@@ -71,7 +72,7 @@ void WarnOfUnfiredFaults(const Verdict& verdict) {
     std::fprintf(stderr,
                  "ranktape: the fault \"%s\" never fired, so this run does not test it. "
                  "The job had %d ranks; `ranktape show` lists their steps, calls and files.\n",
-                 Printable(fault.text).c_str(), verdict.ranks);
+                 Printable(Masker().Mask(fault.text, TextKind::kMessage)).c_str(), verdict.ranks);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
+#include "analysis/masking.h"
 #include "analysis/pictures/page_data.h"
 #include "analysis/pictures/page_sources.h"
 #include "analysis/pictures/pictures.h"
@@ -19,8 +20,8 @@ std::string Base64(std::string_view hexadecimal) {
 std::string ReportHtml(const History& history, const Verdict& verdict, const std::string& title) {
   const Scene scene(history, verdict);
   const std::vector<Fold> folds = FoldPrograms(scene);
-  const Json data = {{"title", Shown(title)},
-                     {"verdict", VerdictData(verdict)},
+  const Json data = {{"title", Shown(Masker().Mask(title, TextKind::kName))},
+                     {"verdict", VerdictData(WithoutSecrets(verdict))},
                      {"timeline", TimelineData(scene, folds)},
                      {"memory", MemoryData(scene, folds)},
                      {"waits", WaitsData(scene, folds)},

@@ -6,8 +6,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/diagnosis.h"
+#include "analysis/masking.h"
 #include "replayer/explore/explore.h"
 #include "replayer/scenarios/saving.h"
+#include "replayer/scenarios/secret_variables.h"
 #include "replayer/scenarios/unattended.h"
 #include "tape/files.h"
 #include "tape/words.h"
@@ -20,14 +22,14 @@ constexpr size_t kDefaultRuns = 16;
 // A run with a fault gets this, and some times as long as the healthy one took.
 constexpr uint64_t kSpareTime = 30 * kSecond;
 
-std::string Reproduction(const Recording& recording) {
+std::string Reproduction(const Recording& recording, const std::string& command) {
   Command words = {"ranktape", "record"};
   if (recording.simulation.gpus > 0)
     words.insert(words.end(), {"--sim-gpus", absl::StrCat(recording.simulation.gpus)});
   if (recording.simulation.rendezvous) words.insert(words.end(), {"--sim-sends", "rendezvous"});
   for (const PlannedFault& planned : recording.plan)
     words.insert(words.end(), {"--fault", planned.text});
-  return ShellLine(words) + " -- " + ShellLine(recording.commands[0]);
+  return ShellLine(words) + " -- " + command;
 }
 
 // Each run has a scratch folder of its own.
@@ -45,6 +47,8 @@ void MatchAnyScratch(const std::string& scratch, Plan& plan) {
 absl::StatusOr<Exploration> ExploreLive(const Command& command, Simulation simulation,
                                         const SearchOptions& options) {
   Recording recording{.commands = {command}, .simulation = simulation, .end_on_hang = true};
+  SecretVariables variables;
+  const std::string shared_command = variables.Line(command);
   options.progress("recording a healthy run", 0, 1);
   const uint64_t began = Now();
   ASSIGN_OR_RETURN(const UnattendedRun healthy, RunUnattended(recording));
@@ -52,7 +56,7 @@ absl::StatusOr<Exploration> ExploreLive(const Command& command, Simulation simul
   const Verdict verdict = Diagnose(healthy.history);
   if (verdict.outcome != Outcome::kOk) {
     ProgressLine::Erase();
-    std::fprintf(stderr, "%s\n", TailOf(healthy.log).c_str());
+    std::fprintf(stderr, "%s\n", TailOf(healthy.log, variables.masker()).c_str());
     return CannotRun("explore needs a job that passes, and with no fault " + verdict.summary);
   }
 
@@ -84,8 +88,8 @@ absl::StatusOr<Exploration> ExploreLive(const Command& command, Simulation simul
       found.notes.push_back("the fault \"" + candidate.plan[0].text + "\" never fired");
     Failure* failure = found.Add(candidate, TrialOf(run.history, result));
     if (failure == nullptr) continue;
-    result.reproduce = Reproduction(recording);
-    failure->verdict = std::move(result);
+    failure->verdict = WithoutSecrets(std::move(result), variables.masker());
+    failure->verdict.reproduce = Reproduction(recording, shared_command);
     if (candidate.rendezvous)
       failure->assumptions = {"a send cannot finish before its receiver starts"};
   }

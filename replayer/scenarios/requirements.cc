@@ -40,7 +40,7 @@ Provision Machine::Provide(const Scenario& scenario, std::optional<Engine> engin
   }
   Provision provision{.path = JobPath()};
   provision.lack = Lack(scenario, provision.path);
-  if (provision.lack.empty()) return provision;
+  if (provision.lack.empty() || scenario.command.empty()) return provision;
   const std::string environment = NearestEnvironment(scenario.folder);
   if (environment.empty()) return provision;
   provision.path = JobPath(environment);
@@ -49,10 +49,14 @@ Provision Machine::Provide(const Scenario& scenario, std::optional<Engine> engin
 }
 
 std::string Machine::Lack(const Scenario& scenario, const std::string& path) {
-  const std::string start =
-      "cd " + ShellQuote(scenario.folder) + " && export PATH=" + ShellQuote(path);
+  // A scenario with no command may be a stranger's, and must get no code run. Python imports from
+  // the folder that it starts in, and imports a package to look inside it.
+  const bool is_trusted = !scenario.command.empty();
+  const std::string start = "cd " + ShellQuote(is_trusted ? scenario.folder : "/") +
+                            " && export PATH=" + ShellQuote(path);
   for (const std::string& module : scenario.required.modules) {
-    if (!Succeeds(absl::StrCat(start, " && ", kFindModule, " ", ShellQuote(module))))
+    const std::string sought = is_trusted ? module : module.substr(0, module.find('.'));
+    if (!Succeeds(absl::StrCat(start, " && ", kFindModule, " ", ShellQuote(sought))))
       return "it needs the Python module " + module;
   }
   for (const std::string& program : scenario.required.programs) {

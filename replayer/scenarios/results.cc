@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "analysis/privacy/secrets.h"
 #include "tape/characters.h"
 #include "tape/words.h"
 
@@ -44,7 +45,14 @@ std::string EscapeXml(std::string_view text) {
   return xml;
 }
 
-std::string JunitCase(const ScenarioResult& result) {
+std::string JunitCase(ScenarioResult result) {
+  // A name may hold a matrix's values, and an error may quote the scenario file. The details of a
+  // run were masked as they were put together.
+  Masker masker;
+  if (result.details == result.headline)
+    result.details = masker.Mask(result.details, TextKind::kName);
+  for (std::string* text : {&result.name, &result.file, &result.headline})
+    *text = masker.Mask(*text, TextKind::kName);
   const std::string file = EscapeXml(result.file);
   const std::string start =
       absl::StrFormat(R"(    <testcase name="%s" classname="%s" file="%s" time="%.3f")",

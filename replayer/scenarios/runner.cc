@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "analysis/privacy/secrets.h"
 #include "replayer/scenarios/parallel.h"
 #include "replayer/scenarios/requirements.h"
 #include "replayer/scenarios/results.h"
@@ -166,7 +167,8 @@ class Suite {
       if (result.grade == Grade::kMet || (!only_disagree && other.kept != result.kept))
         Discard(other);
     }
-    if (result.grade != Grade::kMet) result.details += "\n" + NextSteps(scenarios_[i], result);
+    if (result.grade != Grade::kMet)
+      result.details += "\n" + Masker().Mask(NextSteps(scenarios_[i], result), TextKind::kName);
     return Publish(i);
   }
 

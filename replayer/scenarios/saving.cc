@@ -5,15 +5,20 @@
 #include <yaml-cpp/emittermanip.h>
 #include <yaml-cpp/stlemitter.h>
 
+#include <cstdio>
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "analysis/diagnosis.h"
+#include "analysis/masking.h"
 #include "analysis/model.h"
+#include "replayer/scenarios/secret_variables.h"
 #include "replayer/scenarios/trial.h"
 #include "tape/files.h"
 #include "tape/text.h"
 #include "tape/words.h"
+#include "terminal/progress.h"
 
 namespace ranktape {
 namespace {
@@ -38,10 +43,12 @@ using Keys = std::vector<std::pair<const char*, std::string>>;
 
 absl::StatusOr<std::string> WriteScenario(const std::string& path, const Keys& keys,
                                           const std::vector<std::string>& faults,
-                                          const Verdict& expected) {
+                                          const Verdict& expected,
+                                          const std::vector<std::string>& secrets = {}) {
   YAML::Emitter out;
   out << YAML::BeginMap << "about" << expected.summary;
   for (const auto& [key, value] : keys) out << key << value;
+  if (!secrets.empty()) out << "secrets" << YAML::Flow << secrets;
   if (!faults.empty()) out << "faults" << faults;
   out << "expect" << YAML::BeginMap;
   out << "outcome" << Name(expected.outcome) << "cause" << Name(expected.cause);
@@ -50,6 +57,13 @@ absl::StatusOr<std::string> WriteScenario(const std::string& path, const Keys& k
   out << YAML::EndMap << YAML::EndMap;
   RETURN_IF_ERROR(WriteFile(path, std::string(out.c_str()) + "\n"));
   return path;
+}
+
+std::vector<std::string> FaultTexts(const Plan& plan, SecretVariables& variables) {
+  std::vector<std::string> texts;
+  texts.reserve(plan.size());
+  for (const PlannedFault& planned : plan) texts.push_back(variables.FaultText(planned));
+  return texts;
 }
 
 absl::StatusOr<std::string> WriteTapeScenario(const std::string& folder, const char* name,
@@ -62,7 +76,10 @@ absl::StatusOr<std::string> WriteTapeScenario(const std::string& folder, const c
     std::error_code ignored;
     keys.emplace_back("name", std::filesystem::canonical(folder, ignored).filename() += "-replay");
   }
-  return WriteScenario(folder + "/" + name, keys, faults, expected);
+  // A replay runs no fault's command, so nobody need set the variables.
+  ASSIGN_OR_RETURN(const Plan plan, ParsePlan(faults));
+  SecretVariables variables;
+  return WriteScenario(folder + "/" + name, keys, FaultTexts(plan, variables), expected);
 }
 
 // Relative for a folder inside this one, which is then likely to be checked out elsewhere with it.
@@ -98,7 +115,9 @@ absl::StatusOr<std::string> SaveCommandScenario(const std::string& folder, const
                                                 const Recording& recording,
                                                 const Verdict& expected) {
   RETURN_IF_ERROR(MakeFolders(folder));
-  Keys keys = {{"run", "cd " + ShellQuote(start) + " && exec " + ShellLine(recording.commands[0])}};
+  SecretVariables variables;
+  const std::string command = variables.Line(recording.commands[0]);
+  Keys keys = {{"run", variables.Line({"cd", start}) + " && exec " + command}};
   const Simulation& simulation = recording.simulation;
   if (const int gpus = expected.engine == "gpu" ? expected.ranks : simulation.gpus;
       gpus > 0 && !LeftGpusUnused(expected))
@@ -109,7 +128,15 @@ absl::StatusOr<std::string> SaveCommandScenario(const std::string& folder, const
   if (has_gpus && simulation.rendezvous) keys.emplace_back("sim-sends", "rendezvous");
   if (recording.end_on_stall)
     keys.emplace_back("stall-after", absl::StrCat(recording.stall_after_ns / kMillisecond, "ms"));
-  return WriteScenario(folder + "/" + kScenario, keys, TextsOf(recording.plan), expected);
+  const std::vector<std::string> faults = FaultTexts(recording.plan, variables);
+  const std::string path = folder + "/" + kScenario;
+  if (!variables.names().empty()) {
+    ProgressLine::Erase();
+    std::fprintf(stderr, "ranktape: the command's secrets are not saved. To run %s, set %s\n",
+                 Printable(path).c_str(), absl::StrJoin(variables.names(), ", ").c_str());
+  }
+  return WriteScenario(path, keys, faults, WithoutSecrets(expected, variables.masker()),
+                       variables.names());
 }
 
 absl::StatusOr<std::vector<std::string>> SaveRecording(const std::string& folder,
@@ -118,7 +145,13 @@ absl::StatusOr<std::vector<std::string>> SaveRecording(const std::string& folder
   std::vector<std::string> files(1);
   ASSIGN_OR_RETURN(files[0], SaveCommandScenario(folder, WayHereFrom(folder), recording, expected));
   // The faults' effects are on the tape. The launcher's kills are not, so the outcome may differ.
-  const std::string text = PrintText(job);
+  // A message may repeat a secret of the command with nothing around it that says so.
+  SecretVariables variables;
+  variables.Line(recording.commands[0]);
+  FaultTexts(recording.plan, variables);
+  Job masked = job;
+  MaskSecrets(masked, variables.masker());
+  const std::string text = PrintText(masked);
   ASSIGN_OR_RETURN(const Job parsed, ParseText(text, "the tape's text form"));
   const Verdict replayed = Diagnose(RunModel(parsed, {}).history);
   if (replayed.Signature() != expected.Signature() ||

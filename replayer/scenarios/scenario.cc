@@ -174,6 +174,7 @@ constexpr KeyInfo kKeys[] = {
     {"about", ReadAbout},
     {"tags", ReadTexts<&Scenario::tags>},
     {"requires", ReadRequires},
+    {"secrets", ReadTexts<&Scenario::secrets>, true},
     {"matrix", nullptr},
     {"run", ReadRun},
     {"tape", ReadTape},

@@ -27,6 +27,7 @@ struct Scenario {
   std::string about;
   std::vector<std::string> tags;
   Requirements required;
+  std::vector<std::string> secrets;  // Environment variables that must be set.
   // Exactly one of these two is set.
   Command command;
   std::string tape;

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "analysis/diagnosis.h"
 #include "analysis/input.h"
+#include "analysis/masking.h"
 #include "analysis/report.h"
+#include "replayer/scenarios/secret_variables.h"
 #include "replayer/scenarios/unattended.h"
 #include "tape/files.h"
 #include "tape/words.h"
@@ -43,6 +46,12 @@ absl::StatusOr<Simulation> ChooseSimulation(const Scenario& scenario,
 
 absl::StatusOr<Run> RunCommand(const Scenario& scenario, const Setting& setting,
                                const std::string& folder) {
+  for (const std::string& name : scenario.secrets) {
+    if (const char* value = std::getenv(name.c_str()); value == nullptr || *value == '\0') {
+      return CannotRun("the environment variable " + name +
+                       " is not set; export it with the secret that the command needs");
+    }
+  }
   Recording recording{.commands = {scenario.command},
                       .environment = {"PATH=" + setting.path},
                       .folder = scenario.folder,
@@ -120,6 +129,17 @@ std::vector<std::string> Differences(const Scenario& scenario, const Run& run) {
   return differences;
 }
 
+// It knows the secrets that the scenario's commands were given, since a job may print them.
+Masker MaskerFor(const Scenario& scenario) {
+  SecretVariables variables;
+  variables.Line(scenario.command);
+  for (const PlannedFault& planned : scenario.plan) variables.FaultText(planned);
+  for (const std::string& name : scenario.secrets) {
+    if (const char* value = std::getenv(name.c_str())) variables.masker().Know(value, name);
+  }
+  return variables.masker();
+}
+
 void Judge(const Scenario& scenario, const Run& run, ScenarioResult& result) {
   const std::string doubt = Doubt(scenario, run);
   const std::vector<std::string> differences = Differences(scenario, run);
@@ -130,16 +150,19 @@ void Judge(const Scenario& scenario, const Run& run, ScenarioResult& result) {
     return;
   }
   result.grade = doubt.empty() ? Grade::kNotMet : Grade::kUndecided;
-  result.headline = doubt.empty() ? differences.front() : doubt;
+  Masker masker = MaskerFor(scenario);
+  result.headline = masker.Mask(doubt.empty() ? differences.front() : doubt, TextKind::kName);
 
   std::vector<std::string> lines;
   if (!scenario.about.empty()) lines.push_back(scenario.about);
   if (!doubt.empty()) lines.push_back(doubt);
   lines.insert(lines.end(), differences.begin(), differences.end());
   if (run.timed_out) lines.emplace_back("ranktape ended the job; 'timeout:' sets when");
-  lines.push_back("\n" + ReportText(run.verdict));
+  for (std::string& line : lines) line = masker.Mask(line, TextKind::kName);
+  lines.push_back("\n" + ReportText(WithoutSecrets(run.verdict, masker)));
   absl::StripTrailingAsciiWhitespace(&lines.back());
-  if (!run.log.empty()) lines.push_back("\nThe job's output ended with:\n" + TailOf(run.log));
+  if (!run.log.empty())
+    lines.push_back("\nThe job's output ended with:\n" + TailOf(run.log, masker));
   result.details = absl::StrJoin(lines, "\n");
 }
 
@@ -178,7 +201,8 @@ absl::StatusOr<ScenarioResult> TryScenario(const Scenario& scenario, const Setti
   if (run.ok()) {
     Judge(scenario, *run, result);
   } else {
-    result.headline = result.details = "could not run: " + MessageOf(run.status());
+    result.headline = result.details =
+        "could not run: " + MaskerFor(scenario).Mask(MessageOf(run.status()), TextKind::kName);
   }
   if ((result.grade != Grade::kMet || setting.keeps_passes) && folder.ok() &&
       IsFolder(folder->path() + "/tape"))

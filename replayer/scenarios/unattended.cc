@@ -62,8 +62,11 @@ absl::StatusOr<UnattendedRun> RunUnattended(Recording recording, const std::stri
                        .scratch = scratch.path()};
 }
 
-std::string TailOf(const std::string& log) {
-  std::string text = log.substr(log.size() - std::min(log.size(), kTailBytes));
+std::string TailOf(const std::string& log, Masker& masker) {
+  // More is masked than is kept, so that the cut does not part a secret from its name.
+  std::string text = masker.Mask(log.substr(log.size() - std::min(log.size(), 8 * kTailBytes)),
+                                 TextKind::kMessage);
+  text.erase(0, text.size() - std::min(text.size(), kTailBytes));
   std::replace(text.begin(), text.end(), '\t', ' ');
   const std::vector<std::string> lines =
       absl::StrSplit(text, absl::ByAnyChar("\r\n"), absl::SkipWhitespace());

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "analysis/privacy/secrets.h"
 #include "analysis/recorded.h"
 #include "recorder/supervisor.h"
 
@@ -23,7 +24,7 @@ struct UnattendedRun {
 absl::StatusOr<UnattendedRun> RunUnattended(Recording recording, const std::string& folder = "",
                                             const Selection& selection = {});
 
-// The last lines of a log.
-std::string TailOf(const std::string& log);
+// The last lines of a log, without secrets.
+std::string TailOf(const std::string& log, Masker& masker);
 
 }  // namespace ranktape
