@@ -27,7 +27,8 @@ double ResidentMiB(int pid) {
 
 // Of this program without the recorder.
 double UnrecordedMiB(const char* program) {
-  FILE* output = popen(absl::StrCat("LD_PRELOAD= exec '", program, "' --resident").c_str(), "r");
+  FILE* output =
+      popen(absl::StrCat(kSessionVariable, "= exec '", program, "' --resident").c_str(), "r");
   double size = 0;
   if (output == nullptr || std::fscanf(output, "%lf", &size) != 1) Fail("cannot run itself");
   pclose(output);

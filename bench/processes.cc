@@ -17,10 +17,9 @@ constexpr int kRounds = 501;
 
 pid_t Start(std::vector<const char*> command, bool is_recorded) {
   std::vector<char*> environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (is_recorded || !std::string_view(*entry).starts_with("LD_PRELOAD="))
-      environment.push_back(*entry);
-  }
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.push_back(*entry);
+  std::string no_session = std::string(kSessionVariable) + "=";
+  if (!is_recorded) environment.push_back(no_session.data());
   environment.push_back(nullptr);
   command.push_back(nullptr);
   pid_t pid = 0;

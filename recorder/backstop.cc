@@ -3,6 +3,9 @@
 #include <chrono>
 #include <csignal>
 
+#include "recorder/signal_inbox.h"
+#include "tape/leftovers.h"
+
 namespace ranktape {
 namespace {
 
@@ -30,9 +33,10 @@ Backstop::~Backstop() {
   if (thread_.joinable()) thread_.join();
 }
 
-void Backstop::Arm(int signal) {
+void Backstop::Arm(int signal, std::optional<int> exit_code) {
   const std::lock_guard lock(mutex_);
   if (signal_ == 0) signal_ = signal;
+  exit_code_ = exit_code;
   if (!thread_.joinable()) thread_ = std::thread([this] { Watch(); });
 }
 
@@ -44,12 +48,10 @@ void Backstop::Watch() {
     if (signal_ == 0) signal_ = PendingStop();
   }
   if (changed_.wait_for(lock, kTimeToClose, stops)) return;
-  // Its handler removes the rings. Nothing is printed, since the log may hang too.
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, signal_);
-  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
-  raise(signal_);
+  // Nothing is printed, since the log may hang too.
+  RemoveLeftovers();
+  if (!exit_code_) RaiseUnblocked(signal_);
+  _exit(exit_code_.value_or(128 + signal_));
 }
 
 }  // namespace ranktape

@@ -1,15 +1,14 @@
 #include "recorder/children.h"
 
-#include <poll.h>
-#include <spawn.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include <map>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
-#include "recorder/proc_stat.h"
+#include "absl/strings/str_cat.h"
+#include "recorder/job_environment.h"
 #include "tape/words.h"
 
 namespace ranktape {
@@ -17,85 +16,58 @@ namespace {
 
 constexpr uint64_t kKillDeadline = 30 * kSecond;
 
-std::vector<char*> Pointers(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
+bool OpenAs(int fd, const char* path, int flags) {
+  const int opened = open(path, flags, 0600);
+  return opened == fd || (opened >= 0 && dup2(opened, fd) == fd && close(opened) == 0);
 }
 
 }  // namespace
 
-Children::Children() {
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
-  for (const int pid : Descendants()) strangers_.insert(pid);
-  const struct sigaction by_default {};
-  sigaction(SIGCHLD, &by_default, &old_child_action_);
-
-  sigset_t wanted;
-  sigemptyset(&wanted);
-  // The last two would end us over a closed terminal or a file-size limit, and the tape with us.
-  std::vector<int> signals = {SIGCHLD, SIGINT, SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2,
-                              SIGALRM, SIGURG, SIGWINCH, SIGXCPU, SIGPWR,  SIGPIPE, SIGXFSZ};
-  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) signals.push_back(signal);
-  for (const int signal : signals) {
-    struct sigaction action {};
-    sigaction(signal, nullptr, &action);
-    if (action.sa_handler != SIG_IGN) sigaddset(&wanted, signal);
-  }
-  sigprocmask(SIG_BLOCK, &wanted, &old_mask_);
-  signals_ = Descriptor(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
+bool WasStartedInSession(int pid, const std::string& session_folder) {
+  const std::string null(1, '\0');
+  const std::string entries = null + ReadFile(absl::StrCat("/proc/", pid, "/environ")).value_or("");
+  return entries.find(null + kSessionVariable + "=" + session_folder + null) != std::string::npos;
 }
 
-Children::~Children() {
-  Sleep(0);
-  prctl(PR_SET_CHILD_SUBREAPER, 0);
-  sigaction(SIGCHLD, &old_child_action_, nullptr);
-  sigprocmask(SIG_SETMASK, &old_mask_, nullptr);
+Children::Children(const SignalInbox& inbox, std::string session_folder)
+    : inbox_(inbox), session_folder_(std::move(session_folder)) {
+  for (const JobProcess& process : Survey()) strangers_.insert(process.pid);
+  members_.clear();
 }
 
-absl::StatusOr<int> Children::Start(const Command& command,
-                                    const std::vector<std::string>& environment,
+// Not posix_spawnp, which leaves two signals ignored, cannot give back an ignored SIGCHLD, and
+// refuses a script with no #! line. The job must start as it would from a shell.
+absl::StatusOr<int> Children::Start(const Command& command, char* const* environment,
                                     const std::string& folder, const std::string& log,
                                     bool quiet_input) {
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &old_mask_);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  if (quiet_input)
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  if (!log.empty()) {
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(),
-                                     O_WRONLY | O_CREAT | O_APPEND, 0600);
-  }
-  // Standard output is for the results of whoever gives no input either.
-  if (quiet_input) posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  if (!folder.empty()) posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  std::vector<char*> words;
+  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  const std::string failure = "cannot run " + Printable(command[0]);
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return CannotRun(WithErrno(failure));
+  const Descriptor errors(ends[0]);
+  Descriptor child_end(ends[1]);
 
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, command[0].c_str(), &actions, &attributes,
-                                 Pointers(command).data(), Pointers(environment).data());
-  posix_spawn_file_actions_destroy(&actions);
-  posix_spawnattr_destroy(&attributes);
-  if (error == 0) return pid;
-  return BadInput("cannot run " + Printable(command[0]) + ": " + std::strerror(error));
-}
-
-std::vector<Children::Signal> Children::Sleep(uint64_t nanoseconds) {
-  pollfd wanted{.fd = signals_.get(), .events = POLLIN};
-  poll(&wanted, 1, static_cast<int>(nanoseconds / kMillisecond));
-  std::vector<Signal> signals;
-  signalfd_siginfo info{};
-  while (read(signals_.get(), &info, sizeof info) == sizeof info) {
-    const int number = static_cast<int>(info.ssi_signo);
-    if (number == SIGCHLD || number == SIGPIPE || number == SIGXFSZ) continue;
-    signals.push_back(
-        {number, info.ssi_code == SI_KERNEL && number != SIGHUP, static_cast<int>(info.ssi_pid)});
+  const int pid = fork();
+  if (pid < 0) return CannotRun(WithErrno(failure));
+  if (pid == 0) {
+    // Standard output is for the results of whoever gives no input either.
+    const bool is_ready =
+        (log.empty() || OpenAs(STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_APPEND)) &&
+        (!quiet_input || (OpenAs(STDIN_FILENO, "/dev/null", O_RDONLY) &&
+                          dup2(STDERR_FILENO, STDOUT_FILENO) == STDOUT_FILENO)) &&
+        (folder.empty() || chdir(folder.c_str()) == 0);
+    inbox_.Restore();
+    if (is_ready) execvpe(words[0], words.data(), environment);
+    const int error = errno;
+    _exit(write(child_end.get(), &error, sizeof error) == sizeof error ? 127 : 126);
   }
-  return signals;
+  child_end = Descriptor();
+  int error = 0;
+  if (read(errors.get(), &error, sizeof error) != sizeof error) return pid;
+  waitpid(pid, nullptr, 0);
+  return BadInput(failure + ": " + std::strerror(error));
 }
 
 void Children::Reap(const OnReaped& on_reaped) {
@@ -105,29 +77,62 @@ void Children::Reap(const OnReaped& on_reaped) {
   }
 }
 
-std::vector<int> Children::Descendants() const {
-  std::multimap<int, int> by_parent;
+std::vector<JobProcess> Children::Find(bool is_thorough) {
+  std::multimap<int, JobProcess> by_parent;
+  std::set<int> others;
+  std::set<int> known;
+  for (const ProcessId member : members_) outsiders_.erase(PidOf(member));
   for (const std::string& name : ListFolder("/proc")) {
-    int pid = 0;
-    if (!absl::SimpleAtoi(name, &pid) || strangers_.contains(pid)) continue;
-    if (const ProcStat stat = ReadProcStat(pid); stat.exists) by_parent.emplace(stat.parent, pid);
+    JobProcess process;
+    if (!absl::SimpleAtoi(name, &process.pid) || strangers_.contains(process.pid)) continue;
+    others.insert(process.pid);
+    if (!is_thorough && outsiders_.contains(process.pid)) continue;
+    process.stat = ReadProcStat(process.pid);
+    if (!process.stat.exists || process.pid == getpid()) continue;
+    by_parent.emplace(process.stat.parent, process);
+    if (members_.contains(process.id()) ||
+        (is_thorough && process.stat.start_ticks >= start_ticks_ &&
+         WasStartedInSession(process.pid, session_folder_)))
+      known.insert(process.pid);
   }
-  std::vector<int> found = {getpid()};
-  for (size_t i = 0; i < found.size(); ++i) {
-    const auto [first, last] = by_parent.equal_range(found[i]);
-    for (auto child = first; child != last; ++child) found.push_back(child->second);
-    by_parent.erase(first, last);
+
+  std::vector<JobProcess> found;
+  const auto add_descendants = [&](int root) {
+    size_t next = found.size();
+    for (int parent = root;; parent = found[next++].pid) {
+      const auto [first, last] = by_parent.equal_range(parent);
+      for (auto child = first; child != last; ++child) {
+        if (others.erase(child->second.pid) > 0) found.push_back(child->second);
+      }
+      if (next == found.size()) return;
+    }
+  };
+  add_descendants(getpid());
+  for (const auto& [parent, orphan] : by_parent) {
+    if (!known.contains(orphan.pid) || known.contains(parent) || others.erase(orphan.pid) == 0)
+      continue;
+    found.push_back(orphan);
+    add_descendants(orphan.pid);
   }
-  found.erase(found.begin());
+  // A zombie of ours counts until it is reaped. Another's is not ours to wait for.
+  std::erase_if(found, [](const JobProcess& process) {
+    return process.stat.is_dead && process.stat.parent != getpid();
+  });
+  outsiders_ = std::move(others);
+  members_.clear();
+  for (const JobProcess& process : found) members_.insert(process.id());
   return found;
 }
 
 bool Children::KillAll(const OnReaped& on_reaped) {
+  // From here on the job's orphans come to us, so that none is lost or left a zombie.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const absl::Cleanup stop_adopting = [] { prctl(PR_SET_CHILD_SUBREAPER, 0); };
   // Parents go first, so that no launcher gets to react or restart. One may still fork in between.
   for (const uint64_t deadline = Now() + kKillDeadline; Now() < deadline;) {
-    const std::vector<int> pids = Descendants();
-    if (pids.empty()) return true;
-    for (const int pid : pids) kill(pid, SIGKILL);
+    const std::vector<JobProcess> processes = Find(true);
+    if (processes.empty()) return true;
+    for (const JobProcess& process : processes) kill(process.pid, SIGKILL);
     usleep(2000);
     Reap(on_reaped);
   }

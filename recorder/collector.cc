@@ -23,7 +23,7 @@ constexpr uint64_t kSymbolPatience = 5 * kSecond;
 void Collector::FindSources() {
   for (const std::string& name : ListFolder(header_.ring_folder)) {
     const std::string path = header_.ring_folder + "/" + name;
-    if (name.ends_with(kUnrecordedSuffix)) {
+    if (name == kUnrecordedFile) {
       unlink(path.c_str());
       if (std::exchange(has_unrecorded_, true)) continue;
       Note({.kind = Kind::kNotice, .flags = kGap},
@@ -75,7 +75,7 @@ bool Collector::Poll(bool flush) {
     Note({.time = source.gone, .object = process, .kind = Kind::kGone});
     ++changes_;
     if (activities_.extract(process).mapped().is_worker()) moved_ = last_worker_gone_ = now;
-    spent_[entry->first] = ticket_;
+    spent_[entry->first] = {ticket_, source.ring.MemoryBytes()};
     entry = sources_.erase(entry);
   }
   return is_filling;
@@ -85,7 +85,8 @@ void Collector::RemoveSpentRings() {
   const bool are_many = spent_.size() > kMaxSpentRings;
   if (are_many) queue_.Hurry(ticket_);
   std::erase_if(spent_, [&](const auto& entry) {
-    if (!are_many && !queue_.IsWritten(entry.second)) return false;
+    if (!are_many && !queue_.IsWritten(entry.second.ticket)) return false;
+    session_.ring_bytes -= entry.second.bytes;
     unlink((header_.ring_folder + "/" + entry.first).c_str());
     return true;
   });

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "recorder/activity.h"
+#include "recorder/session.h"
 #include "recorder/symbols.h"
 #include "recorder/tape_queue.h"
 #include "tape/ring_reader.h"
@@ -14,8 +15,8 @@ namespace ranktape {
 
 class Collector {
  public:
-  Collector(TapeWriter writer, const Header& header)
-      : queue_(std::move(writer), header.ring_folder), header_(header) {}
+  Collector(TapeWriter writer, const Header& header, Session& session)
+      : queue_(std::move(writer), header.ring_folder), header_(header), session_(session) {}
 
   // Drains the rings. With `flush`, all that they held is then in the window and on its way to the
   // tape. Returns whether one is filling fast.
@@ -65,6 +66,12 @@ class Collector {
     uint64_t position = 0;
   };
 
+  // The ring of a dead process, which is kept until its records are written.
+  struct SpentRing {
+    TapeQueue::Ticket ticket;
+    uint64_t bytes;
+  };
+
   void FindSources();
   bool IsGone(Source& source, bool is_urgent);
   // Returns how many records came.
@@ -76,11 +83,11 @@ class Collector {
   TapeQueue queue_;
   TapeQueue::Ticket ticket_ = 0;  // The newest.
   Header header_;
+  Session& session_;
   Window window_{kWindowLength, /*attempts=*/2};
   Symbols symbols_;
-  std::map<std::string, Source> sources_;  // By file name.
-  // The rings of the dead, until their records are written.
-  std::map<std::string, TapeQueue::Ticket> spent_;
+  std::map<std::string, Source> sources_;   // By file name.
+  std::map<std::string, SpentRing> spent_;  // By file name.
   std::map<ProcessId, Activity> activities_;
   std::set<std::string> shared_memory_;
   uint64_t moved_ = 0;

@@ -9,9 +9,6 @@
 
 namespace ranktape {
 
-// Holds the folder in which the job was started.
-inline constexpr char kStartFolderVariable[] = "RANKTAPE_START_FOLDER";
-
 // `*` crosses slashes, and a folder stands for all below it. A relative pattern starts at `folder`,
 // except that one with no slash also matches a file's name anywhere, and one that starts with `*/`
 // matches at any depth. `folder` and `path` are absolute.

@@ -2,38 +2,40 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
-#include <map>
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "recorder/file_globs.h"
 #include "recorder/machine.h"
-#include "recorder/session.h"
 #include "tape/files.h"
 
 namespace ranktape {
 namespace {
 
-using Variables = std::map<std::string, std::string>;
+// "NAME=value", in the order that the job gets them.
+using Variables = std::vector<std::string>;
+
+void Unset(Variables& variables, const std::string& name) {
+  std::erase_if(variables, [&](const std::string& entry) { return entry.starts_with(name + "="); });
+}
 
 void Set(Variables& variables, const std::string& assignment) {
-  const size_t equals = assignment.find('=');
-  if (equals != std::string::npos)
-    variables[assignment.substr(0, equals)] = assignment.substr(equals + 1);
+  Unset(variables, assignment.substr(0, assignment.find('=')));
+  variables.push_back(assignment);
 }
 
-void Prepend(Variables& variables, const std::string& name, const std::string& item) {
-  std::string& value = variables[name];
-  value = value.empty() ? item : item + ":" + value;
+absl::Status CheckInstalled(const std::string& library) {
+  if (access(library.c_str(), R_OK) == 0) return absl::OkStatus();
+  return CannotRun(library + " is missing; ranktape's bin and lib folders belong together");
 }
 
-absl::Status Preload(Variables& variables, const std::string& library) {
-  if (access(library.c_str(), R_OK) != 0) {
-    return CannotRun(library + " is missing; ranktape's bin and lib folders belong together");
-  }
-  Prepend(variables, "LD_PRELOAD", library);
+absl::Status Store(const std::vector<std::string>& entries, char (&list)[Additions::kMaxBytes]) {
+  const std::string text = absl::StrJoin(entries, std::string(1, '\0'));
+  if (text.size() + 2 > sizeof list) return CannotRun("the path of ranktape's folder is too long");
+  text.copy(list, text.size());
   return absl::OkStatus();
 }
 
@@ -53,51 +55,56 @@ std::string LibraryFolderOfJob(const std::string& session_folder) {
 
 absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recording,
                                                         const std::string& session_folder,
-                                                        const std::string& simulator_folder) {
+                                                        const std::string& simulator_folder,
+                                                        Additions& additions) {
   Variables variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) Set(variables, *entry);
+  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
   for (const std::string& assignment : recording.environment) Set(variables, assignment);
+  Unset(variables, kSessionVariable);
   const std::string lib = LibraryFolderOfJob(session_folder);
   if (lib != LibraryFolder() && symlink(LibraryFolder().c_str(), lib.c_str()) != 0) {
     return CannotRun(WithErrno("cannot create " + lib));
   }
 
+  std::string preload = lib + "/libranktape_preload.so";
+  std::string python_path = lib + "/python";
+  RETURN_IF_ERROR(CheckInstalled(preload));
+  // A program built with AddressSanitizer would refuse to start behind a preload. The comma tells our
+  // option from the same one of the job's own.
+  Variables hidden = {absl::StrCat(kSessionVariable, "=", session_folder),
+                      "ASAN_OPTIONS=verify_asan_link_order=0,"};
+  Variables settings;
   if (const Simulation& simulation = recording.simulation; simulation.gpus > 0) {
     if (mkdir(simulator_folder.c_str(), 0700) != 0 && errno != EEXIST)
       return CannotRun(WithErrno("cannot create " + simulator_folder));
-    variables["RANKTAPE_SIM_DIR"] = simulator_folder;
+    settings = {
+        "RANKTAPE_SIM_DIR=" + simulator_folder, absl::StrCat("RANKTAPE_SIM_GPUS=", simulation.gpus),
+        absl::StrCat("RANKTAPE_SIM_MEMORY=", simulation.memory),
+        absl::StrCat("RANKTAPE_SIM_SENDS=", simulation.rendezvous ? "rendezvous" : "eager")};
     if (recording.share.IsOneOfMany()) {
       // A launcher's tasks on one host share its GPUs. A `record` that was started for a node has
       // its own even where it only plays one, and so has each task of a replay.
       const bool shares_gpus = recording.share.is_task && !recording.replay;
       const std::string host = shares_gpus ? HostName() : BaseName(session_folder);
-      variables["RANKTAPE_SIM_HOST"] = host;
-      variables.try_emplace("NCCL_HOSTID", host);
+      settings.push_back("RANKTAPE_SIM_HOST=" + host);
+      const auto names_host = [](const std::string& entry) {
+        return entry.starts_with("NCCL_HOSTID=");
+      };
+      if (std::ranges::none_of(variables, names_host)) variables.push_back("NCCL_HOSTID=" + host);
     }
-    variables["RANKTAPE_SIM_GPUS"] = absl::StrCat(simulation.gpus);
-    variables["RANKTAPE_SIM_MEMORY"] = absl::StrCat(simulation.memory);
-    variables["RANKTAPE_SIM_SENDS"] = simulation.rendezvous ? "rendezvous" : "eager";
+    for (const std::string& setting : settings) Set(variables, setting);
     // It names real devices, and is often set to hide them all.
-    variables.erase("CUDA_VISIBLE_DEVICES");
-    RETURN_IF_ERROR(Preload(variables, lib + "/sim/libranktape_sim.so"));
-    Prepend(variables, "LD_LIBRARY_PATH", lib + "/sim");
-    Prepend(variables, "PYTHONPATH", lib + "/sim/python");
+    Unset(variables, "CUDA_VISIBLE_DEVICES");
+    RETURN_IF_ERROR(CheckInstalled(lib + "/sim/libranktape_sim.so"));
+    preload += ":" + lib + "/sim/libranktape_sim.so";
+    python_path += ":" + lib + "/sim/python";
+    hidden.push_back("LD_LIBRARY_PATH=" + lib + "/sim");
   }
-  RETURN_IF_ERROR(Preload(variables, lib + "/libranktape_preload.so"));
-  Prepend(variables, "PYTHONPATH", lib + "/python");
-  // A program built with AddressSanitizer would refuse to start behind a preload.
-  Prepend(variables, "ASAN_OPTIONS", "verify_asan_link_order=0");
-  variables[kSessionVariable] = session_folder;
-  if (!recording.files.empty()) {
-    std::error_code ignored;
-    variables[kStartFolderVariable] =
-        std::filesystem::canonical(recording.folder.empty() ? "." : recording.folder, ignored);
-  }
-
-  std::vector<std::string> environment;
-  environment.reserve(variables.size());
-  for (const auto& [name, value] : variables) environment.push_back(absl::StrCat(name, "=", value));
-  return environment;
+  hidden.push_back("LD_PRELOAD=" + preload);
+  RETURN_IF_ERROR(Store(hidden, additions.hidden));
+  RETURN_IF_ERROR(Store(settings, additions.settings));
+  RETURN_IF_ERROR(Store({python_path}, additions.python_path));
+  return variables;
 }
 
 std::vector<std::string> UnsupportedCalls(const std::string& simulator_folder) {

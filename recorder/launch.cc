@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <map>
 #include <optional>
@@ -186,18 +185,6 @@ Share ShareOfCommand(const std::vector<std::string>& command, int nodes) {
           .count = nodes,
           .job = absl::StrCat("nodes-", nodes, port > 0 ? absl::StrCat("-", port) : ""),
           .meeting = meeting.empty() ? "" : Digest(meeting).substr(0, 6)};
-}
-
-// Slurm signals all processes of a step, and Open MPI the process group of each task.
-bool LauncherSignalsToo(int sender, int child) {
-  if (!ShareOfLaunch().is_task || getpgid(child) != getpgrp() ||
-      !Variable("OMPI_MCA_odls_base_signal_direct_children_only").empty())
-    return false;
-  const std::string name = ReadFile(absl::StrCat("/proc/", sender, "/comm")).value_or("");
-  if (name.starts_with("slurmstepd")) return true;
-  return !Variable("OMPI_COMM_WORLD_RANK").empty() &&
-         std::ranges::any_of(std::array{"orte", "prte", "mpirun", "mpiexec"},
-                             [&](const char* launcher) { return name.starts_with(launcher); });
 }
 
 bool WasRequeued() { return CountIn(Variable("SLURM_RESTART_COUNT")) > 0; }

@@ -31,9 +31,6 @@ Share ShareOfLaunch();
 // whatever a launcher says.
 Share ShareOfCommand(const std::vector<std::string>& command, int nodes);
 
-// Whether the signal's sender is this task's launcher, which signals the task's `child` as well.
-bool LauncherSignalsToo(int sender, int child);
-
 // Slurm has started the same job script again, so the names in it are those of the earlier run.
 bool WasRequeued();
 

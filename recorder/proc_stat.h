@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -16,8 +17,10 @@ struct ProcStat {
   bool exists = false;
   bool is_dead = true;  // Gone, or a zombie with no thread left.
   bool is_stopped = false;
+  bool is_running = false;
   int parent = 0;
   uint64_t start_ticks = 0;
+  char name[16] = {};
 };
 
 inline ProcStat ReadProcStat(int pid) {
@@ -31,16 +34,20 @@ inline ProcStat ReadProcStat(int pid) {
   // The second field is the program's name, which may hold anything.
   char* at = std::strrchr(text, ')');
   if (at == nullptr || at[1] == '\0' || at[2] == '\0') return {};
+  ProcStat stat{.exists = true};
+  const char* name = std::strchr(text, '(') + 1;
+  std::memcpy(stat.name, name, std::min<size_t>(at - name, sizeof stat.name - 1));
   const char state = at[2];
   at += 3;
   constexpr int kParent = 4, kThreads = 20, kStart = 22;
   uint64_t fields[kStart + 1] = {};
   for (int field = kParent; field <= kStart; ++field) fields[field] = std::strtoull(at, &at, 10);
-  return {.exists = true,
-          .is_dead = (state == 'Z' || state == 'X') && fields[kThreads] <= 1,
-          .is_stopped = state == 'T',
-          .parent = static_cast<int>(fields[kParent]),
-          .start_ticks = fields[kStart]};
+  stat.is_dead = (state == 'Z' || state == 'X') && fields[kThreads] <= 1;
+  stat.is_stopped = state == 'T';
+  stat.is_running = state == 'R';
+  stat.parent = static_cast<int>(fields[kParent]);
+  stat.start_ticks = fields[kStart];
+  return stat;
 }
 
 }  // namespace ranktape

@@ -6,10 +6,10 @@
 #include <cstdint>
 
 #include "faults/trigger.h"
+#include "recorder/job_environment.h"
 
 namespace ranktape {
 
-inline constexpr char kSessionVariable[] = "RANKTAPE_SESSION";
 inline constexpr char kSessionFile[] = "session";
 // How the preload writes a return address for the supervisor to resolve: this, then
 // "module+0xoffset", then "@" and the module's build ID in hex if it has one.
@@ -71,6 +71,11 @@ struct Session {
   Request requests[64];
   // Identities of the files that the job wrote, by hash. Reads of these are recorded.
   std::atomic<uint64_t> written[kWrittenSlots];
+  // The memory of all rings. Processes add to it, and the supervisor subtracts as it removes one.
+  std::atomic<uint64_t> ring_bytes;
+  // Where the job was started, for relative globs.
+  char start_folder[PATH_MAX];
+  Additions additions;
 };
 
 }  // namespace ranktape

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <map>
 #include <random>
 
@@ -12,11 +13,13 @@
 #include "recorder/collector.h"
 #include "recorder/crew.h"
 #include "recorder/destination.h"
+#include "recorder/escapes.h"
 #include "recorder/hold_relay.h"
 #include "recorder/installation.h"
 #include "recorder/machine.h"
 #include "recorder/requests.h"
 #include "recorder/session.h"
+#include "recorder/signal_relay.h"
 #include "recorder/simulator_folder.h"
 #include "recorder/static_nccl.h"
 #include "recorder/vigil.h"
@@ -31,9 +34,12 @@ constexpr uint64_t kTick = 20 * kMillisecond;
 constexpr uint64_t kGrace = 5 * kSecond;
 // How often a part of a tape notes that its host is still there.
 constexpr uint64_t kSignOfLife = kSecond;
+// A job that ends this long after a signal to stop has survived it. It is Slurm's default KillWait.
+constexpr uint64_t kTimeToObey = 30 * kSecond;
 
-bool AsksToStop(int signal) {
-  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+// What `record` exits with if it cannot close the tape. None if the job did not end by itself.
+std::optional<int> OwnExitCode(const Recorded& result) {
+  return result.ending ? std::nullopt : std::optional(result.exit_code);
 }
 
 Header MakeHeader(const Recording& recording, const std::string& session_folder) {
@@ -66,6 +72,10 @@ absl::Status FillSession(Session& session, const Recording& recording, const Hea
   }
   if (globs.size() >= Session::kMaxGlobBytes) return BadInput("--files: the patterns are too long");
   globs.copy(session.file_globs, globs.size());
+  std::error_code ignored;
+  std::filesystem::canonical(recording.folder.empty() ? "." : recording.folder, ignored)
+      .native()
+      .copy(session.start_folder, sizeof session.start_folder - 1);
   session.id = header.session;
   session.supervisor = getpid();
   session.replay = recording.replay;
@@ -89,12 +99,13 @@ void DisarmSharedFaults(Session& session) {
 class Supervisor {
  public:
   Supervisor(const Recording& recording, const Header& header, Session& session,
-             std::vector<std::string> environment, TapeWriter writer, Children& children)
+             std::vector<std::string> environment, TapeWriter writer, SignalInbox& inbox)
       : recording_(recording),
         session_(session),
         environment_(std::move(environment)),
-        children_(children),
-        collector_(std::move(writer), header),
+        inbox_(inbox),
+        children_(inbox, header.ring_folder),
+        collector_(std::move(writer), header, session),
         vigil_(recording, {}),
         visitors_started_(recording.plan.size()) {}
 
@@ -110,6 +121,10 @@ class Supervisor {
     }
     if (!recording_.replay)
       collector_.Note({.object = static_cast<uint64_t>(first_), .kind = Kind::kLaunched});
+    if (!IsUnattended()) {
+      relay_.emplace(first_, recording_.commands[0]);
+      children_.Exclude(relay_->witness());
+    }
     return absl::OkStatus();
   }
 
@@ -120,11 +135,12 @@ class Supervisor {
     const uint64_t began = Now();
     const bool is_asked = ExpectsRequests(session_);
     for (bool is_behind = false; !result_.ending && !IsOver();) {
-      for (const Children::Signal signal :
-           children_.Sleep(is_behind || is_asked ? kMillisecond : kTick))
-        Receive(signal);
+      const bool hurries = is_behind || is_asked || (relay_ && relay_->IsBusy());
+      for (const Signal& signal : inbox_.Sleep(hurries ? kMillisecond : kTick)) Receive(signal);
       children_.Reap(on_reaped_);
+      if (relay_) relay_->Poll();
       is_behind = collector_.Poll(false);
+      if (!recording_.replay) escapes_.Poll();
       StartVisitors();
       AnswerRequests(session_, collector_, [&](uint32_t fault, int rank) {
         if (crew_ != nullptr) crew_->Announce({fault, rank, host_});
@@ -135,7 +151,8 @@ class Supervisor {
       lookout_.set_has_visitors(!visitors_.empty());
       if (!result_.ending) crew_ != nullptr ? Obey() : Watch();
     }
-    backstop.Arm(result_.signal);
+    if (!result_.ending && command_ended_ > signalled_ + kTimeToObey) result_.signal = 0;
+    backstop.Arm(result_.signal, OwnExitCode(result_));
     if (Finish(simulator_folder)) result_.tape = tape;
     return result_;
   }
@@ -146,7 +163,13 @@ class Supervisor {
   bool IsUnattended() const { return recording_.IsUnattended(); }
 
   absl::StatusOr<int> Start(const Command& command, bool quiet_input) {
-    return children_.Start(command, environment_, recording_.folder, recording_.log, quiet_input);
+    std::vector<char*> own;
+    for (std::string& entry : environment_) own.push_back(entry.data());
+    own.push_back(nullptr);
+    const RecordedEnvironment recorded(session_.additions, own.data());
+    std::vector<char*> room(recorded.Bytes() / sizeof(char*) + 1);
+    return children_.Start(command, recorded.Build(room.data()), recording_.folder, recording_.log,
+                           quiet_input);
   }
 
   bool IsOver() const {
@@ -164,26 +187,27 @@ class Supervisor {
     collector_.Note(
         {.object = static_cast<uint64_t>(pid), .result = status, .kind = Kind::kReaped});
     if (commands_.erase(pid) > 0) command_ended_ = Now();
-    if (pid == first_)
+    if (pid == first_) {
       result_.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+      relay_.reset();
+    }
     if (const auto visitor = visitors_.extract(pid))
       ++session_.faults[visitor.mapped()].hold.commands_ended;
   }
 
-  void Receive(Children::Signal signal) {
-    if (AsksToStop(signal.number)) {
-      const bool insists =
-          std::exchange(result_.signal, signal.number) != 0 && recording_.end_on_hang;
-      if (IsUnattended() || insists || commands_.empty()) return End(Ending::kInterrupted);
+  void Receive(const Signal& signal) {
+    if (inbox_.AsksToStop(signal.number)) {
+      result_.signal = signal.number;
+      signalled_ = signal.time;
+      if (IsUnattended() || commands_.empty()) return End(Ending::kInterrupted);
       // The job may have had it, and died of it, a moment before we woke.
       collector_.Note({.time = Now() - 5 * kTick,
                        .peer = -1,
                        .result = signal.number,
                        .kind = Kind::kSignalled});
     }
-    if (IsUnattended() || !commands_.contains(first_)) return;
-    if (!signal.from_terminal && !LauncherSignalsToo(signal.sender, first_))
-      kill(first_, signal.number);
+    if (relay_) return relay_->Add(signal);
+    if (Suspends(signal.number)) RaiseUnblocked(signal.number);
   }
 
   void StartVisitors() {
@@ -238,6 +262,7 @@ class Supervisor {
       crew_->OrderEnd(ending);
     collector_.Note({.result = static_cast<int>(ending), .kind = Kind::kEnding});
     if (recording_.before_kill) recording_.before_kill();
+    for (const auto& [id, activity] : collector_.activities()) children_.Include(id);
     if (!children_.KillAll(on_reaped_)) {
       std::fputs("ranktape: some processes of the job are stuck in the kernel and did not die\n",
                  stderr);
@@ -251,6 +276,7 @@ class Supervisor {
     for (const auto& [pid, fault] : visitors_) kill(pid, SIGKILL);
     collector_.DrainForGood();
     if (IsUnattended() && children_.AnyAlive()) End(Ending::kLeftovers);
+    escapes_.Finish();
     // A process that is killed during its hold cannot say that a visitor came.
     for (uint32_t i = 0; i < session_.fault_count; ++i) {
       if (session_.faults[i].hold.arrivals > 0)
@@ -274,8 +300,11 @@ class Supervisor {
   const Recording& recording_;
   Session& session_;
   std::vector<std::string> environment_;
-  Children& children_;
+  SignalInbox& inbox_;
+  Children children_;
+  std::optional<SignalRelay> relay_;  // While a command runs that someone sits in front of.
   Collector collector_;
+  Escapes escapes_{children_, collector_};
   LocalLookout lookout_{collector_};
   Vigil vigil_;
   Crew* crew_ = nullptr;
@@ -284,6 +313,7 @@ class Supervisor {
   std::set<int> commands_;
   int first_ = 0;
   uint64_t command_ended_ = 0;
+  uint64_t signalled_ = 0;
   std::map<int, size_t> visitors_;  // From pid to fault.
   std::vector<uint32_t> visitors_started_;
   uint64_t next_sign_ = 0;
@@ -299,7 +329,7 @@ absl::Status CallOff(const Destination& place, absl::Status why) {
 }
 
 // Leaves the crew, if it has one, and its last pulse to the caller.
-absl::StatusOr<Recorded> RunSession(const Recording& recording, Children& children,
+absl::StatusOr<Recorded> RunSession(const Recording& recording, SignalInbox& inbox,
                                     Backstop& backstop, std::optional<Crew>& crew, Pulse& pulse) {
   ASSIGN_OR_RETURN(const TempFolder folder, TempFolder::InMemory());
   ASSIGN_OR_RETURN(const Mapping<Session> session,
@@ -311,7 +341,7 @@ absl::StatusOr<Recorded> RunSession(const Recording& recording, Children& childr
   }
   const std::string simulator_folder = shared ? shared->path() : folder.path() + "/sim";
   ASSIGN_OR_RETURN(std::vector<std::string> environment,
-                   JobEnvironment(recording, folder.path(), simulator_folder));
+                   JobEnvironment(recording, folder.path(), simulator_folder, session->additions));
   Header header = MakeHeader(recording, folder.path());
   RETURN_IF_ERROR(FillSession(*session, recording, header));
   ASSIGN_OR_RETURN(Destination place, CreateTape(recording, header));
@@ -324,7 +354,7 @@ absl::StatusOr<Recorded> RunSession(const Recording& recording, Children& childr
   std::optional<HoldRelay> relay;
   if (place.seat) relay.emplace(*session, *place.seat);
   Supervisor supervisor(recording, header, *session, std::move(environment),
-                        *std::move(place.writer), children);
+                        *std::move(place.writer), inbox);
   if (const absl::Status started = supervisor.StartCommands(); !started.ok()) {
     if (recording.replay) return CallOff(place, started);
     place.Abandon();
@@ -341,17 +371,17 @@ absl::StatusOr<Recorded> RunSession(const Recording& recording, Children& childr
 
 absl::StatusOr<Recorded> Supervise(const Recording& recording) {
   // First, so that no signal ends us before the session's folder is removed.
-  Children children;
+  SignalInbox inbox;
   Backstop backstop;
   std::optional<Crew> crew;
   Pulse pulse;
-  ASSIGN_OR_RETURN(Recorded result, RunSession(recording, children, backstop, crew, pulse));
+  ASSIGN_OR_RETURN(Recorded result, RunSession(recording, inbox, backstop, crew, pulse));
   if (!crew) return result;
   crew->Leave(pulse, result, [&] {
-    for (const Children::Signal signal : children.Sleep(kTick)) {
-      if (!AsksToStop(signal.number)) continue;
+    for (const Signal& signal : inbox.Sleep(kTick)) {
+      if (!inbox.AsksToStop(signal.number)) continue;
       result.signal = signal.number;
-      backstop.Arm(signal.number);
+      backstop.Arm(signal.number, OwnExitCode(result));
       if (recording.replay) crew->OrderEnd(Ending::kInterrupted);
     }
     return result.signal != 0;

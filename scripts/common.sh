@@ -15,8 +15,8 @@ die() {
 
 # configure PRESET FOLDER
 configure() {
-  local options=()
-  [[ -z ${CI:-} ]] || options+=(-DRANKTAPE_WERROR=ON)
+  # This is the only way in which CI's build differs from a user's.
+  local options=("-DRANKTAPE_WERROR=${CI:+ON}")
   [[ -z ${RANKTAPE_NVIDIA_ROOT:-} ]] || options+=("-DRANKTAPE_NVIDIA_ROOT=$RANKTAPE_NVIDIA_ROOT")
   cmake --preset "$1" -B "$2" --log-level=WARNING "${options[@]}" >/dev/null
 }

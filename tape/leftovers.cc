@@ -41,14 +41,18 @@ void RemoveTree(int parent, const char* name, int depth) {
 }
 
 void RemoveLeftoversAndDie(int signal) {
-  for (const Leftover& leftover : leftovers) {
-    if (leftover.owner == getpid()) RemoveTree(AT_FDCWD, leftover.path, 0);
-  }
+  RemoveLeftovers();
   std::signal(signal, SIG_DFL);
   raise(signal);
 }
 
 }  // namespace
+
+void RemoveLeftovers() {
+  for (const Leftover& leftover : leftovers) {
+    if (leftover.owner == getpid()) RemoveTree(AT_FDCWD, leftover.path, 0);
+  }
+}
 
 void RemoveOnSignal(const std::string& folder) {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {

@@ -10,4 +10,7 @@ namespace ranktape {
 void RemoveOnSignal(const std::string& folder);
 void ForgetOnSignal(const std::string& folder);
 
+// Removes them now, for a process that is about to call _exit.
+void RemoveLeftovers();
+
 }  // namespace ranktape

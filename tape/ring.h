@@ -22,7 +22,7 @@ namespace ranktape {
 // A ring's file is named by its process, in hex, and then this.
 inline constexpr char kRingSuffix[] = ".ring";
 // An empty file, which a process leaves in place of a ring that it could not make.
-inline constexpr char kUnrecordedSuffix[] = ".unrecorded";
+inline constexpr char kUnrecordedFile[] = "unrecorded";
 
 struct Ring {
   static constexpr uint64_t kMagic = 0x32676e6972746b72;  // "rktring2"
@@ -52,6 +52,10 @@ struct Ring {
   }
   static constexpr size_t FileBytes(uint64_t slot_count) {
     return sizeof(Ring) - (kSlots - slot_count) * sizeof(Record);
+  }
+  // What a ring of that size takes from /dev/shm, in whole pages.
+  static constexpr size_t MemoryBytes(uint64_t slot_count) {
+    return (FileBytes(slot_count) + 4095) / 4096 * 4096;
   }
   static constexpr bool Wraps(uint64_t backed) { return (backed & (kFinal | kSlots)) != 0; }
 

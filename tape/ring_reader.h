@@ -18,6 +18,7 @@ class RingReader {
 
   ProcessId process() const { return ring_->process; }
   uint64_t lost() const { return ring_->lost.load(); }
+  uint64_t MemoryBytes() const { return Ring::MemoryBytes(ring_->Size()); }
   // Slots that have been read and not released.
   uint64_t held() const { return next_ - ring_->tail.load(); }
   // Enough is held for a chunk that compresses well, and the writer should get it back.

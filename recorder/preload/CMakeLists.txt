@@ -2,9 +2,9 @@
 # so they are linked as C, with any C++ symbol an error.
 add_library(ranktape_preload SHARED
   annotations.cc call_faults.cc call_hooks.cc communicator_hooks.cc communicators.cc copy_hooks.cc
-  device_calls.cc driver_hooks.cc driver_queries.cc failure_hooks.cc fault_effects.cc
-  file_choice.cc file_hooks.cc fork_gate.cc graph_hooks.cc graphs.cc holds.cc host_calls.cc
-  identities.cc interpreter.cc journal.cc libraries.cc loader_hooks.cc mapping_hooks.cc
+  device_calls.cc driver_hooks.cc driver_queries.cc exec_hooks.cc failure_hooks.cc
+  fault_effects.cc file_choice.cc file_hooks.cc fork_gate.cc graph_hooks.cc graphs.cc holds.cc
+  host_calls.cc identities.cc interpreter.cc journal.cc libraries.cc loader_hooks.cc mapping_hooks.cc
   memory_hooks.cc modules.cc native_frames.cc open_files.cc opening.cc other_hooks.cc path_hooks.cc
   process_hooks.cc python_path.cc ranks.cc real.cc routes.cc stacks.cc stdio_hooks.cc
   stream_hooks.cc transfer_hooks.cc unwinding.cc ../safe_reader.cc)

@@ -38,14 +38,6 @@ std::atomic<uint64_t> whole_at[kPlaces];
 std::atomic<bool> has_used_allowance{false};
 std::atomic<bool> has_sampled{false};
 
-// Copied at the start, since the job may change its environment.
-Path start_folder;
-
-__attribute__((constructor)) void FindStartFolder() {
-  const char* folder = secure_getenv(kStartFolderVariable);
-  if (folder != nullptr) std::snprintf(start_folder, sizeof start_folder, "%s", folder);
-}
-
 bool IsAliased() { return thread.aliases[0] != nullptr; }
 
 bool Allow(const Allowance& allowance, const char* path, uint32_t stack) {
@@ -73,7 +65,8 @@ bool Allow(const Allowance& allowance, const char* path, uint32_t stack) {
   Path current = "";
   if (getcwd(current, sizeof current) == nullptr) current[0] = '\0';
   for (const char* glob = session->file_globs; *glob != '\0'; glob += std::strlen(glob) + 1) {
-    if (MatchesFileGlob(glob, start_folder, path) || MatchesFileGlob(glob, current, path)) {
+    if (MatchesFileGlob(glob, session->start_folder, path) ||
+        MatchesFileGlob(glob, current, path)) {
       return true;
     }
   }

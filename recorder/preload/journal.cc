@@ -14,6 +14,7 @@ namespace ranktape::preload {
 
 constinit thread_local Thread thread{};
 Session* session = nullptr;
+Session* mapped_session = nullptr;
 char session_folder[PATH_MAX];
 Ring* own_ring = nullptr;
 std::atomic<uint64_t> era{0};
@@ -26,6 +27,10 @@ constexpr uint64_t kFirstSlots = 32;
 // NCCL and data loaders need /dev/shm too, and a container may have just 64 MiB. A ring takes at
 // most one part in so many of what is free.
 constexpr uint64_t kShareOfFreeSpace = 32;
+// All rings together grow to at most one part in so many of /dev/shm, and a little more is left for
+// new processes. That bounds what piles up while the supervisor is stopped or its disk hangs.
+constexpr uint64_t kShareForGrowth = 4;
+constexpr uint64_t kShareForNewRings = 3;
 // Definitions stop here, which leaves the other ids for file handles.
 constexpr uint32_t kMaxDefinitionId = 1U << 31;
 
@@ -89,13 +94,22 @@ void* MapFile(const char* path, size_t bytes, int flags) {
   return address == MAP_FAILED ? nullptr : address;
 }
 
-bool GiveMemory(uint64_t slots) {
+bool HasRoomFor(uint64_t slots) {
   // A file system that has no limit reports no blocks.
   struct statfs space {};
-  if (statfs(session_folder, &space) == 0 && space.f_blocks != 0 &&
-      Ring::FileBytes(slots) > space.f_bavail * space.f_bsize / kShareOfFreeSpace) {
-    return false;
-  }
+  if (statfs(session_folder, &space) != 0 || space.f_blocks == 0) return true;
+  const bool is_new = slots == kFirstSlots;
+  const uint64_t bytes = Ring::MemoryBytes(slots);
+  const uint64_t for_all =
+      space.f_blocks * space.f_bsize / (is_new ? kShareForNewRings : kShareForGrowth);
+  return mapped_session->ring_bytes + bytes <= for_all &&
+         (is_new || bytes <= space.f_bavail * space.f_bsize / kShareOfFreeSpace);
+}
+
+bool IsSupervised() { return !ReadProcStat(mapped_session->supervisor).is_dead; }
+
+bool GiveMemory(uint64_t slots) {
+  if (!HasRoomFor(slots)) return false;
   // This needs no descriptor, of which the job may have run out, and it spares page faults later.
   constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, of Linux 5.14.
   if (madvise(own_ring, Ring::FileBytes(slots), kPopulateWrite) == 0) return true;
@@ -107,7 +121,8 @@ bool GiveMemory(uint64_t slots) {
 
 void Grow(uint64_t backed) {
   const uint64_t grown = GiveMemory(2 * backed) ? 2 * backed : backed | Ring::kFinal;
-  own_ring->backed.compare_exchange_strong(backed, grown);
+  if (own_ring->backed.compare_exchange_strong(backed, grown) && grown == 2 * backed)
+    mapped_session->ring_bytes += Ring::MemoryBytes(grown) - Ring::MemoryBytes(backed);
 }
 
 uint32_t Define(uint64_t key, Kind kind, const void* bytes, size_t size) {
@@ -125,6 +140,11 @@ bool MapRing() {
   // Growing a file past this limit would raise SIGXFSZ in the job.
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < sizeof(Ring)) return false;
+  // After exec, the process goes on in the ring that it had. Nobody would remove a new one if the
+  // supervisor has died.
+  if ((!IsSupervised() || !HasRoomFor(kFirstSlots)) &&
+      syscall(SYS_faccessat, AT_FDCWD, ring_path, F_OK) != 0)
+    return false;
   void* table = mmap(nullptr, sizeof(KnownIds), PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (table == MAP_FAILED) return false;
@@ -135,26 +155,25 @@ bool MapRing() {
   return own_ring != nullptr;
 }
 
-void SayUnrecorded(ProcessId process) {
+void SayUnrecorded() {
   if (struct stat file{}; stat(ring_path, &file) == 0 && file.st_size < off_t{sizeof(Ring)})
     syscall(SYS_unlinkat, AT_FDCWD, ring_path, 0);
-  std::snprintf(ring_path, sizeof ring_path, "%s/%lx%s", session_folder, process,
-                kUnrecordedSuffix);
+  std::snprintf(ring_path, sizeof ring_path, "%s/%s", session_folder, kUnrecordedFile);
   if (const long fd = Open(ring_path, O_CREAT); fd >= 0) syscall(SYS_close, fd);
 }
 
-bool OpenRing(const Session& shared) {
+bool OpenRing() {
   const ProcessId process = MakeProcessId(ReadProcStat(own_pid).start_ticks, own_pid);
   std::snprintf(ring_path, sizeof ring_path, "%s/%lx%s", session_folder, process, kRingSuffix);
   if (!MapRing()) {
-    SayUnrecorded(process);
+    SayUnrecorded();
     return false;
   }
   Ring& ring = *own_ring;
-  // After exec, the process goes on in the ring that it had.
   ring.abandoned = ring.head.load();
   if (ring.magic.load() == Ring::kMagic) return true;
-  ring.session = shared.id;
+  mapped_session->ring_bytes += Ring::MemoryBytes(kFirstSlots);
+  ring.session = mapped_session->id;
   ring.process = process;
   ring.backed = kFirstSlots;
   ring.magic = Ring::kMagic;
@@ -174,7 +193,6 @@ uint64_t KeyOfStack(uint64_t key) { return Mix(key) | uint64_t{1} << 63; }
 bool IsOwnProcess() { return getpid() == own_pid; }
 
 void OpenJournal(bool forked) {
-  Session* shared = session;
   session = nullptr;
   own_pid = getpid();
   thread.id = 0;
@@ -189,9 +207,9 @@ void OpenJournal(bool forked) {
     if (folder == nullptr || std::strlen(folder) >= sizeof session_folder) return;
     std::snprintf(session_folder, sizeof session_folder, "%s", folder);
     std::snprintf(ring_path, sizeof ring_path, "%s/%s", session_folder, kSessionFile);
-    shared = static_cast<Session*>(MapFile(ring_path, sizeof(Session), 0));
+    mapped_session = static_cast<Session*>(MapFile(ring_path, sizeof(Session), 0));
   }
-  if (shared != nullptr && OpenRing(*shared)) session = shared;
+  if (mapped_session != nullptr && OpenRing()) session = mapped_session;
 }
 
 uint32_t ThreadOfRecord() {
@@ -207,8 +225,7 @@ uint64_t ClaimSlots(uint64_t count) {
     const KeepErrno keep;
     if (!Ring::Wraps(backed)) {
       Grow(backed);
-    } else if (session->lossless && count <= own_ring->Size() &&
-               !ReadProcStat(session->supervisor).is_dead) {
+    } else if (session->lossless && count <= own_ring->Size() && IsSupervised()) {
       usleep(1000);
     } else {
       ++own_ring->lost;

@@ -31,6 +31,8 @@ extern constinit thread_local Thread thread __attribute__((tls_model("initial-ex
 
 // Null in a process that is not being recorded.
 extern Session* session;
+// The same, but also set where the process has no ring.
+extern Session* mapped_session;
 extern char session_folder[];
 extern Ring* own_ring;
 // Part of the key of every native stack. It changes when the same addresses may have come to mean

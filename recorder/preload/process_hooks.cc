@@ -16,6 +16,7 @@
 
 #include "recorder/preload/annotations.h"
 #include "recorder/preload/communicators.h"
+#include "recorder/preload/exec_hooks.h"
 #include "recorder/preload/journal.h"
 #include "recorder/preload/libraries.h"
 #include "recorder/preload/open_files.h"
@@ -83,6 +84,7 @@ __attribute__((constructor)) void Load() {
   // Looking a function up is not safe in a signal handler or after vfork.
   ExitNow(0, false);
   Start(false);
+  HideAdditions();
   if (session == nullptr) return;
   pthread_atfork([] { forked_at = Now(); }, nullptr, [] { Start(true); });
   on_exit([](int code, void*) { Exiting(code); }, nullptr);

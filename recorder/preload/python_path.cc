@@ -1,7 +1,6 @@
 #include "recorder/preload/python_path.h"
 
 #include <atomic>
-#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -19,13 +18,14 @@ std::atomic<bool> was_asked{false};
 
 char* PythonPath(char* given) {
   was_asked = true;
-  if (session == nullptr || Py_IsInitialized == nullptr || Py_IsInitialized() != 0) return given;
+  if (mapped_session == nullptr) return given;
   const KeepErrno keep;
-  const char* own = OwnModule().path();
-  const char* slash = std::strrchr(own, '/');
-  if (slash == nullptr) return given;
-  char folder[PATH_MAX];
-  std::snprintf(folder, sizeof folder, "%.*s/python", static_cast<int>(slash - own), own);
+  // An interpreter that a program loads for itself came too late for the weak symbol.
+  auto* is_initialized = Py_IsInitialized;
+  if (is_initialized == nullptr)
+    is_initialized = reinterpret_cast<int (*)()>(FindReal("Py_IsInitialized"));
+  if (is_initialized == nullptr || is_initialized() != 0) return given;
+  const char* folder = mapped_session->additions.python_path;
   const char* rest = given != nullptr ? given : "";
   if (std::strstr(rest, folder) != nullptr) return given;
   // It is never freed, like the rest of the environment.

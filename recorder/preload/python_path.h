@@ -1,4 +1,4 @@
-// Keeps the Python adapter within reach of a job that sets PYTHONPATH anew, as launch scripts do.
+// Puts the Python adapter on an interpreter's path, without changing the job's PYTHONPATH.
 #pragma once
 
 #include "recorder/preload/modules.h"

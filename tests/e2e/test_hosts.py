@@ -160,7 +160,7 @@ def test_a_signal_ends_the_wait_for_a_file_system_that_hangs(job):
     (job.folder / "gate").touch()
     for process in job.processes:
         process.terminate()
-    assert job.codes() == [-signal.SIGTERM] * RANKS
+    assert job.codes() == [128 + signal.SIGTERM] * RANKS
 
 
 def test_ranks_of_two_jobs_in_one_tape_are_not_ended_as_hung(new_job):

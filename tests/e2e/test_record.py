@@ -42,7 +42,8 @@ def record(tape, *words):
 
 def telling_session(*command):
     """The command, which first prints the folder of its rings and its own pid."""
-    return ["--", "sh", "-c", 'echo "$RANKTAPE_SESSION"; echo $$; exec "$@"', "sh", *command]
+    session = "sed -zn 's/^RANKTAPE_SESSION=//p' /proc/$$/environ | tr '\\0' '\\n'"
+    return ["--", "sh", "-c", f'{session}; echo $$; exec "$@"', "sh", *command]
 
 
 def wait_for_ranks(output):

@@ -1,0 +1,137 @@
+// The variables that load the recorder into a program, and how they are added to an environment.
+//
+// A job never sees them. The preload library takes them out of each process as it starts, and adds
+// them again to the environment of each program that the process runs. So `${PYTHONPATH:-.}` means
+// what it does unrecorded, and a script that sets LD_PRELOAD anew still has its children recorded.
+//
+// Hooks call this between vfork and exec, so it needs only libc and allocates nothing.
+#pragma once
+
+#include <climits>
+#include <cstddef>
+#include <cstring>
+#include <initializer_list>
+
+namespace ranktape {
+
+// Holds the session's folder. An environment in which it has any other value is left alone: it is
+// that of another `ranktape record`, or is meant to go unrecorded.
+inline constexpr char kSessionVariable[] = "RANKTAPE_SESSION";
+
+// Each list holds "NAME=value" entries that end in a null, and then an empty one.
+struct Additions {
+  static constexpr size_t kMaxEntries = 16;
+  static constexpr size_t kMaxBytes = 4 * PATH_MAX;
+
+  // Put before the job's own value with a colon, and hidden from the job. The session comes first.
+  char hidden[kMaxBytes];
+  // The settings of the simulated machine, added where they are missing.
+  char settings[kMaxBytes];
+  // Folders that only a starting Python interpreter finds in PYTHONPATH.
+  char python_path[kMaxBytes];
+};
+
+inline const char* NextEntry(const char* entry) { return entry + std::strlen(entry) + 1; }
+
+// The length of "NAME=" in an entry.
+inline size_t NameLength(const char* entry) { return std::strcspn(entry, "=") + 1; }
+
+// The entry of a list that sets the same variable as `entry`, or null.
+inline const char* FindEntry(const char* list, const char* entry) {
+  for (; *list != '\0'; list = NextEntry(list)) {
+    if (std::strncmp(list, entry, NameLength(list)) == 0) return list;
+  }
+  return nullptr;
+}
+
+// Where `items` stands in a value that is separated by colons, or null.
+inline const char* FindItems(const char* value, const char* items) {
+  const size_t size = std::strlen(items);
+  for (const char* at = value; (at = std::strstr(at, items)) != nullptr; ++at) {
+    if ((at == value || at[-1] == ':' || at[-1] == ' ') && std::strchr(": ", at[size]) != nullptr)
+      return at;
+  }
+  return nullptr;
+}
+
+// A program's environment with the additions, built in memory that the caller provides.
+class RecordedEnvironment {
+ public:
+  // `own` is the environment that the job gives the program. It may be null, as for execve.
+  RecordedEnvironment(const Additions& additions, char* const* own)
+      : additions_(additions), own_(own) {
+    for (; own != nullptr && own[count_] != nullptr; ++count_) {
+      const char* addition = FindEntry(additions.hidden, own[count_]);
+      if (addition == nullptr) continue;
+      text_bytes_ += 2 * std::strlen(addition) + std::strlen(own[count_]) + 1;
+      if (addition == additions.hidden && std::strcmp(addition, own[count_]) != 0)
+        is_another_sessions_ = true;
+    }
+  }
+
+  bool is_another_sessions() const { return is_another_sessions_; }
+  size_t Bytes() const { return PointerBytes() + text_bytes_; }
+
+  // `room` has Bytes() bytes, aligned for pointers. Entries keep their order, and new ones go last.
+  char** Build(void* room) const {
+    auto* entries = static_cast<char**>(room);
+    char* text = static_cast<char*>(room) + PointerBytes();
+    size_t count = 0;
+    for (; count < count_; ++count) entries[count] = Extend(own_[count], text);
+    for (const char* list : {additions_.hidden, additions_.settings}) {
+      for (const char* addition = list; *addition != '\0'; addition = NextEntry(addition)) {
+        if (!Has(addition)) entries[count++] = const_cast<char*>(addition);
+      }
+    }
+    entries[count] = nullptr;
+    return entries;
+  }
+
+ private:
+  size_t PointerBytes() const { return (count_ + Additions::kMaxEntries + 1) * sizeof(char*); }
+
+  bool Has(const char* addition) const {
+    for (size_t i = 0; i < count_; ++i) {
+      if (std::strncmp(own_[i], addition, NameLength(addition)) == 0) return true;
+    }
+    return false;
+  }
+
+  // An empty value becomes our items twice. A colon at the end would add the current folder.
+  char* Extend(char* entry, char*& text) const {
+    const char* addition = FindEntry(additions_.hidden, entry);
+    if (addition == nullptr) return entry;
+    const char* value = entry + NameLength(entry);
+    const char* items = addition + NameLength(addition);
+    if (FindItems(value, items) != nullptr) return entry;
+    char* extended = text;
+    text = stpcpy(stpcpy(stpcpy(text, addition), ":"), *value != '\0' ? value : items) + 1;
+    return extended;
+  }
+
+  const Additions& additions_;
+  char* const* own_;
+  size_t count_ = 0;
+  size_t text_bytes_ = 0;
+  bool is_another_sessions_ = false;
+};
+
+// Undoes what RecordedEnvironment did to an entry, in place. Returns false if the job never set it.
+inline bool RemoveAddition(const char* addition, char* entry) {
+  const char* items = addition + NameLength(addition);
+  char* value = entry + NameLength(entry);
+  if (std::strcmp(value, items) == 0) return false;
+  const char* found = FindItems(value, items);
+  if (found == nullptr) return true;
+  char* at = value + (found - value);
+  const char* rest = at + std::strlen(items);
+  if (*rest == '\0') {
+    at[-1] = '\0';
+  } else {
+    std::memmove(at, rest + 1, std::strlen(rest));
+  }
+  if (std::strcmp(value, items) == 0) *value = '\0';
+  return true;
+}
+
+}  // namespace ranktape
