@@ -69,8 +69,8 @@ absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recordi
   std::string preload = lib + "/libranktape_preload.so";
   std::string python_path = lib + "/python";
   RETURN_IF_ERROR(CheckInstalled(preload));
-  // A program built with AddressSanitizer would refuse to start behind a preload. The comma tells our
-  // option from the same one of the job's own.
+  // A program built with AddressSanitizer would refuse to start behind a preload. The comma tells
+  // our option from the same one of the job's own.
   Variables hidden = {absl::StrCat(kSessionVariable, "=", session_folder),
                       "ASAN_OPTIONS=verify_asan_link_order=0,"};
   Variables settings;

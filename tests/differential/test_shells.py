@@ -152,7 +152,7 @@ def test_what_a_static_program_hides_is_a_gap(tmp_path, words, gap):
     result = run("record", "-o", tape, "--", "sh", "-c", '"$@"; true', "sh", launcher, *words)
     assert result.returncode == 0, result
     assert verdict("explain", tape)["outcome"] == ("unknown" if gap else "ok")
-    assert gap is None or gap in result.stderr and gap in run("explain", tape).stdout
+    assert gap is None or (gap in result.stderr and gap in run("explain", tape).stdout)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")

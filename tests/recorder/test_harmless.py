@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from native_jobs import library, of_kind, program, record_unchanged
+from program import BUILD
 
 
 @pytest.mark.parametrize("way", ["dlsym", "module", "preloaded"])
@@ -21,7 +22,9 @@ def test_a_wrapper_of_nccl_is_not_called_before_its_constructor(tmp_path: Path, 
         int ncclGroupStart(void) { return 0; }"""
     nccl = library(tmp_path / "libnccl.so.2", source)
     if way == "preloaded":
-        command = ["sh", "-c", f"LD_PRELOAD={nccl}:$LD_PRELOAD /bin/true"]
+        # Naming the recorder is the one way to get ahead of it.
+        recorder = BUILD / "lib/ranktape/libranktape_preload.so"
+        command = ["sh", "-c", f"LD_PRELOAD={nccl}:{recorder} /bin/true"]
     else:
         user = "int ncclGroupStart(void); int Run(void) { return ncclGroupStart(); }"
         module = library(tmp_path / "module.so", user, nccl)

@@ -17,12 +17,12 @@ def old_torch(simulated=False):
     """The settings that make a job import the oldest release."""
     if not OLD_TORCH.exists():
         pytest.skip("scripts/setup installs PyTorch 2.4 only on x86-64 with Python 3.12 or older")
-    runtime = f"LD_PRELOAD=$LD_PRELOAD:'{OLD_TORCH}/simulated/libcudart.so.12'" if simulated else ""
-    return f"PYTHONPATH=$PYTHONPATH:'{OLD_TORCH}/site-packages' {runtime}"
+    runtime = f"LD_PRELOAD='{OLD_TORCH}/simulated/libcudart.so.12'" if simulated else ""
+    return f"PYTHONPATH='{OLD_TORCH}/site-packages' {runtime}"
 
 
 def started(job, folder, *options, settings=""):
-    """`settings` are a shell's assignments, made once the recorder has made its own."""
+    """`settings` are a shell's assignments."""
     command = ["sh", "-c", f'{settings} exec "$@"', "-", sys.executable, JOBS / job, folder]
     return program.started("record", "-o", folder / "tape", *options, "--", *command)
 
