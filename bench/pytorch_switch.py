@@ -5,6 +5,7 @@ does not differ from itself. What stays in place is the preload, whose libc hook
 on sockets straight on.
 """
 
+import collections
 import ctypes
 import mmap
 import sys
@@ -25,6 +26,19 @@ def _mappings(library: str) -> list[tuple[int, int, str]]:
 
 def _words(begin: int, end: int) -> Any:
     return numpy.ctypeslib.as_array((ctypes.c_uint64 * ((end - begin) // 8)).from_address(begin))
+
+
+def _step_taps() -> list[tuple[ctypes.c_uint64, int]]:
+    """The slots of the methods that step_taps.cc has tapped, and their original functions."""
+    native = sys.modules["ranktape_torch.native"]
+    engine: Any = vars(torch._C)["_ImperativeEngine"]
+    slots = []
+    for method in (collections.OrderedDict.values, engine.run_backward):
+        address = ctypes.addressof(native.definition(method))
+        if address in native.originals:
+            slot = ctypes.c_uint64.from_address(address + native.MethodDefinition.function.offset)
+            slots.append((slot, native.originals[address]))
+    return slots
 
 
 class Switch:
@@ -51,10 +65,7 @@ class Switch:
                 self._slots.append((ctypes.c_uint64.from_address(address), int(before[index])))
         if not self._slots:
             sys.exit("the adapter has put no hooks in this PyTorch")
-        self._other_hooks: list[dict[int, Any]] = [{}, {}]
-        autograd: Any = torch.autograd
-        backward = autograd._engine_run_backward
-        self._other_backward = getattr(backward, "__wrapped__", backward)
+        self._slots += _step_taps()
 
     def set(self, on: bool) -> None:
         # Every kind pays for a switch, which disturbs the caches.
@@ -67,15 +78,3 @@ class Switch:
         for i, (slot, other) in enumerate(self._slots):
             self._slots[i] = (slot, slot.value)
             slot.value = other
-
-        autograd: Any = torch.autograd
-        backward = autograd._engine_run_backward
-        autograd._engine_run_backward, self._other_backward = self._other_backward, backward
-
-        optimizers = sys.modules["torch.optim.optimizer"]
-        tables = optimizers._global_optimizer_pre_hooks, optimizers._global_optimizer_post_hooks
-        for i, table in enumerate(tables):
-            hooks = dict(table)
-            table.clear()
-            table.update(self._other_hooks[i])
-            self._other_hooks[i] = hooks

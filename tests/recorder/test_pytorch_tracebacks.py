@@ -3,7 +3,6 @@
 import sys
 from pathlib import Path
 
-import pytest
 from native_jobs import of_kind, record_unchanged
 
 JOB = """
@@ -20,7 +19,6 @@ child.join()
 """
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="a wrapper's frame cannot be dropped")
 def test_tracebacks_have_no_frames_of_the_adapter(tmp_path: Path) -> None:
     output, found = record_unchanged(tmp_path / "tape", sys.executable, "-c", JOB)
     assert output.count("Traceback") == 2

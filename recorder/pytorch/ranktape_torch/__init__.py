@@ -32,15 +32,28 @@ def load_without_torch() -> None:
 
 
 def _install() -> None:
-    from ranktape_torch import exceptions, groups, guard, stacks, state, steps, tensors, threads
+    from ranktape_torch import (
+        compiled,
+        exceptions,
+        groups,
+        guard,
+        stacks,
+        state,
+        steps,
+        taps,
+        tensors,
+        threads,
+    )
 
     for subject, install in (
+        (compiled.SUBJECT, taps.hide_from_compiler),
         ("Python sites", stacks.install),
         ("the sites of backward passes", stacks.follow_backward),
         (groups.SUBJECT, groups.install),
         (tensors.SUBJECT, tensors.install),
         (state.SUBJECT, state.install),
-        ("steps", steps.install),
+        (steps.SUBJECT, steps.install),
+        (compiled.SUBJECT, compiled.install),
         (threads.SUBJECT, threads.install),
         ("exceptions", exceptions.install),
     ):

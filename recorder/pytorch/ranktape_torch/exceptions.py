@@ -8,11 +8,11 @@ import functools
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable
-from types import FrameType, TracebackType
-from typing import Any, NoReturn
+import types
+from collections.abc import Iterable
+from typing import Any
 
-from ranktape_torch import guard, native, tracebacks
+from ranktape_torch import guard, native, skipping, taps
 
 _SUBJECT = "exceptions"
 # A message is for recognising the error; the job prints the whole of it.
@@ -34,14 +34,14 @@ def install() -> None:
 
 
 def report_uncaught() -> None:
-    """At exit, finds an exception that passed by our sys.excepthook."""
+    """At exit, finds an exception that passed by the tapped sys.excepthook."""
     trace = getattr(sys, "last_traceback", None)
     # Debuggers and test runners set this too, for exceptions that they have caught.
     if trace is not None and trace.tb_frame.f_back is None and not hasattr(sys, "ps1"):
         _report(sys.last_value)
 
 
-def _text(frames: Iterable[tuple[FrameType, int]]) -> bytes:
+def _text(frames: Iterable[tuple[types.FrameType, int]]) -> bytes:
     lines = [f"{f.f_code.co_filename}:{line or 0}\t{f.f_code.co_name}" for f, line in frames]
     return native.encode("\n".join(lines[:_MAX_FRAMES]))
 
@@ -77,30 +77,40 @@ def _report_exit(frames: bytes, code: object, handled: BaseException | None) -> 
     native.recorder.ranktape_exit_site(frames)
 
 
+def _tap_callable(target: Any, hook: Any) -> None:
+    """Taps the function behind any callable. That may take further arguments in front."""
+    while isinstance(target, (functools.partial, types.MethodType)):
+        target = target.func if isinstance(target, functools.partial) else target.__func__
+    for function in (target, type(target).__call__):
+        if isinstance(function, (types.FunctionType, types.BuiltinFunctionType)):
+            taps.around(function, _SUBJECT, hook)
+            return
+
+
 def _watch_main_thread() -> None:
-    previous = sys.excepthook
-
-    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        # An interactive prompt survives its exceptions.
-        if not hasattr(sys, "ps1"):
-            _report(error)
-        previous(kind, error, trace)
-
-    sys.excepthook = hook
+    _tap_callable(sys.excepthook, _printing_uncaught)
     atexit.register(report_uncaught)
 
 
-class _PendingExit:
+def _printing_uncaught(*args: object, **_: object) -> taps.Around:
+    # An interactive prompt survives its exceptions.
+    if not hasattr(sys, "ps1"):
+        _report(next((each for each in args if isinstance(each, BaseException)), None))
+    yield
+
+
+class _PendingExit(dict):  # type: ignore[type-arg]
     """Tells a SystemExit that ends the process from one that is caught.
 
-    Python has no hook for either. But a local of the raising frame lives as long as the traceback,
-    and only the interpreter itself drops that with no frame of the program left.
+    Python has no hook for either. But this serves as the exception's `__dict__` and lives as long,
+    and only the interpreter itself drops the exception with no frame of the program left.
     """
 
-    def __init__(self, caller: FrameType, code: object) -> None:
-        self.report = functools.partial(
-            _report_exit, _text(traceback.walk_stack(caller)), code, sys.exc_info()[1]
-        )
+    __slots__ = ("report",)
+    report: functools.partial[None]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
     # The module's globals may be gone by the time that this runs.
     def __del__(self, sys: Any = sys) -> None:
@@ -117,82 +127,63 @@ def _is_main_thread() -> bool:
     return threading.get_native_id() == os.getpid()
 
 
-class _Exit:
-    """Stands in for sys.exit. Like a built-in function, it does not bind, and pickles by name."""
-
-    def __init__(self, original: Callable[..., NoReturn]) -> None:
-        self.original = original
-        functools.update_wrapper(self, original)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        with guard.recording(_SUBJECT):
-            _pending = _PendingExit(sys._getframe(1), args[0] if args else kwargs.get("code"))
-        self.original(*args, **kwargs)
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        return self.original.__reduce__()
-
-    def __repr__(self) -> str:
-        return repr(self.original)
+def _exiting(*_: object, **__: object) -> taps.Around:
+    handled = sys.exc_info()[1]
+    stop = yield
+    if type(stop) is SystemExit:
+        frames = _text(traceback.walk_stack(taps.caller()))
+        pending = _PendingExit(vars(stop))
+        pending.report = functools.partial(_report_exit, frames, stop.code, handled)
+        stop.__dict__ = pending
 
 
 def _watch_exits() -> None:
+    skipping.skip(_PendingExit.__del__.__code__)
     # Others, such as IPython, have their own ideas of these.
-    if type(sys.exit).__name__ == "builtin_function_or_method":
-        sys.exit = _Exit(sys.exit)
-    for name in ("exit", "quit"):
-        original: Any = getattr(builtins, name, None)
-        if type(original).__name__ == "Quitter":
-            setattr(builtins, name, _Exit(original))
+    if isinstance(sys.exit, types.BuiltinFunctionType):
+        taps.around(sys.exit, _SUBJECT, _exiting)
+    quitter = type(getattr(builtins, "exit", None))
+    if quitter.__name__ == "Quitter":
+        taps.around(quitter.__call__, _SUBJECT, _exiting)
 
 
 def _watch_threads() -> None:
     import threading
 
-    previous = threading.excepthook
+    _tap_callable(threading.excepthook, _ending_thread)
 
-    def hook(arguments: threading.ExceptHookArgs) -> object:
-        global _ended_threads
-        _ended_threads += 1
-        error = arguments.exc_value
-        if error is not None and _ended_threads <= _MAX_THREADS:
-            with guard.recording(_SUBJECT):
-                native.recorder.ranktape_thread_exception(_describe(error), _frames(error))
-        return previous(arguments)
 
-    threading.excepthook = hook
+def _ending_thread(*args: object, **_: object) -> taps.Around:
+    global _ended_threads
+    _ended_threads += 1
+    error = getattr(args[-1], "exc_value", None)
+    if error is not None and _ended_threads <= _MAX_THREADS:
+        native.recorder.ranktape_thread_exception(_describe(error), _frames(error))
+    yield
 
 
 def _watch_children() -> None:
-    """multiprocessing catches what run() raises, and subclasses replace run()."""
     import multiprocessing.process
 
     base: Any = multiprocessing.process.BaseProcess
-    original = base._bootstrap
-
-    @functools.wraps(original)
-    def bootstrap(process: Any, *args: Any, **kwargs: Any) -> Any:
-        if "run" not in vars(process):
-            process.run = functools.partial(_run_child, process)
-        return original(process, *args, **kwargs)
-
-    base._bootstrap = bootstrap
+    taps.around(base._bootstrap, _SUBJECT, _starting_child)
 
 
-def _run_child(process: Any) -> None:
-    del process.run
-    frames = b""
-    try:
-        process.run()
-    except SystemExit as stop:
-        with guard.recording(_SUBJECT):
-            frames = _frames(stop)
-            _report_exit(frames, stop.code, stop.__context__)
-        raise
-    except BaseException as error:
-        tracebacks.drop_own_frame(error)
-        _report(error)
-        raise
-    finally:
-        # What follows is multiprocessing's own exit, below the line that started the child.
-        native.recorder.ranktape_exit_site(frames)
+def _starting_child(process: Any, *_: object, **__: object) -> taps.Around:
+    """multiprocessing catches what run() raises, and subclasses replace run()."""
+    _tap_callable(process.run, _running_child)
+    yield
+
+
+def _running_child(*_: object, **__: object) -> taps.Around:
+    caller = taps.caller()
+    # A subclass may call this run() from its own, and catch what it raises.
+    if caller is None or caller.f_code.co_name != "_bootstrap":
+        return
+    outcome = yield
+    if isinstance(outcome, SystemExit):
+        _report_exit(_frames(outcome), outcome.code, outcome.__context__)
+    elif isinstance(outcome, BaseException):
+        _report(outcome)
+    # What follows is multiprocessing's own exit, below the line that started the child.
+    native.recorder.ranktape_exit_site(b"")

@@ -2,77 +2,53 @@
 
 from __future__ import annotations
 
-import functools
-import weakref
-from collections.abc import Callable
 from typing import Any
 
-from ranktape_torch import guard, native
+from ranktape_torch import native, taps, weak
 
 SUBJECT = "waits on Gloo's futures"
 
 # The call that has to end before each future can.
-_calls: weakref.WeakKeyDictionary[Any, native.Issued] = weakref.WeakKeyDictionary()
+_calls: weak.Map[native.Issued] = weak.Map()
 
 
 def install() -> None:
     import torch
 
     c: Any = torch._C
-    _wrap(c.Future, "wait", _wait)
-    _wrap(c.Future, "then", _then)
-    _wrap(c._distributed_c10d.Work, "get_future", _get_future)
-    _wrap(c, "_collect_all", _collect_all)
+    taps.around(c.Future.wait, SUBJECT, _wait)
+    taps.around(c.Future.then, SUBJECT, _then)
+    taps.around(c._distributed_c10d.Work.get_future, SUBJECT, _get_future)
+    taps.around(c._collect_all, SUBJECT, _collect_all)
 
 
-def _wrap(owner: object, name: str, hook: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return hook(original, *args, **kwargs) if args else original(**kwargs)
-
-    guard.hide_from_compiler(wrapper)
-    guard.hide_from_compiler(hook)
-    setattr(owner, name, wrapper)
-
-
-def _call_of(future: object) -> native.Issued | None:
-    try:
-        return _calls.get(future)
-    except TypeError:  # A subclass of the job's may have no hash.
-        return None
-
-
-def _get_future(original: Callable[..., Any], work: object, *args: Any, **kwargs: Any) -> Any:
-    future = original(work, *args, **kwargs)
+def _get_future(work: object, *_: object, **__: object) -> taps.Around:
+    future = yield
     call = native.Issued()
+    if isinstance(future, BaseException):
+        return
     if native.adapter().ranktape_torch_find_call(native.holder(work), call):
         _calls[future] = call
-    return future
 
 
-def _then(original: Callable[..., Any], future: object, *args: Any, **kwargs: Any) -> Any:
-    child = original(future, *args, **kwargs)
-    if call := _call_of(future):
-        _calls[child] = call
-    return child
+def _then(future: object, *_: object, **__: object) -> taps.Around:
+    if call := _calls.get(future):
+        child = yield
+        if not isinstance(child, BaseException):
+            _calls[child] = call
 
 
-def _collect_all(original: Callable[..., Any], futures: Any, *args: Any, **kwargs: Any) -> Any:
-    child = original(futures, *args, **kwargs)
+def _collect_all(futures: Any, *_: object, **__: object) -> taps.Around:
+    child = yield
+    if isinstance(child, BaseException):
+        return
     # A thread shows one wait at a time, and the last call is the likeliest to be stuck.
-    if calls := [call for call in map(_call_of, futures) if call]:
+    if calls := [call for call in map(_calls.get, futures) if call]:
         _calls[child] = max(calls, key=lambda call: call.sequence)
-    return child
 
 
-def _wait(original: Callable[..., Any], future: object, *args: Any, **kwargs: Any) -> Any:
-    call = _call_of(future)
-    if call is None:
-        return original(future, *args, **kwargs)
-    sequence = native.adapter().ranktape_torch_begin_wait(call)
-    try:
-        return original(future, *args, **kwargs)
-    finally:
+def _wait(future: object, *_: object, **__: object) -> taps.Around:
+    if call := _calls.get(future):
+        sequence = native.adapter().ranktape_torch_begin_wait(call)
+        yield
         native.adapter().ranktape_torch_end_wait(sequence, call)

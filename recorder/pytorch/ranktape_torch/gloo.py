@@ -14,7 +14,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from ranktape_torch import futures, guard, layouts, native
+from ranktape_torch import futures, guard, layouts, native, taps
 
 SUBJECT = "calls on Gloo groups"
 _UNKNOWN = "this PyTorch's ProcessGroupGloo is unknown"
@@ -36,10 +36,10 @@ def install(c10d: Any) -> None:
     guard.essential.add(SUBJECT)
     if not hasattr(c10d, "ProcessGroupGloo"):
         return
-    guard.around(c10d.ProcessGroupGloo, "__init__", SUBJECT, _constructing)
-    guard.around(c10d, "_create_process_group_wrapper", SUBJECT, _checking)
+    taps.around(c10d.ProcessGroupGloo.__init__, SUBJECT, _constructing)
+    taps.around(c10d._create_process_group_wrapper, SUBJECT, _checking)
     if hasattr(c10d.ProcessGroup, "split_group"):
-        guard.around(c10d.ProcessGroup, "split_group", SUBJECT, _splitting)
+        taps.around(c10d.ProcessGroup.split_group, SUBJECT, _splitting)
 
 
 def begin_world(store: object, rank: int, size: int) -> None:
@@ -48,7 +48,7 @@ def begin_world(store: object, rank: int, size: int) -> None:
     _world = _counted((_address(store), _attempt(), size), rank)
 
 
-def making(key: object, name: str) -> guard.Around:
+def making(key: object, name: str) -> taps.Around:
     """Names the groups that this thread constructs. `key` is unique within the world."""
     outer, _next.group = _next.group, ((_world, key), name)
     yield
@@ -93,7 +93,7 @@ class _Joining:
 
 def _constructing(
     backend: object, store: object, rank: int, size: int, *_: object, **__: object
-) -> guard.Around:
+) -> taps.Around:
     if _next.is_own:
         return
     key, name = _next.group or ((_address(store), _attempt(), _prefixes(store)), "")
@@ -102,14 +102,14 @@ def _constructing(
     joining.end(backend if error is None else error)
 
 
-def _checking(*_: object, **__: object) -> guard.Around:
+def _checking(*_: object, **__: object) -> taps.Around:
     """TORCH_DISTRIBUTED_DEBUG=DETAIL compares a group's calls on a second group."""
     if _next.group is not None:
         key, name = _next.group
         yield from making((key, "checks"), f"{name}.checks")
 
 
-def _splitting(parent: Any, ranks: list[int], *_: object, **options: Any) -> guard.Around:
+def _splitting(parent: Any, ranks: list[int], *_: object, **options: Any) -> taps.Around:
     backends = [parent._get_backend(device) for device in parent._device_types]
     # With a second backend, the thread may just as well be blocked in that one.
     if parent.rank() not in ranks or not all(map(is_gloo, backends)):

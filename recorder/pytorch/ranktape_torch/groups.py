@@ -6,7 +6,7 @@ import functools
 import inspect
 from typing import Any
 
-from ranktape_torch import gloo, guard, native, tensors
+from ranktape_torch import gloo, guard, native, taps, tensors
 
 SUBJECT = "shapes and group names"
 
@@ -16,16 +16,14 @@ def install() -> None:
 
     if not torch.distributed.is_available():
         return
-    # These are looked up inside their module at each call, so the hooks work however the job has
-    # imported the public functions.
     c10d: Any = torch.distributed.distributed_c10d
     with guard.recording("ranks"):
-        guard.around(c10d, "_update_default_pg", "ranks", _setting_default)
+        taps.around(c10d._update_default_pg, "ranks", _setting_default)
     with guard.recording(gloo.SUBJECT):
         gloo.install(c10d)
         making = functools.partial(_making, c10d._new_process_group_helper)
-        guard.around(c10d, "_new_process_group_helper", gloo.SUBJECT, making)
-    guard.around(c10d, "_register_process_group", SUBJECT, _registering)
+        taps.around(c10d._new_process_group_helper, gloo.SUBJECT, making)
+    taps.around(c10d._register_process_group, SUBJECT, _registering)
 
 
 def _name(group_name: str, description: str | None) -> str:
@@ -40,7 +38,7 @@ def _backends(group: Any) -> list[Any]:
     return [getattr(backend, "wrapped_pg", backend) for backend in backends]
 
 
-def _setting_default(pg: Any) -> guard.Around:
+def _setting_default(pg: Any) -> taps.Around:
     yield
     guard.report_losses()
     if hasattr(pg, "rank"):
@@ -48,7 +46,7 @@ def _setting_default(pg: Any) -> guard.Around:
         tensors.follow_world(on_host=all(map(gloo.is_gloo, _backends(pg))))
 
 
-def _making(function: Any, *args: Any, **kwargs: Any) -> guard.Around:
+def _making(function: Any, *args: Any, **kwargs: Any) -> taps.Around:
     given = inspect.signature(function).bind(*args, **kwargs).arguments
     rank, size, members = given["group_rank"], given["group_size"], given["global_ranks_in_group"]
     if not members:
@@ -60,7 +58,7 @@ def _making(function: Any, *args: Any, **kwargs: Any) -> guard.Around:
     yield from gloo.making((given["group_name"], tuple(map(int, members))), name)
 
 
-def _registering(group_name: str, group: Any) -> guard.Around:
+def _registering(group_name: str, group: Any) -> taps.Around:
     yield
     guard.report_losses()
     name = _name(group_name, group.group_desc)

@@ -1,11 +1,15 @@
-"""The C functions of the recorder (`annotate.h`) and of this adapter (`exports.cc`)."""
+"""The C functions of the recorder (`annotate.h`) and of this adapter (`exports.cc`,
+`step_taps.cc`).
+"""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import os
+import types
 from collections.abc import Callable
+from typing import Any
 
 # The process's own symbols, among them the preloaded recorder's. Calls keep the GIL, since getting
 # it back from a busy thread takes milliseconds.
@@ -53,6 +57,10 @@ def adapter() -> ctypes.PyDLL:
         ("offer_host_tensors", ctypes.c_bool, [ctypes.c_bool]),
         ("hook_allocator", ctypes.c_bool, []),
         ("confirm_allocator", ctypes.c_bool, [ctypes.c_bool]),
+        ("use_step_hooks", None, [ctypes.py_object] * 4),
+        ("tap_values", ctypes.c_void_p, [ctypes.c_void_p]),
+        ("set_steady", None, [ctypes.c_void_p, ctypes.c_void_p]),
+        ("tap_backward", ctypes.c_void_p, [ctypes.c_void_p]),
     ):
         function = getattr(library, f"ranktape_torch_{name}")
         function.restype = result
@@ -60,7 +68,7 @@ def adapter() -> ctypes.PyDLL:
     return library
 
 
-class _MethodDefinition(ctypes.Structure):
+class MethodDefinition(ctypes.Structure):
     """CPython's PyMethodDef."""
 
     _fields_ = (
@@ -71,16 +79,40 @@ class _MethodDefinition(ctypes.Structure):
     )
 
 
-def builtin(name: str) -> Callable[[object], bool]:
-    """A function of `builtins.cc`."""
-    takes_one_object = 8
-    address = ctypes.cast(getattr(adapter(), f"ranktape_torch_{name}"), ctypes.c_void_p)
-    definition = _MethodDefinition(encode(name), address, takes_one_object, None)
-    # The function points to it, and may outlive this module while Python shuts down.
+def definition(function: Any) -> MethodDefinition:
+    """That of a builtin function, or of a method of a builtin type."""
+    # A method's descriptor first has its type, its name and its qualified name.
+    words = {types.BuiltinFunctionType: 0, types.MethodDescriptorType: 3}[type(function)]
+    address = ctypes.c_size_t.from_address(holder(function) + 8 * words).value
+    return MethodDefinition.from_address(address)
+
+
+# The C functions that native taps have replaced, by the address of their definition.
+originals: dict[int, int] = {}
+
+
+def replace(method: Any, tap: str) -> None:
+    """Puts a tap of `step_taps.cc` in the place of a builtin method's C function."""
+    found = definition(method)
+    original = originals[ctypes.addressof(found)] = found.function
+    found.function = getattr(adapter(), f"ranktape_torch_tap_{tap}")(original)
+
+
+@once
+def _define(name: str, address: int) -> MethodDefinition:
+    takes_tuple = 1
+    definition = MethodDefinition(encode(name), address, takes_tuple, None)
+    # Functions point to it, and may outlive this module while Python shuts down.
     recorder["Py_IncRef"](ctypes.py_object(definition))
+    return definition
+
+
+def builtin(symbol: Any, bound: object) -> Callable[..., object]:
+    """Makes a builtin of a C function that takes `bound`, and a tuple of arguments."""
     make = recorder["PyCFunction_NewEx"]
     make.restype = ctypes.py_object
-    function: Callable[[object], bool] = make(ctypes.byref(definition), None, None)
+    definition = _define(symbol.__name__, ctypes.cast(symbol, ctypes.c_void_p).value)
+    function: Callable[..., object] = make(ctypes.byref(definition), ctypes.py_object(bound), None)
     return function
 
 

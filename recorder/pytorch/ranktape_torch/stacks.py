@@ -2,11 +2,9 @@
 
 import atexit
 import ctypes
-import functools
 import sys
-from typing import Any
 
-from ranktape_torch import guard, native
+from ranktape_torch import guard, native, taps
 
 
 @native.once
@@ -31,27 +29,7 @@ def follow_backward() -> None:
     import torch
 
     def begin() -> None:
-        with guard.recording("the sites of backward passes"):
-            _wrap_backward()
+        native.replace(vars(torch._C)["_ImperativeEngine"].run_backward, "backward")
 
     # Only devices have such threads.
-    torch.cuda._lazy_call(begin)
-
-
-def _wrap_backward() -> None:
-    import torch
-
-    autograd: Any = torch.autograd
-    original = autograd._engine_run_backward
-    enter, leave = native.builtin("enter_backward"), native.builtin("leave_backward")
-
-    @functools.wraps(original)
-    def run_backward(*args: Any, **kwargs: Any) -> Any:
-        try:
-            enter(None)
-            return original(*args, **kwargs)
-        finally:
-            leave(None)
-
-    guard.hide_from_compiler(run_backward)
-    autograd._engine_run_backward = autograd.graph._engine_run_backward = run_backward
+    torch.cuda._lazy_call(taps.uncompiled("the sites of backward passes", begin))

@@ -10,10 +10,10 @@ import collections
 import functools
 import itertools
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from ranktape_torch import guard, native, steps, tracebacks, uncompiled
+from ranktape_torch import guard, native, taps
 
 SUBJECT = "the shapes of parameters"
 
@@ -38,53 +38,36 @@ _DTYPES = {
 
 
 _names: dict[int, str] = {}
-# The ids of those with nothing left to record, whose steps must cost next to nothing.
+# Each calls `_forget` when its optimizer is freed.
+_references: dict[int, weakref.ref[object]] = {}
+# The ids of those that have begun a step since they were made or loaded.
 _settled: set[int] = set()
+# What to record when an optimizer's step has ended, by its id.
+_pending: dict[int, Callable[[object], None]] = {}
 _instances: collections.Counter[str] = collections.Counter()
 _occasions: collections.Counter[str] = collections.Counter()
 
 
 def install() -> None:
     import torch
-    from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-    before_step = uncompiled.hook(SUBJECT, _before_step)
+    taps.around(torch.nn.Module.load_state_dict, SUBJECT, _loading_module)
+    taps.around(torch.optim.Optimizer.load_state_dict, SUBJECT, _loading_optimizer)
 
-    def hook(optimizer: object, _args: object, _kwargs: object) -> None:
-        if id(optimizer) not in _settled:
-            before_step(optimizer)
 
-    # Before the step as well, since state that does not fit makes the step raise.
-    guard.hide_from_compiler(hook)
-    register_optimizer_step_pre_hook(hook)
+def before_step(optimizer: object) -> None:
+    """State that does not fit makes the step raise, so it is recorded before the step as well."""
+    if id(optimizer) not in _settled:
+        with guard.recording(SUBJECT):
+            _begin_first_step(optimizer)
 
-    module: Any = torch.nn.Module
-    optimizer: Any = torch.optim.Optimizer
-    module_load, optimizer_load = module.load_state_dict, optimizer.load_state_dict
-    loading_module = uncompiled.hook(SUBJECT, _loading_module)
-    loaded_optimizer = uncompiled.hook(SUBJECT, _loaded_optimizer)
 
-    @functools.wraps(module_load)
-    def load_module(self: Any, *args: Any, **kwargs: Any) -> Any:
-        loading_module(args[0] if args else kwargs.get("state_dict"))
-        try:
-            return module_load(self, *args, **kwargs)
-        except BaseException as error:
-            tracebacks.drop_own_frame(error)
-            raise
-
-    @functools.wraps(optimizer_load)
-    def load_optimizer(self: Any, *args: Any, **kwargs: Any) -> Any:
-        try:
-            result = optimizer_load(self, *args, **kwargs)
-        except BaseException as error:
-            tracebacks.drop_own_frame(error)
-            raise
-        loaded_optimizer(self)
-        return result
-
-    guard.hide_from_compiler(load_module)
-    module.load_state_dict, optimizer.load_state_dict = load_module, load_optimizer
+def after_step(optimizer: object) -> None:
+    # Where torch.compile has taken the step's beginning into a graph, only its end is seen.
+    before_step(optimizer)
+    if id(optimizer) in _pending:
+        with guard.recording(SUBJECT):
+            _pending.pop(id(optimizer))(optimizer)
 
 
 def _has_room(occasion: str) -> bool:
@@ -113,23 +96,32 @@ def _record(entries: Iterable[tuple[str, str | None]], at_first_step: bool) -> N
         native.recorder.ranktape_state(native.encode(name), native.encode(shape), at_first_step)
 
 
-def _loading_module(saved: object) -> None:
+def _loading_module(_module: object, state_dict: object, *_: object, **__: object) -> taps.Around:
     # Another kind of mapping may read each value from disk.
-    if isinstance(saved, dict) and _has_room("module"):
-        _record(((str(key), _shape(value)) for key, value in dict.items(saved)), False)
+    if isinstance(state_dict, dict) and _has_room("module"):
+        _record(((str(key), _shape(value)) for key, value in dict.items(state_dict)), False)
+    yield
+
+
+def _unsettle(optimizer: int) -> None:
+    """Its next step is looked at, like a first one."""
+    _settled.discard(optimizer)
+    native.adapter().ranktape_torch_set_steady(None, None)
 
 
 def _forget(optimizer: int) -> None:
     _names.pop(optimizer, None)
-    _settled.discard(optimizer)
-    steps.pending.pop(optimizer, None)
+    _references.pop(optimizer, None)
+    _pending.pop(optimizer, None)
+    _unsettle(optimizer)
 
 
 def _name(optimizer: object) -> str:
     if id(optimizer) not in _names:
         name = type(optimizer).__name__
         _instances[name] += 1
-        weakref.finalize(optimizer, _forget, id(optimizer)).atexit = False
+        forget = taps.uncompiled(SUBJECT, functools.partial(_forget, id(optimizer)))
+        _references[id(optimizer)] = weakref.ref(optimizer, forget)
         _names[id(optimizer)] = name if _instances[name] == 1 else f"{name}#{_instances[name]}"
     return _names[id(optimizer)]
 
@@ -152,14 +144,16 @@ def _entries(optimizer: Any, name: str) -> list[tuple[str, str]]:
     return others + fitting
 
 
-def _loaded_optimizer(optimizer: object) -> None:
+def _loading_optimizer(optimizer: object, *_: object, **__: object) -> taps.Around:
+    if isinstance((yield), BaseException):
+        return
     name = _name(optimizer)
     if _has_room("optimizer"):
-        _settled.discard(id(optimizer))
+        _unsettle(id(optimizer))
         _record(_entries(optimizer, name), False)
 
 
-def _before_step(optimizer: object) -> None:
+def _begin_first_step(optimizer: object) -> None:
     name = _name(optimizer)
     _settled.add(id(optimizer))
     if not _has_room("step"):
@@ -168,7 +162,7 @@ def _before_step(optimizer: object) -> None:
     _record(entries, True)
     recorded = {key for key, _ in entries}
 
-    def after_step(stepped: object) -> None:
+    def record_new(stepped: object) -> None:
         _record((entry for entry in _entries(stepped, name) if entry[0] not in recorded), True)
 
-    steps.pending[id(optimizer)] = uncompiled.hook(SUBJECT, after_step)
+    _pending[id(optimizer)] = record_new

@@ -1,55 +1,88 @@
-"""Counts optimizer steps. Optimizers that take turns, as in a GAN, make one step of each round."""
+"""Counts optimizer steps. Optimizers that take turns, as in a GAN, make one step of each round.
+
+PyTorch's own step hooks are of no use here, since torch.compile traces them. `step_taps.cc` sees
+the steps that Python runs, and `compiled` those that have become part of a graph.
+"""
 
 from __future__ import annotations
 
-import functools
+import collections
 import sys
+import types
 import weakref
-from collections.abc import Callable
+from typing import Any
 
-from ranktape_torch import guard, native, uncompiled
+from ranktape_torch import native, state, taps
+
+SUBJECT = "steps"
 
 # Those that have stepped in this round, by id.
 _round: dict[int, weakref.ref[object]] = {}
 
 
-# What to call after an optimizer's next step, by its id.
-pending: dict[int, Callable[[object], None]] = {}
-
-
 def install() -> None:
-    from torch.optim.optimizer import register_optimizer_step_post_hook
-
-    repeat_step = native.builtin("repeat_step")
-    after_step = uncompiled.hook(
-        "steps", functools.partial(_after_step, native.builtin("allow_repeats"))
+    module = _module()
+    native.adapter().ranktape_torch_use_step_hooks(
+        module._global_optimizer_pre_hooks,
+        module._global_optimizer_post_hooks,
+        taps.uncompiled(state.SUBJECT, _before_step),
+        taps.uncompiled(SUBJECT, _after_step),
     )
-
-    def hook(optimizer: object, _args: object, _kwargs: object) -> None:
-        if pending and id(optimizer) in pending:
-            pending.pop(id(optimizer))(optimizer)
-        # Most steps are made as the one before was, and looking further costs 20 microseconds.
-        if not repeat_step(optimizer):
-            after_step(optimizer)
-
-    guard.hide_from_compiler(hook)
-    register_optimizer_step_post_hook(hook)
+    native.replace(collections.OrderedDict.values, "values")
 
 
-def _after_step(allow_repeats: Callable[[object], bool], optimizer: object) -> None:
-    # One function of PyTorch's wraps every step() and calls the hook. A second frame of it means
-    # that an outer optimizer is still at work. A depth counter would go wrong when step() raises.
-    wrapper = sys._getframe(3)
-    code, frame = wrapper.f_code, wrapper.f_back
+def _module() -> Any:
+    return sys.modules["torch.optim.optimizer"]
+
+
+def is_wrapper(code: types.CodeType) -> bool:
+    """Whether this is the function that PyTorch puts around every step(), compiled or not."""
+    return code.co_name == "wrapper" and code.co_filename == _module().__file__
+
+
+def is_nested(frame: types.FrameType | None, inlined: int = 0) -> bool:
+    """Whether an outer optimizer is still at work. A counter would go wrong when step() raises."""
+    wrappers = inlined
     while frame is not None:
-        if frame.f_code is code:
-            return
+        if frame.f_code.co_name == "wrapper":
+            wrappers += is_wrapper(frame.f_code)
         frame = frame.f_back
+    return wrappers > 1
 
-    # The first of a round counts, since nothing says which will be the last.
+
+def count(optimizer: object) -> bool:
+    """Whether this step began a round. The first counts, since nothing says which will be last."""
     leader = next(iter(_round.values()), None)
-    if leader is None or leader() is None or id(optimizer) in _round:
+    begins = leader is None or leader() is None or id(optimizer) in _round
+    if begins:
         _round.clear()
         native.recorder.ranktape_optimizer_step()
-        allow_repeats(optimizer)
     _round[id(optimizer)] = weakref.ref(optimizer)
+    return begins
+
+
+def _stepping(frame: types.FrameType | None) -> Any:
+    """The optimizer, or None if something else has read the tables of hooks."""
+    if frame is None or frame.f_globals is not vars(_module()):
+        return None
+    return frame.f_locals.get("self")
+
+
+def _before_step() -> None:
+    optimizer = _stepping(taps.caller())
+    if optimizer is not None:
+        state.before_step(optimizer)
+
+
+def _after_step() -> None:
+    frame = taps.caller()
+    optimizer = _stepping(frame)
+    if optimizer is None:
+        return
+    state.after_step(optimizer)
+    # Most steps are made as the one before was, and all this costs 20 microseconds.
+    if not is_nested(frame) and count(optimizer):
+        tables = optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks
+        native.adapter().ranktape_torch_set_steady(*map(id, tables))
+    else:
+        native.adapter().ranktape_torch_set_steady(None, None)

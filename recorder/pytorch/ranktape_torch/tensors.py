@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ranktape_torch import guard, native
+from ranktape_torch import guard, native, taps
 
 SUBJECT = "tensors"
 
@@ -12,7 +12,7 @@ def install() -> None:
 
     if torch.version.cuda is None:
         return
-    torch.cuda._lazy_call(_confirm)
+    torch.cuda._lazy_call(taps.uncompiled(SUBJECT, _confirm))
     # Not left until CUDA starts in Python, since C++ may allocate before that, as in a barrier.
     native.adapter().ranktape_torch_hook_allocator()
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 
 import torch
 import torch.distributed as dist
@@ -23,14 +24,15 @@ def moved_field():
 def renamed_parameter():
     import inspect
 
-    original = inspect.unwrap(c10d._new_process_group_helper)
+    original = c10d._new_process_group_helper
     signature = inspect.signature(original)
     first, *rest = signature.parameters.values()
     original.__signature__ = signature.replace(parameters=[first.replace(name="size"), *rest])
 
 
 def unseen_constructor():
-    dist.ProcessGroupGloo.__init__ = dist.ProcessGroupGloo.__init__.__wrapped__
+    # The adapter takes every group for the one that it makes for itself.
+    sys.modules["ranktape_torch.gloo"]._next.is_own = True
 
 
 def unknown_backend():
