@@ -6,6 +6,7 @@ ranktape_library(analysis
   process_log_calls.cc process_order.cc record_lines.cc redaction.cc redactor.cc
   recorded.cc report_json.cc report_text.cc resume.cc roster.cc routines.cc schedule.cc sides.cc
   sites.cc source_text.cc torn_reads.cc turns.cc verdict.cc wait_graph.cc waits.cc
+  file_locks.cc gaps.cc tape_gaps.cc
   comparison/comparison.cc comparison/report.cc comparison/tokens.cc
   hosts/clocks.cc hosts/lost_hosts.cc hosts/one_run.cc hosts/shared_files.cc
   import/imported.cc import/lining_up.cc import/members.cc)

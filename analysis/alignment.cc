@@ -144,13 +144,10 @@ class Aligner {
 
 }  // namespace
 
-void AlignRanks(History& history) {
+bool AlignRanks(History& history) {
   Aligner aligner(history.job);
   for (Rank rank = 0; rank < history.job.ranks; ++rank) aligner.Trim(rank);
-  if (!aligner.LeavesHoles()) return;
-  history.has_holes = true;
-  history.gaps.emplace_back(
-      "the ranks are further apart than the history that is kept, so their calls cannot be paired");
+  return !aligner.LeavesHoles();
 }
 
 }  // namespace ranktape

@@ -96,6 +96,7 @@ class Diagnosis {
     } else if (!history_.gaps.empty()) {
       const bool waits = history_.engine == "imported" && history_.stalled;
       Undecided((waits ? "ranks wait in calls that never finished, and " : "") + history_.gaps[0]);
+      if (history_.lacks == std::set{Lack::kUnread}) AddHazards();
     } else if (const std::vector<Rank> open = RanksWithoutEnd(job_); !open.empty()) {
       Undecided("nothing had failed where the tape stops, and it does not show how " +
                 NameRanks(open) + " would have gone on");
@@ -150,14 +151,43 @@ class Diagnosis {
       const bool is_absent = history_.reenacted ? !graph_.BlockedIn(rank) : program.process == 0;
       if (program.end.how == End::How::kCut && is_absent) unseen.push_back(rank);
     }
+    const bool is_partial = StartsLate() || history_.lacks.contains(Lack::kRestOfRun);
     verdict_.is_confident =
-        unseen.empty() && history_.gaps.empty() && verdict_.cause != Cause::kUnknown;
+        unseen.empty() && history_.gaps.empty() && !is_partial && verdict_.cause != Cause::kUnknown;
     if (verdict_.is_confident || verdict_.cause == Cause::kUnknown) return;
-    verdict_.notes.push_back("confidence is low: " +
-                             (unseen.empty()
-                                  ? "the tape is incomplete"
-                                  : "the tape lacks " + NameRanks(unseen) + ", wholly or in part") +
-                             ", and the first cause may lie in what is missing");
+    verdict_.notes.push_back(
+        absl::StrCat("confidence is low: ",
+                     !unseen.empty() ? "the tape lacks " + NameRanks(unseen) + ", wholly or in part"
+                     : history_.gaps.empty() ? "the input holds only a part of the run"
+                                             : "the tape is incomplete",
+                     verdict_.outcome == Outcome::kOk ? ", and a failure" : ", and the first cause",
+                     " may lie in what is missing"));
+  }
+
+  // Whether the run's older calls are only counted. A replay has the counts of its source.
+  bool StartsLate() const {
+    const auto omits = [](const Program& program) {
+      return program.actions.Any(AnyOf(Act::kOmittedCalls));
+    };
+    const auto lacks = [&](Lack lack) { return history_.lacks.contains(lack); };
+    const bool may_omit = history_.reenacted ? verdict_.outcome == Outcome::kOk
+                                             : lacks(Lack::kUnread) || lacks(Lack::kBrokenFile);
+    return lacks(Lack::kOldHistory) || (may_omit && std::ranges::any_of(job_.programs, omits));
+  }
+
+  // Ranks that fell out of step before the history starts seem to do so in its first steps.
+  void ForgetStepAtStart(const Finding& finding) {
+    constexpr uint64_t kFirstSteps = 2;
+    if (finding.cause != Cause::kMissingCall && finding.cause != Cause::kExtraCall) return;
+    if (!verdict_.step || history_.reenacted || !StartsLate()) return;
+    const Actions& actions = job_.programs[finding.where.program].actions;
+    const std::vector<size_t> omitted = actions.Find(AnyOf(Act::kOmittedCalls));
+    if (omitted.empty() ||
+        *verdict_.step > actions.CountsBefore(omitted.back()).steps + kFirstSteps)
+      return;
+    verdict_.notes.push_back(absl::StrCat("the ranks fell out of step in step ", *verdict_.step,
+                                          " or in an earlier one, whose calls are only counted"));
+    verdict_.step.reset();
   }
 
   // The second look at the one finding that matters.
@@ -197,6 +227,7 @@ class Diagnosis {
     }
     if (!culprits.empty() || finding.site != 0 || finding.where.action != 0)
       verdict_.where = {finding.where.program, finding.where.action};
+    ForgetStepAtStart(finding);
     // Most of other tools' files have no steps.
     if (history_.engine == "imported" && verdict_.step == 0) verdict_.step.reset();
     verdict_.stack = absl::StrSplit(job_.texts[finding.stack], '\n', absl::SkipEmpty());

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "analysis/file_locks.h"
 #include "analysis/hazards.h"
 #include "tape/file_names.h"
 #include "tape/files.h"
@@ -16,7 +17,11 @@ using Uses = std::vector<const FileUse*>;
 class FileHazards {
  public:
   FileHazards(const Job& job, const FileUses& files, Ordering& ordering)
-      : job_(job), files_(files), ordering_(ordering), whole_from_(job.programs.size()) {
+      : job_(job),
+        files_(files),
+        ordering_(ordering),
+        locks_(job, files),
+        whole_from_(job.programs.size()) {
     for (size_t p = 0; p < job.programs.size(); ++p) {
       const Actions& actions = job.programs[p].actions;
       const std::vector<size_t> gaps = actions.Find(AnyOf(Act::kOmittedCalls));
@@ -24,7 +29,6 @@ class FileHazards {
     }
     for (const FileUse& use : files.uses()) {
       if (use.open.error != 0) continue;
-      if (PathOf(use).ends_with(".lock")) locks_[use.where.program].insert(use.open.name);
       if (!use.Reads() && (use.bytes == 0 || LooksLikeMarker(PathOf(use))))
         markers_[use.where.program].push_back(&use);
     }
@@ -61,9 +65,19 @@ class FileHazards {
         {cause, job_.texts[path], job_.texts[action.site], what, job_.texts[action.stack]});
   }
 
-  bool ShareALock(size_t a, size_t b) {
-    return std::any_of(locks_[a].begin(), locks_[a].end(),
-                       [&](TextId lock) { return locks_[b].contains(lock); });
+  // Those of a program's uses that no lock keeps apart from what is done at `other`. `known` saves
+  // going through them again for each time that the other side holds the same locks.
+  using Unlocked = std::map<std::pair<const Uses*, HeldLocks>, Uses>;
+  const Uses& WithoutLock(const Uses& uses, Position other, Unlocked& known) const {
+    const HeldLocks& held = locks_.At(other);
+    if (held.empty()) return uses;
+    const auto [entry, is_new] = known.try_emplace({&uses, held});
+    if (is_new) {
+      std::ranges::copy_if(uses, std::back_inserter(entry->second), [&](const FileUse* use) {
+        return !Exclude(held, locks_.At(use->where));
+      });
+    }
+    return entry->second;
   }
 
   // A reader may look for a marker file without opening it, which is not recorded. That helps only
@@ -121,6 +135,7 @@ class FileHazards {
       return use.Reads() && (use.open.error == 0 || LooksLikeCheckpoint(PathOf(use)));
     });
     bool is_first = true;
+    Unlocked unlocked;
     for (const FileUse* write : uses) {
       if (readers.empty() || !WritesInPlace(*write)) continue;
       const bool is_new = std::exchange(is_first, false);
@@ -128,9 +143,10 @@ class FileHazards {
       const size_t writer = write->where.program;
       for (const auto& [reader, reads] : readers) {
         if (!IsNews(Cause::kTornRead, write->open, write->where)) break;
-        if (reader == writer || ShareALock(reader, writer)) continue;
+        if (reader == writer) continue;
         const FileUse* read =
-            FirstUnordered(reads, write->where, write->Close(), std::mem_fn(&FileUse::Close));
+            FirstUnordered(WithoutLock(reads, write->where, unlocked), write->where, write->Close(),
+                           std::mem_fn(&FileUse::Close));
         if (read == nullptr || (read->open.error == 0 && is_announced)) continue;
         if (is_new && read->open.error == 0 && WasLinkedBetween(*write, *read)) continue;
         Add(Cause::kTornRead, write->open, write->open.name,
@@ -150,10 +166,11 @@ class FileHazards {
     if (writers.size() < 2) return;
     const auto& [first, own] = *writers.begin();
     const auto& [second, theirs] = *std::next(writers.begin());
+    Unlocked unlocked;
     for (const FileUse* write : own) {
-      if (!IsNews(Cause::kFileRace, write->open, write->where) || ShareALock(first, second))
-        continue;
-      if (!FirstUnordered(theirs, write->where, write->Close(), std::mem_fn(&FileUse::Close)))
+      if (!IsNews(Cause::kFileRace, write->open, write->where)) continue;
+      if (!FirstUnordered(WithoutLock(theirs, write->where, unlocked), write->where, write->Close(),
+                          std::mem_fn(&FileUse::Close)))
         continue;
       Add(Cause::kFileRace, write->open, write->open.name,
           absl::StrCat(job_.NameOf(first), " and ", job_.NameOf(second), " both write ",
@@ -180,12 +197,14 @@ class FileHazards {
       return use.where.program != changer && needed_it && use.open.mode <= OpenMode::kWrite &&
              !LooksLikeLog(PathOf(use)) && !LooksLikeMarker(PathOf(use));
     });
-    for (const auto& [user, uses] : users) {
+    Unlocked unlocked;
+    for (const auto& [user, all] : users) {
+      const Uses& uses = WithoutLock(all, change.where, unlocked);
       // A file that is open survives. Its writer has to be done, or the data lands elsewhere.
       const FileUse* use = FirstUnordered(uses, change.where, change.where, [](const FileUse& own) {
         return own.Reads() ? own.where : own.Close();
       });
-      if (use == nullptr || ShareALock(user, changer)) continue;
+      if (use == nullptr) continue;
       const std::string& path = job_.texts[action.name];
       const std::string what = IsPutBack(change)            ? " replaces " + path + " in two steps"
                                : action.act == Act::kRemove ? " removes " + path
@@ -206,7 +225,7 @@ class FileHazards {
       const std::string& path = job_.texts[change.action.name];
       const PathChange& rival = *first.try_emplace(change.action.name, &change).first->second;
       if (rival.where.program == change.where.program || LooksLikeLog(path) ||
-          LooksLikeMarker(path) || ShareALock(rival.where.program, change.where.program) ||
+          LooksLikeMarker(path) || Exclude(locks_.At(rival.where), locks_.At(change.where)) ||
           !MayBelongToCheckpoint(change.action.target == 0 ? path
                                                            : job_.texts[change.action.target]) ||
           ordering_.Before(rival.where, change.where) ||
@@ -316,9 +335,9 @@ class FileHazards {
   const Job& job_;
   const FileUses& files_;
   Ordering& ordering_;
-  std::vector<size_t> whole_from_;            // By program.
-  std::map<size_t, std::set<TextId>> locks_;  // By program.
-  std::map<size_t, Uses> markers_;            // By program.
+  FileLocks locks_;
+  std::vector<size_t> whole_from_;  // By program.
+  std::map<size_t, Uses> markers_;  // By program.
   std::set<Key> named_;
   std::vector<Hazard> hazards_;
 };

@@ -1,9 +1,11 @@
 // What happened in one run, whichever engine ran it.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
+#include "analysis/gaps.h"
 #include "tape/job.h"
 
 namespace ranktape {
@@ -57,6 +59,8 @@ struct History {
   std::vector<Library> libraries;
   // Records were dropped, so that calls cannot be paired.
   bool has_holes = false;
+  // What the input lacks. EnterGaps fills it in, along with the reasons below.
+  std::set<Lack> lacks;
   // Why the tape may not show the whole run. With any, the outcome is never `ok`.
   std::vector<std::string> gaps;
   // Calls that the simulator lacks. With any, the outcome is `unknown`.

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "analysis/diagnosis.h"
+#include "analysis/finding.h"
 #include "analysis/import/imported.h"
 #include "analysis/masking.h"
 #include "analysis/model.h"
@@ -28,7 +30,18 @@ bool IsRecordedTape(const std::string& folder) {
           (tapes.size() == ListFolder(folder).size() || !ImportFolder(folder).ok()));
 }
 
-absl::StatusOr<History> OpenRecorded(const std::string& path, const Selection& selection) {
+// The run cannot be followed across a break, but what went wrong before it may be the first cause.
+void NoteFailureBeforeBreak(const std::string& path, const Selection& selection, History& history) {
+  const absl::StatusOr<History> earlier = LoadBeforeBreak(path, selection);
+  if (!earlier.ok()) return;
+  const Verdict verdict = Diagnose(*earlier);
+  if (verdict.outcome == Outcome::kOk || verdict.outcome == Outcome::kUnknown) return;
+  history.notices.push_back(absl::StrCat(
+      "the files before the gap show a failure (", Name(verdict.cause),
+      verdict.step ? absl::StrCat(" in step ", *verdict.step) : "", "): ", verdict.summary));
+}
+
+absl::StatusOr<History> OpenAttempt(const std::string& path, const Selection& selection) {
   ASSIGN_OR_RETURN(History first, LoadRecorded(path, selection));
   if (selection.attempt || first.attempts == 1) return first;
   // What ended the first attempt is only the trigger, if the job cannot resume from its files.
@@ -52,7 +65,8 @@ absl::StatusOr<Input> Imported(absl::StatusOr<Evidence> evidence) {
 
 absl::StatusOr<Input> OpenUnmasked(const std::string& path, const Selection& selection) {
   if (IsRecordedTape(path)) {
-    ASSIGN_OR_RETURN(History history, OpenRecorded(path, selection));
+    ASSIGN_OR_RETURN(History history, OpenAttempt(path, selection));
+    if (history.lacks.contains(Lack::kBrokenFile)) NoteFailureBeforeBreak(path, selection, history);
     return Input{.history = std::move(history), .is_recorded = true};
   }
   if (selection.attempt.value_or(0) > 0)
@@ -102,10 +116,25 @@ std::string WhyNotReplayable(const History& history) {
 
 absl::StatusOr<Input> OpenForReplay(const std::string& path, const Selection& selection) {
   ASSIGN_OR_RETURN(Input input, OpenInput(path, selection));
-  const std::string why = WhyNotReplayable(input.history);
-  if (why.empty()) return input;
-  return CannotRun(path + " cannot be replayed: " + why +
-                   ". `ranktape explain` says what it does show");
+  History& history = input.history;
+  const auto refuse = [&](const std::string& why) {
+    return CannotRun(path + " cannot be replayed: " + why +
+                     ". `ranktape explain` says what it does show");
+  };
+  if (const std::string why = WhyNotReplayable(history); !why.empty()) return refuse(why);
+  // A replay is given only the job. Where that has no open end and no failure, it would pass.
+  Job& job = history.job;
+  if (history.gaps.empty() || !RanksWithoutEnd(job).empty() ||
+      Diagnose(history).outcome != Outcome::kUnknown)
+    return input;
+  if (job.ranks == 0 || history.lacks.contains(Lack::kBrokenFile) ||
+      history.lacks.contains(Lack::kElsewhere))
+    return refuse(history.gaps[0]);
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    End& end = job.programs[rank].end;
+    if (!end.Failed()) end = {.how = End::How::kCut, .time = end.time};
+  }
+  return input;
 }
 
 absl::StatusOr<History> HistoryOf(const std::string& path, const Selection& selection) {

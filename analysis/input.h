@@ -16,6 +16,8 @@ absl::StatusOr<Input> OpenInput(const std::string& path, const Selection& select
 
 // Empty if it can be. Another tool's files may show too little.
 std::string WhyNotReplayable(const History& history);
+// If gaps keep the input from being `ok`, no replay of it is: it is refused, or its ranks end
+// `cut`.
 absl::StatusOr<Input> OpenForReplay(const std::string& path, const Selection& selection = {});
 
 // What happened on a recorded tape, or what the model makes of a text tape.

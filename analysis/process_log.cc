@@ -173,6 +173,7 @@ void ProcessLogBuilder::AddLifecycle(const Record& record) {
     case Kind::kStart:
       if (log_.parent_pid == 0) log_.parent_pid = static_cast<int>(record.object);
       log_.program = Text(record.text);
+      if (log_.launcher == nullptr) log_.launcher = FindRemoteLauncher(log_.program);
       if (record.peer >= 0 && record.peer < kMaxRanks && record.amount <= kMaxRanks) {
         log_.launcher_rank = record.peer;
         log_.restarts = record.number;

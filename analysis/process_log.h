@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "analysis/history.h"
 #include "tape/chunk.h"
+#include "tape/launchers.h"
 
 namespace ranktape {
 
@@ -48,6 +49,7 @@ struct ProcessLog {
   ProcessId id = 0;
   int parent_pid = 0;
   std::string program;
+  const RemoteLauncher* launcher = nullptr;  // If it ever ran one.
   uint64_t start = 0;
   Rank launcher_rank = kNoRank;
   int launcher_world = 0;

@@ -61,10 +61,11 @@ absl::Status PrintPart(const std::string& folder, const Json& place, Masker& mas
     }
     printed = print(lines);
   };
-  RETURN_IF_ERROR(ReadTape(
-                      folder, [](const Header&) {}, visit)
-                      .status());
-  return printed;
+  ASSIGN_OR_RETURN(const TapeInfo info, ReadTape(
+                                            folder, [](const Header&) {}, visit));
+  RETURN_IF_ERROR(printed);
+  return info.flaws.empty() ? absl::OkStatus()
+                            : CannotRun("not all records were printed: " + info.flaws[0]);
 }
 
 }  // namespace

@@ -15,6 +15,7 @@
 #include "analysis/process_order.h"
 #include "analysis/roster.h"
 #include "analysis/sites.h"
+#include "analysis/tape_gaps.h"
 #include "analysis/turns.h"
 #include "tape/files.h"
 #include "tape/parts.h"
@@ -35,18 +36,11 @@ class Loader {
   // `is_live`: all parts have just been asked for their newest records.
   Loader(size_t parts, bool is_live) : has_parts_(parts > 1), is_live_(is_live) {}
 
-  absl::Status Read(const std::string& folder, uint32_t number, uint64_t max_records) {
+  absl::Status Read(const std::string& folder, uint32_t number, const Reading& reading) {
     const auto start = [&](const Header& header) { StartPart(header, number); };
     const auto add = [&](const Chunk& chunk) { Add(chunk); };
-    const size_t before = parts_.size();
-    const absl::StatusOr<TapeInfo> info = ReadTape(folder, start, add, max_records);
-    if (info.ok()) {
-      parts_.back().info = *info;
-    } else {
-      // A host that is lost may leave holes in its last writes.
-      if (!has_parts_ || is_live_ || parts_.size() == before) return info.status();
-      context_.gaps.insert("a part is read only up to its damage: " + MessageOf(info.status()));
-    }
+    ASSIGN_OR_RETURN(const TapeInfo info, ReadTape(folder, start, add, reading));
+    parts_.back().info = info;
     parts_.back().folder = folder;
     EndPart();
     return absl::OkStatus();
@@ -83,7 +77,6 @@ class Loader {
     }
     builders_.clear();
     omitted_ += part.info.omitted;
-    has_more_ = has_more_ || part.info.has_more;
     finished_ = finished_ && part.info.finished;
   }
 
@@ -91,8 +84,8 @@ class Loader {
     return has_parts_ ? CheckOneRun(parts_, context_, is_live_) : absl::OkStatus();
   }
 
-  bool has_omitted() const { return omitted_ > 0; }
-  bool has_more() const { return has_more_; }
+  const std::vector<PartLog>& parts() const { return parts_; }
+  void AddGap(Lack lack, std::string why) { gaps_.push_back({lack, std::move(why)}); }
 
   // Without an attempt, it takes the newest.
   absl::StatusOr<History> Finish(std::optional<size_t> attempt) {
@@ -114,7 +107,13 @@ class Loader {
     sources_ = AssignRanks(processes_, attempts[history_.attempt], context_, history_);
     history_.job.rendezvous = header().rendezvous;
     Describe();
-    if (omitted_ > 0) AlignRanks(history_);
+    if (omitted_ > 0 && !AlignRanks(history_)) {
+      history_.has_holes = true;
+      AddGap(Lack::kUnrecorded,
+             "the ranks are further apart than the history that is kept, so their calls cannot be "
+             "paired");
+    }
+    EnterGaps(std::move(gaps_), history_);
     Cut();
     DropAbandonedMessages(history_.job);
     MarkReportedStalls(history_, Stalls());
@@ -235,14 +234,15 @@ class Loader {
     if (record.kind == Kind::kFault) context_.fired.insert(record.number);
     if (record.kind == Kind::kUnsupported && std::ranges::count(history_.unsupported, text) == 0)
       history_.unsupported.push_back(text);
-    if (record.kind == Kind::kNotice) context_.gaps.insert(text);
+    if (record.kind == Kind::kNotice)
+      ((record.flags & kGap) != 0 ? context_.gaps : context_.notices).insert(text);
     if (record.kind != Kind::kLaunched) return;
     const std::pair pid(part, static_cast<int>(record.object));
     if (by_pid_.contains(pid)) {
       processes_.commands.insert(by_pid_.lower_bound(pid)->second);
     } else if (parts_[part].info.omitted == 0 && !std::exchange(lacks_command_, true)) {
-      history_.gaps.emplace_back(
-          "the command could not be recorded: it is linked statically, or is set-user-ID");
+      AddGap(Lack::kUnrecorded,
+             "the command could not be recorded: it is linked statically, or is set-user-ID");
     }
   }
 
@@ -303,15 +303,24 @@ class Loader {
     }
     history_.notices.insert(history_.notices.end(), context_.notices.begin(),
                             context_.notices.end());
-    history_.gaps.insert(history_.gaps.end(), context_.gaps.begin(), context_.gaps.end());
+    if (history_.job.ranks == 0 && !is_live_ && !header.replay)
+      history_.notices.emplace_back("no rank was seen, so only files and exits were judged");
     history_.has_holes = lost > 0;
-    if (lost > 0)
-      history_.gaps.push_back(absl::StrCat(lost, " records were dropped while recording"));
+    ListGaps(lost);
+  }
+
+  void ListGaps(uint64_t lost_records) {
+    const std::vector<int> of_ranks(sources_.begin(), sources_.begin() + history_.job.ranks);
+    std::ranges::move(GapsInRanks(parts_, processes_, of_ranks), std::back_inserter(gaps_));
+    for (const std::string& why : context_.gaps) AddGap(Lack::kUnrecorded, why);
+    if (lost_records > 0)
+      AddGap(Lack::kUnrecorded,
+             absl::StrCat(lost_records, " records were dropped while recording"));
     if (!is_live_) {
-      for (std::string& gap : DescribeMissingParts(parts_, PartsOfRanks()))
-        history_.gaps.push_back(std::move(gap));
+      std::ranges::move(GapsInFiles(parts_, PartsOfRanks()), std::back_inserter(gaps_));
+    } else if (!finished_) {
+      AddGap(Lack::kEnd, kUnfinishedTape);
     }
-    if (!finished_ && (is_live_ || !has_parts_)) history_.gaps.emplace_back(kUnfinishedTape);
   }
 
   // -1 for a rank that is not on the tape.
@@ -432,7 +441,7 @@ class Loader {
   std::map<ProcessId, ProcessLogBuilder> builders_;  // Of the part that is being read.
   GlooRuns gloo_runs_;
   uint64_t omitted_ = 0;
-  bool has_more_ = false;
+  std::vector<Gap> gaps_;
   bool finished_ = true;
   bool lacks_command_ = false;
   std::optional<Record> ending_;   // Of the whole job.
@@ -443,30 +452,66 @@ class Loader {
   History history_;
 };
 
-}  // namespace
-
-absl::StatusOr<History> LoadRecorded(const std::string& folder, const Selection& selection) {
-  ASSIGN_OR_RETURN(const TapeParts parts, FindParts(folder));
-  const size_t count = parts.found.size();
-  Loader loader(count, /*is_live=*/false);
-  for (uint32_t i = 0; i < count; ++i)
-    RETURN_IF_ERROR(loader.Read(parts.found[i].folder, i, selection.max_records / count));
+// `readings` has one for each part.
+absl::StatusOr<History> LoadParts(const TapeParts& parts, const std::vector<Reading>& readings,
+                                  const Selection& selection) {
+  Loader loader(parts.found.size(), /*is_live=*/false);
+  for (uint32_t i = 0; i < readings.size(); ++i)
+    RETURN_IF_ERROR(loader.Read(parts.found[i].folder, i, readings[i]));
+  // A tape of one file has nothing to go on with after its damage.
+  if (const TapeInfo& only = loader.parts()[0].info;
+      readings.size() == 1 && only.ends_in_damage && only.last_file == 1 &&
+      readings[0].last_file == UINT64_MAX && only.flaws.size() == 1)
+    return BadInput(only.flaws[0]);
   RETURN_IF_ERROR(loader.CheckParts());
-  ASSIGN_OR_RETURN(History history, loader.Finish(selection.attempt.value_or(0)));
   for (const std::string& why : parts.unreadable)
-    history.gaps.push_back("a part cannot be read: " + why);
+    loader.AddGap(Lack::kBrokenFile, "a part cannot be read: " + why);
+  ASSIGN_OR_RETURN(History history, loader.Finish(selection.attempt.value_or(0)));
   if (history.attempts > 1) {
     history.notices.push_back(absl::StrCat("the ranks were started ", history.attempts,
                                            " times; this is attempt ", history.attempt,
                                            ", and --attempt selects another"));
   }
-  if (loader.has_omitted()) {
-    history.notices.emplace_back(
-        loader.has_more()
-            ? "only the newest part of this long tape was read; --max-records reads more"
-            : "the tape keeps only the newest part of the run, and counts for the rest");
-  }
   return history;
+}
+
+std::vector<Reading> ReadingsOf(const TapeParts& parts, const Selection& selection,
+                                bool expects_damage) {
+  const size_t count = parts.found.size();
+  return {count,
+          Reading{.max_records = selection.max_records / count, .expects_damage = expects_damage}};
+}
+
+}  // namespace
+
+absl::StatusOr<History> LoadRecorded(const std::string& folder, const Selection& selection) {
+  const absl::StatusOr<TapeParts> parts = FindParts(folder);
+  if (absl::IsDataLoss(parts.status())) {
+    History nothing{.engine = "cpu"};
+    nothing.job.SetRanks(0);
+    EnterGaps({{Lack::kBrokenFile, "the tape was cut off: " + MessageOf(parts.status())}}, nothing);
+    return nothing;
+  }
+  RETURN_IF_ERROR(parts.status());
+  // Damage is rare, and looking for it first takes another pass.
+  absl::StatusOr<History> history =
+      LoadParts(*parts, ReadingsOf(*parts, selection, false), selection);
+  if (history.ok()) return history;
+  return LoadParts(*parts, ReadingsOf(*parts, selection, true), selection);
+}
+
+absl::StatusOr<History> LoadBeforeBreak(const std::string& folder, const Selection& selection) {
+  ASSIGN_OR_RETURN(const TapeParts parts, FindParts(folder));
+  std::vector<Reading> readings = ReadingsOf(parts, selection, true);
+  bool is_broken = false;
+  for (size_t i = 0; i < readings.size(); ++i) {
+    ASSIGN_OR_RETURN(const TapeInfo info, SurveyTape(parts.found[i].folder, readings[i]));
+    if (info.start != TapeInfo::Start::kBroken) continue;
+    readings[i].last_file = info.first_file - 1;
+    is_broken = true;
+  }
+  if (!is_broken) return CannotRun(folder + " has no file before a break");
+  return LoadParts(parts, readings, selection);
 }
 
 History LoadWindow(const Header& header, const Window& window) {
@@ -482,7 +527,7 @@ absl::StatusOr<History> LoadWindows(std::vector<PartSoFar> parts) {
   Loader loader(parts.size(), /*is_live=*/true);
   for (PartSoFar& part : parts) {
     if (!part.folder.empty()) {
-      RETURN_IF_ERROR(loader.Read(part.folder, part.header.part.index, 0));
+      RETURN_IF_ERROR(loader.Read(part.folder, part.header.part.index, {.max_records = 0}));
       continue;
     }
     loader.StartPart(part.header, part.header.part.index);

@@ -23,6 +23,10 @@ struct Selection {
 // The job may still be running.
 absl::StatusOr<History> LoadRecorded(const std::string& folder, const Selection& selection = {});
 
+// LoadRecorded starts after the newest file that is missing or unsound. This gives the run up to
+// that file instead, or an error if nothing of it is left.
+absl::StatusOr<History> LoadBeforeBreak(const std::string& folder, const Selection& selection);
+
 // The newest attempt of a running job.
 History LoadWindow(const Header& header, const Window& window);
 

@@ -46,7 +46,7 @@ class Roster {
     for (size_t process = 0; process < processes_.logs.size(); ++process) Deal(process);
     for (const Rank rank : attempt_.not_started) job_.programs[rank].end = {.how = End::How::kCut};
     history_.not_started = attempt_.not_started;
-    ReportMissingRanks();
+    CutMissingRanks();
     ListLibraries();
     processes_.programs = std::move(programs_);
     return std::move(sources_);
@@ -280,15 +280,10 @@ class Roster {
     sources_.push_back(static_cast<int>(process));
   }
 
-  void ReportMissingRanks() {
-    std::vector<Rank> missing;
+  void CutMissingRanks() {
     for (Rank rank = 0; rank < job_.ranks; ++rank) {
-      if (sources_[rank] >= 0) continue;
-      missing.push_back(rank);
-      job_.programs[rank].end.how = End::How::kCut;
+      if (sources_[rank] < 0) job_.programs[rank].end.how = End::How::kCut;
     }
-    if (!missing.empty())
-      history_.gaps.push_back("the tape holds nothing of rank " + FormatRanks(missing));
   }
 
   // A name that was not found matters only in a process that then found no other of its kind, or

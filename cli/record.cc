@@ -16,9 +16,6 @@
 namespace ranktape::cli {
 namespace {
 
-// Few enough for a verdict within seconds.
-constexpr uint64_t kRecordsToJudge = 1'000'000;
-
 std::string NewTapeName(const Share& share) {
   if (share.IsOneOfMany())
     return "ranktape-" + share.job + (share.meeting.empty() ? "" : "-" + share.meeting);
@@ -130,9 +127,8 @@ absl::StatusOr<int> RecordCommand(const RecordArguments& arguments) {
   const bool has_succeeded = exit_code == 0 && !recorded->any_failed;
   if (has_succeeded && (only_records || !is_whole)) return exit_code;
 
-  const absl::StatusOr<History> history =
-      HistoryOf(recorded->tape,
-                arguments.save.empty() ? Selection{.max_records = kRecordsToJudge} : Selection{});
+  // As much as `explain` reads, since the first cause may lie anywhere in the run.
+  const absl::StatusOr<History> history = HistoryOf(recorded->tape);
   if (!history.ok()) {
     Say(MessageOf(history.status()));
     return exit_code;

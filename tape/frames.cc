@@ -120,12 +120,13 @@ std::string EncodeFrame(const Header& header) {
   return Compress(message);
 }
 
-std::string EncodeFrame(const Chunk& chunk) {
+std::string EncodeFrame(const Chunk& chunk, uint64_t oldest_file) {
   capnp::MallocMessageBuilder message;
   schema::Chunk::Builder out = message.initRoot<schema::Frame>().initChunk();
   out.setProcess(chunk.process);
   out.setLost(chunk.lost);
   out.setRestates(chunk.restates);
+  out.setOldestFile(oldest_file);
   auto records = out.initRecords(chunk.records.size());
   for (size_t i = 0; i < chunk.records.size(); ++i) {
     std::memcpy(capnp::AnyStruct::Builder(records[i]).getDataSection().begin(), &chunk.records[i],
@@ -191,8 +192,15 @@ absl::StatusOr<FrameReader> FrameReader::Open(std::string path) {
   if (!reader.file_) {
     return errno == ENOENT ? absl::NotFoundError(name) : BadInput(WithErrno(name));
   }
+  const auto cut = [&] {
+    return absl::DataLossError(name +
+                               (reader.Size() == 0 ? " is empty" : " ends inside its header"));
+  };
   std::string magic(kTapeMagic.size(), '\0');
-  if (!reader.Fill(magic.data(), magic.size()) || magic != kTapeMagic) {
+  magic.resize(std::fread(magic.data(), 1, magic.size(), reader.file_.get()));
+  if (magic != kTapeMagic) {
+    magic.erase(magic.find_last_not_of('\0') + 1);
+    if (kTapeMagic.starts_with(magic) && reader.RestIsZero()) return cut();
     return BadInput(name + ": not a tape: it does not start with RANKTAPE");
   }
   const auto use = [&](schema::Frame::Reader frame) {
@@ -206,7 +214,7 @@ absl::StatusOr<FrameReader> FrameReader::Open(std::string path) {
     return absl::OkStatus();
   };
   ASSIGN_OR_RETURN(const bool is_whole, reader.Next(use));
-  if (!is_whole) return reader.Damaged("the file ends inside its header");
+  if (!is_whole) return cut();
   return reader;
 }
 
@@ -218,13 +226,28 @@ uint64_t FrameReader::Size() const {
 
 absl::Status FrameReader::ReadChunks(const std::function<void(const Chunk&)>& visit) {
   const auto use = [&](schema::Frame::Reader frame) {
-    if (frame.isChunk()) visit(Decode(frame.getChunk()));
+    if (!frame.isChunk()) return absl::OkStatus();
+    oldest_file_ = frame.getChunk().getOldestFile();
+    visit(Decode(frame.getChunk()));
     return absl::OkStatus();
   };
   for (bool more = true; more;) {
     ASSIGN_OR_RETURN(more, Next(use));
   }
   return absl::OkStatus();
+}
+
+absl::Status FrameReader::ReadAll(const std::function<void(const Chunk&)>& visit) {
+  RETURN_IF_ERROR(ReadChunks(visit));
+  return static_cast<uint64_t>(offset_) < Size() ? Damaged("the rest is no whole frame")
+                                                 : absl::OkStatus();
+}
+
+absl::Status FrameReader::Check() {
+  const long start = std::ftell(file_.get());
+  absl::Status status = ReadAll([](const Chunk&) {});
+  std::fseek(file_.get(), start, SEEK_SET);
+  return status;
 }
 
 absl::Status FrameReader::Damaged(const std::string& cause) const {

@@ -53,18 +53,19 @@ absl::StatusOr<TapeParts> FindParts(const std::string& folder) {
   TapeParts parts;
   std::vector<TapeParts::Entry>& found = parts.found;
   std::set<uint64_t> sessions;
+  absl::Status failure;
   for (const std::string& path : FoldersWithEvents(folder)) {
     absl::StatusOr<Header> header = ReadHeader(path);
     if (!header.ok()) {
       parts.unreadable.push_back(MessageOf(header.status()));
+      failure.Update(header.status());
     } else if (sessions.insert(header->session).second) {  // Or else it is a second copy.
       found.push_back({path, *std::move(header)});
     }
   }
   if (found.empty()) {
-    return BadInput(parts.unreadable.empty()
-                        ? folder + ": not a tape: the folder has no file named like events-000001"
-                        : parts.unreadable[0]);
+    RETURN_IF_ERROR(failure);
+    return BadInput(folder + ": not a tape: the folder has no file named like events-000001");
   }
   std::stable_sort(found.begin(), found.end(), [](const auto& a, const auto& b) {
     return std::tie(a.header.part.index, a.header.host) <

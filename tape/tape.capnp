@@ -51,6 +51,8 @@ struct Chunk {
   definitions @2 :List(Definition);  # Those that no earlier chunk of this file has.
   lost @3 :UInt64;         # Records that the process has dropped so far.
   restates @4 :Bool;       # It stands for the earlier files. Whoever has read those skips it.
+  oldestFile @5 :UInt64;   # The number of the oldest file that the writer still kept, or 0 if it
+                           # does not say. That of a finished tape's last chunk must be there.
 }
 
 struct Definition {

@@ -114,8 +114,13 @@ void TapeWriter::AppendPiece(Chunk piece) {
   // After a short write, further frames would read as damage.
   if (!failure_.ok()) return;
   window_.Define(piece, defined_[piece.process]);
-  const std::string frame = EncodeFrame(piece);
-  MakeRoom(frame.size());
+  // The frame names the oldest file that is left once there is room for it.
+  std::string frame;
+  for (uint64_t oldest = 0; oldest != files_.front().number;) {
+    oldest = files_.front().number;
+    frame = EncodeFrame(piece, oldest);
+    MakeRoom(frame.size());
+  }
   files_.back().bytes += frame.size();
   frames_ += frame;
 }

@@ -62,6 +62,7 @@ class Builder {
         evidence_.Note(
             "Flight Recorder's dumps, or a run under `ranktape record`, would show more");
     }
+    if (evidence_.moment != Moment::kStoodStill || !evidence_.groups.empty()) RequireCall();
     is_healthy_ = !history_.stalled && lineup_.is_even && evidence_.moment != Moment::kAny &&
                   evidence_.gaps.empty() && lineup_.stopped.empty() &&
                   std::ranges::all_of(evidence_.ranks, [](const auto& one) {
@@ -79,6 +80,23 @@ class Builder {
   }
 
  private:
+  // Ranks that show no call agree on nothing. A failure speaks for itself.
+  void RequireCall() {
+    const auto shows_something = [&](const auto& one) {
+      const Witness& witness = one.second;
+      return (witness.end && witness.end->Failed()) ||
+             std::ranges::any_of(witness.events, [&](const Event& event) {
+               return evidence_.kinds[event.kind].act == Act::kCall;
+             });
+    };
+    if (history_.stalled || evidence_.ranks.empty() ||
+        std::ranges::any_of(evidence_.ranks, shows_something))
+      return;
+    evidence_.gaps.emplace_back(
+        "the input shows no call that can be judged. `ranktape record` would show them, or NCCL's "
+        "log with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL");
+  }
+
   // A log shows that a rank timed out, and not in which of its calls.
   void MarkTimeouts() {
     const auto any_waits = [&] {
@@ -235,22 +253,26 @@ class Builder {
   void Describe() {
     history_.engine = "imported";
     history_.has_holes = evidence_.is_damaged;
-    history_.gaps = evidence_.gaps;
-    if (job_.programs.empty() && history_.gaps.empty())
-      history_.gaps.emplace_back("the input shows no rank");
+    std::vector<Gap> gaps;
+    if (job_.programs.empty() && evidence_.gaps.empty())
+      gaps.push_back({Lack::kNotInSource, "the input shows no rank"});
+    for (const std::string& why : evidence_.gaps) gaps.push_back({Lack::kNotInSource, why});
     history_.notices = evidence_.notes;
     for (const auto& [what, count] : evidence_.skipped)
       history_.notices.push_back(absl::StrCat("skipped ", what, ": ", count));
     if (is_healthy_ && evidence_.moment == Moment::kStoodStill &&
         std::ranges::any_of(evidence_.groups, &SeenGroup::on_host)) {
-      history_.gaps.emplace_back(
-          "the ranks' calls agree, but Gloo's dumps hold no messages, and do not say which calls "
-          "finished");
+      gaps.push_back(
+          {Lack::kNotInSource,
+           "the ranks' calls agree, but Gloo's dumps hold no messages, and do not say which calls "
+           "finished"});
     }
     if (is_healthy_) {
-      history_.notices.emplace_back(
-          "the input is a part of a longer run, and each rank is taken to finish where it ends");
+      gaps.push_back(
+          {Lack::kRestOfRun,
+           "the input is a part of a longer run, and each rank is taken to finish where it ends"});
     }
+    EnterGaps(std::move(gaps), history_);
   }
 
   Evidence& evidence_;

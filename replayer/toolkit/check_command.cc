@@ -12,6 +12,7 @@
 #include "replayer/toolkit/loader.h"
 #include "replayer/toolkit/nvidia.h"
 #include "tape/files.h"
+#include "tape/launchers.h"
 #include "tape/words.h"
 
 namespace ranktape {
@@ -33,9 +34,8 @@ bool IsPython(const std::string& name) {
 
 // Those that run one of their arguments.
 bool IsWrapper(const std::string& name) {
-  return name.starts_with("mpirun") || name.starts_with("mpiexec") ||
-         IsAmong(name, {"srun", "orterun", "timeout", "time", "nice", "nohup", "taskset", "numactl",
-                        "stdbuf", "setsid"});
+  return IsAmong(name,
+                 {"timeout", "time", "nice", "nohup", "taskset", "numactl", "stdbuf", "setsid"});
 }
 
 // The words of a script's #! line, or none.
@@ -56,26 +56,16 @@ WordList InterpreterOf(const std::string& path) {
 }
 
 // Takes on the settings of `env`, and returns its command.
-WordList ApplyEnv(const WordList& words, Checkup& checkup) {
-  bool drops_preload = false;
+WordList ApplyEnv(const WordList& words) {
   auto word = words.begin() + 1;
   for (; word != words.end(); ++word) {
     if (IsAmong(*word, {"-u", "--unset", "-C", "--chdir"}) && word + 1 != words.end()) {
-      drops_preload = *++word == "LD_PRELOAD" || drops_preload;
-    } else if (word->starts_with('-')) {
-      drops_preload = drops_preload || IsAmong(*word, {"-", "-i", "--ignore-environment",
-                                                       "-uLD_PRELOAD", "--unset=LD_PRELOAD"});
-    } else if (const size_t equals = word->find('='); equals != std::string::npos) {
-      drops_preload = drops_preload || word->starts_with("LD_PRELOAD=");
+      ++word;
+    } else if (!word->starts_with('-')) {
+      const size_t equals = word->find('=');
+      if (equals == std::string::npos) break;
       setenv(word->substr(0, equals).c_str(), word->c_str() + equals + 1, 1);
-    } else {
-      break;
     }
-  }
-  if (drops_preload) {
-    checkup.Add(Checkup::kMissed, "preload",
-                "env takes the recorder out of LD_PRELOAD, so its command would not be recorded",
-                "Put env in front of ranktape instead.");
   }
   return {word, words.end()};
 }
@@ -109,6 +99,7 @@ absl::Status Follow(const WordList& words, int depth, Checkup& checkup) {
   if (depth > kMaxIndirections) return BadInput("cannot run " + path + ": it leads back to itself");
   const std::string name = BaseName(path);
   const WordList arguments(words.begin() + 1, words.end());
+  const RemoteLauncher* launcher = FindRemoteLauncher(name);
   WordList next;
   if (IsPython(name)) {
     CheckPython(path, arguments, checkup);
@@ -116,13 +107,18 @@ absl::Status Follow(const WordList& words, int depth, Checkup& checkup) {
       return word == "--no-python" || word == "--no_python";
     });
     next = CommandWithin({flag, arguments.end()});
-  } else if (IsAmong(name, {"docker", "podman", "ssh", "sbatch", "qsub", "bsub", "kubectl"})) {
+  } else if (launcher != nullptr && launcher->kind != RemoteLauncher::kTasks) {
     checkup.Add(Checkup::kMissed, "program",
                 name + " starts the job elsewhere, where it would not be recorded",
-                "Put `ranktape record` inside it.");
+                std::string(launcher->Advice()));
   } else if (name == "env") {
-    next = ApplyEnv(words, checkup);
-  } else if (IsWrapper(name)) {
+    next = ApplyEnv(words);
+  } else if (launcher != nullptr || IsWrapper(name)) {
+    if (launcher != nullptr) {
+      checkup.Add(Checkup::kWarning, "program",
+                  name + " may start tasks elsewhere, where they would not be recorded",
+                  std::string(launcher->Advice()));
+    }
     next = CommandWithin(words);
     if (next.empty())
       checkup.Add(Checkup::kWarning, "program", "no program was found among the words of " + name);

@@ -7,13 +7,18 @@
 #include <random>
 
 #include "analysis/errors.h"
-#include "analysis/recorded.h"
+#include "analysis/input.h"
+#include "tape/files.h"
 #include "tape/writer.h"
 #include "tests/analysis/verdicts.h"
 
 namespace ranktape {
 namespace {
 
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr char kUndecided[] = "unknown unknown []";
 constexpr int kRanks = 3;
 constexpr uint64_t kWorld = 100;
 constexpr uint64_t kStream = 0x40;
@@ -21,8 +26,8 @@ constexpr uint64_t kStream = 0x40;
 // Writes what the recorder would for a job whose ranks all take part in every round.
 class FakeJob {
  public:
-  FakeJob(const std::string& tape, uint64_t size, unsigned seed)
-      : writer_(TapeWriter::Create(tape, {}, size).value()), random_(seed) {
+  FakeJob(const std::string& tape, uint64_t size, unsigned seed, const Header& header = {})
+      : writer_(TapeWriter::Create(tape, header, size).value()), random_(seed) {
     for (int rank = 0; rank < kRanks; ++rank) {
       chunks_[rank].process = MakeProcessId(1, 1000 + rank);
       chunks_[rank].definitions = {{1, "train.py:7"}, {2, "", {1}}};
@@ -64,6 +69,19 @@ class FakeJob {
     for (int rank = 0; rank < kRanks; ++rank) Flush(rank);
   }
 
+  // Rank 1 takes another reduction than the rest, which lets the job go on.
+  void Corrupt() {
+    for (int rank = 0; rank < kRanks; ++rank) {
+      Call(rank, {.object = kWorld,
+                  .stream = kStream,
+                  .amount = 8,
+                  .stack = 2,
+                  .kind = Kind::kCall,
+                  .operation = Operation::kAllReduce,
+                  .reduction = rank == 1 ? Reduction::kMax : Reduction::kSum});
+    }
+  }
+
   void Finish() {
     Chunk supervisor;
     for (int rank = 0; rank < kRanks; ++rank) {
@@ -74,6 +92,11 @@ class FakeJob {
     }
     supervisor.records.push_back({.time = ++time_, .kind = Kind::kFinish});
     ASSERT_TRUE(writer_.Append(supervisor).ok());
+  }
+
+  void NoteGap(const std::string& why) {
+    const Record notice{.time = ++time_, .text = 1, .kind = Kind::kNotice, .flags = kGap};
+    ASSERT_TRUE(writer_.Append(Chunk{.records = {notice}, .definitions = {{1, why}}}).ok());
   }
 
   uint64_t steps() const { return steps_; }
@@ -147,6 +170,56 @@ class FakeJob {
   uint64_t calls_ = 0;
 };
 
+std::string Said(const Verdict& verdict) {
+  std::string text = verdict.summary;
+  for (const std::string& note : verdict.notes) text += "\n" + note;
+  return text;
+}
+
+void FlipByte(const std::string& path, size_t at) {
+  std::string bytes = ReadFile(path).value();
+  bytes.at(at) ^= 0x55;
+  ASSERT_TRUE(WriteFile(path, bytes).ok());
+}
+
+void Spoil(const std::string& path, const std::string& how) {
+  const uint64_t size = std::filesystem::file_size(path);
+  if (how == "missing") std::filesystem::remove(path);
+  if (how == "empty") std::filesystem::resize_file(path, 0);
+  if (how == "cut in its header") std::filesystem::resize_file(path, 30);
+  if (how == "cut") std::filesystem::resize_file(path, size * 3 / 4);
+  if (how == "damaged in its header") FlipByte(path, 10);
+  if (how == "damaged") FlipByte(path, size - 2);
+  if (how != "zeroed") return;
+  std::filesystem::resize_file(path, size * 3 / 4);
+  std::filesystem::resize_file(path, size);
+}
+
+// Spoils the first, a middle and the last file of a healthy job's part, in each way.
+void ExpectEachFlawToBeNamed(const std::string& tape, const std::string& part) {
+  const std::vector<std::string> names = ListFolder(part);
+  ASSERT_GE(names.size(), 3U);
+  for (const std::string& name : {names.front(), names[names.size() / 2], names.back()}) {
+    const std::string path = (std::filesystem::path(part) / name).string();
+    const std::string whole = ReadFile(path).value();
+    for (const char* how : {"missing", "empty", "cut in its header", "cut", "damaged in its header",
+                            "damaged", "zeroed"}) {
+      SCOPED_TRACE(name + " is " + how);
+      Spoil(path, how);
+      const absl::StatusOr<History> history = HistoryOf(tape);
+      ASSERT_TRUE(history.ok()) << history.status();
+      const Verdict verdict = Diagnose(*history);
+      EXPECT_EQ(Brief(verdict), kUndecided);
+      EXPECT_THAT(Said(verdict), HasSubstr(name));
+      EXPECT_THAT(Said(verdict), Not(HasSubstr("show a failure")));
+      if (name != names.back()) {
+        EXPECT_THAT(Said(verdict), Not(HasSubstr("keeps only")));
+      }
+      ASSERT_TRUE(WriteFile(path, whole).ok());
+    }
+  }
+}
+
 class BoundedTape : public testing::TestWithParam<unsigned> {
  protected:
   static constexpr uint64_t kSize = 2 * kLeastTapeSize;
@@ -164,8 +237,10 @@ class BoundedTape : public testing::TestWithParam<unsigned> {
   Verdict Explain(const Selection& selection = {}) const {
     const History history = LoadRecorded(tape_, selection).value();
     Verdict verdict = Diagnose(history);
-    EXPECT_EQ(Brief(PrintText(history.job)), Brief(verdict));
-    EXPECT_THAT(verdict.notes, testing::Contains(testing::HasSubstr("newest part")));
+    const bool is_undecided = verdict.outcome == Outcome::kUnknown;
+    EXPECT_EQ(Brief(PrintText(history.job)), is_undecided ? "ok" : Brief(verdict));
+    EXPECT_THAT(Said(verdict), HasSubstr("newest part"));
+    EXPECT_FALSE(verdict.is_confident);
     return verdict;
   }
   void ExpectWholeCounts(const Verdict& verdict) const {
@@ -186,7 +261,9 @@ TEST_P(BoundedTape, OfAHealthyJobIsOkWhereverItStarts) {
   EXPECT_GT(Bytes(), kRanks * kSize / 2);
   for (const uint64_t records : {1, 3000, 1'000'000}) {
     const Verdict verdict = Explain({.max_records = records});
-    EXPECT_EQ(Brief(verdict), "ok");
+    const bool reads_all = records == 1'000'000;
+    EXPECT_EQ(Brief(verdict), reads_all ? "ok" : kUndecided);
+    EXPECT_THAT(Said(verdict), HasSubstr(reads_all ? "--max-size" : "--max-records"));
     ExpectWholeCounts(verdict);
   }
 }
@@ -207,15 +284,71 @@ TEST_P(BoundedTape, KeepsTheCallsThatHangAndTheStepOfAnOldError) {
   EXPECT_EQ(CountsBefore(job, {2, errors[0]}).steps, step);
 }
 
-TEST_P(BoundedTape, IsReadFromAfterAFileThatIsCutShort) {
+TEST_P(BoundedTape, NamesAFileThatIsNotWhole) {
+  Run(400);
+  job_.Finish();
+  ASSERT_EQ(ListFolder(tape_)[0], "events-000001");
+  ExpectEachFlawToBeNamed(tape_, tape_);
+  EXPECT_TRUE(Diagnose(LoadRecorded(tape_).value()).is_confident);
+}
+
+TEST_P(BoundedTape, TellsAMissingFileFromThoseThatItDropped) {
+  Run(1500);
+  job_.Finish();
+  ASSERT_NE(ListFolder(tape_)[0], "events-000001");
+  ExpectEachFlawToBeNamed(tape_, tape_);
+  EXPECT_EQ(Brief(Explain()), "ok");
+}
+
+TEST_P(BoundedTape, LinesItsRanksUpAsADamagedPart) {
+  const std::string tape = folder_.path() + "/parts";
+  const auto header = [](uint32_t index) {
+    return Header{.session = index + 1, .part = {.job = "job", .index = index, .count = 2}};
+  };
+  FakeJob job(tape + "/part-0", kSize, GetParam(), header(0));
+  for (int i = 0; i < 1500; ++i) job.Round();
+  job.Finish();
+  TapeWriter idle = TapeWriter::Create(tape + "/part-1", header(1)).value();
+  ASSERT_TRUE(idle.Append(Chunk{.records = {{.time = 1, .kind = Kind::kFinish}}}).ok());
+  ExpectEachFlawToBeNamed(tape, tape + "/part-0");
+}
+
+TEST_P(BoundedTape, ShowsAFailureOnEitherSideOfAMissingFile) {
+  Run(5);
+  job_.Corrupt();
+  const uint64_t step = job_.steps();
+  Run(400);
+  job_.Corrupt();
+  job_.Finish();
+  Spoil(tape_ + "/events-000002", "missing");
+  const Verdict verdict = Diagnose(HistoryOf(tape_).value());
+  EXPECT_EQ(Brief(verdict), "corruption mismatch [1] train.py:7");
+  EXPECT_EQ(verdict.step, job_.steps());
+  EXPECT_FALSE(verdict.is_confident);
+  EXPECT_THAT(Said(verdict),
+              HasSubstr("show a failure (mismatch in step " + std::to_string(step) + "): rank 1"));
+}
+
+TEST_P(BoundedTape, IsReadFromAfterAFileThatIsCutShortAndIsNotReplayed) {
   Run(1500);
   job_.Finish();
   const std::vector<std::string> names = ListFolder(tape_);
-  const std::string middle = tape_ + "/" + names.at(names.size() / 2);
-  std::filesystem::resize_file(middle, std::filesystem::file_size(middle) / 2);
-  const Verdict verdict = Explain();
-  EXPECT_EQ(Brief(verdict), "ok");
-  ExpectWholeCounts(verdict);
+  Spoil(tape_ + "/" + names.at(names.size() / 2), "cut");
+  ExpectWholeCounts(Diagnose(LoadRecorded(tape_).value()));
+  EXPECT_THAT(MessageOf(OpenForReplay(tape_).status()), HasSubstr("is cut short"));
+}
+
+TEST(GapNotice, OfTheSupervisorRulesOutOkHoweverOldItIs) {
+  const TempFolder folder = TempFolder::InMemory().value();
+  const std::string tape = folder.path() + "/tape";
+  FakeJob job(tape, 2 * kLeastTapeSize, 0);
+  job.NoteGap("a process escaped");
+  for (int i = 0; i < 1500; ++i) job.Round();
+  job.Finish();
+  const Verdict verdict = Diagnose(HistoryOf(tape).value());
+  EXPECT_EQ(Brief(verdict), kUndecided);
+  EXPECT_EQ(verdict.summary, "a process escaped");
+  EXPECT_EQ(Brief(PrintText(OpenForReplay(tape).value().history.job)), kUndecided);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, BoundedTape, testing::Range(0U, 4U));

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <map>
+
 #include "tests/analysis/verdicts.h"
 
 namespace ranktape {
@@ -19,6 +21,37 @@ std::string Handover(const std::string& all) { return Handover(all, all, all); }
 TEST(WriteInPlace, NeedsAnOrder) {
   EXPECT_EQ(Hazards(Handover("step")), "torn-read save:1");
   EXPECT_EQ(Hazards(Handover("barrier")), "none");
+}
+
+TEST(Lock, CountsOnlyIfBothSidesHoldItAroundTheirUses) {
+  const auto hazards = [](const std::string& writer, const std::string& reader) {
+    const auto spell = [](const std::string& letters, const std::string& use) {
+      const std::map<char, std::string> lines = {{'(', "open a.lock write"},
+                                                 {')', "close a.lock"},
+                                                 {'[', "open b.lock write"},
+                                                 {']', "close b.lock"},
+                                                 {'-', "remove a.lock"},
+                                                 {'|', "barrier"},
+                                                 {'x', use}};
+      std::string text;
+      for (const char letter : letters) text += "  " + lines.at(letter) + "\n";
+      return text;
+    };
+    return Hazards("ranks 2\nrank 0:\n" + spell(writer, "write a.pt 1MiB site=save:1") +
+                   "rank 1:\n" + spell(reader, "read a.pt 1MiB"));
+  };
+  EXPECT_EQ(hazards("(x)", "(x)"), "none");
+  EXPECT_EQ(hazards("(x)(x)", "[(x)]"), "none");
+  EXPECT_EQ(hazards("()x-", "(x)"), "none");
+  EXPECT_EQ(hazards("(|x)", "|(x)"), "none");
+  for (const auto& [writer, reader] : {std::pair("()x", "()x"),
+                                       {"x()", "x()"},
+                                       {"(x)", "()x"},
+                                       {"(x)", "[x]"},
+                                       {"(x)", "(x)x"},
+                                       {"(x)x", "(x)"},
+                                       {"(|x", "(|x"}})
+    EXPECT_EQ(hazards(writer, reader), "torn-read save:1") << writer << " and " << reader;
 }
 
 TEST(WriteInPlace, IsNotExcusedByTheOrderThatItHappenedToHave) {

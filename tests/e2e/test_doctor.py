@@ -194,7 +194,15 @@ def test_preloads(tmp_path):
     other = compile_c(tmp_path / "libother.so", "")
     assert f"warning preload: {other} is" in doctor("true", LD_PRELOAD=other)["lines"]
     for words in [f"LD_PRELOAD={other}"], ["-i"], ["-u", "LD_PRELOAD"]:
-        assert "missed preload: " in doctor("env", *words, "true", code=1)["lines"]
+        assert "missed" not in doctor("env", *words, "true")["lines"]
+
+
+def test_launchers_that_start_the_job_elsewhere(tmp_path):
+    for name in "ssh", "pdsh", "sbatch":
+        mock = script(tmp_path / name, "#!/bin/sh\n")
+        assert f"missed program: {name} starts the job elsewhere" in doctor(mock, code=1)["lines"]
+    mock = script(tmp_path / "srun", "#!/bin/sh\n")
+    assert "warning program: srun may start tasks elsewhere" in doctor(mock, "true")["lines"]
 
 
 def test_the_pytorch_behind_torchrun():

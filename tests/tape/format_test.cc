@@ -318,7 +318,7 @@ TEST_F(TapeFile, CutAnywhereIsReadAsFarAsItIsWhole) {
     SCOPED_TRACE(size);
     const absl::StatusOr<TapeInfo> info = Read(bytes_.substr(0, size));
     if (size < ends_[0]) {
-      EXPECT_TRUE(absl::IsInvalidArgument(info.status()));
+      EXPECT_TRUE(absl::IsDataLoss(info.status()));
       continue;
     }
     ASSERT_TRUE(info.ok()) << info.status();

@@ -1,0 +1,50 @@
+// Programs that start processes which are not their own children, and so escape the recorder.
+#pragma once
+
+#include <algorithm>
+#include <string_view>
+
+namespace ranktape {
+
+struct RemoteLauncher {
+  enum Kind {
+    kTasks,    // It starts the tasks of a job, on this host or on others.
+    kQueue,    // It hands a job to a scheduler.
+    kGeneral,  // It runs any command on another host or in a container, and has other uses too.
+  };
+  std::string_view name;
+  Kind kind;
+
+  std::string_view Advice() const {
+    return kind == kTasks   ? "Put `ranktape record` between it and the program."
+           : kind == kQueue ? "Put `ranktape record` inside the script that it submits."
+                            : "Put `ranktape record` inside the command that it runs.";
+  }
+};
+
+inline constexpr RemoteLauncher kRemoteLaunchers[] = {
+    {"aprun", RemoteLauncher::kTasks},     {"blaunch", RemoteLauncher::kTasks},
+    {"jsrun", RemoteLauncher::kTasks},     {"mpiexec", RemoteLauncher::kTasks},
+    {"mpirun", RemoteLauncher::kTasks},    {"orterun", RemoteLauncher::kTasks},
+    {"pbsdsh", RemoteLauncher::kTasks},    {"prterun", RemoteLauncher::kTasks},
+    {"srun", RemoteLauncher::kTasks},      {"bsub", RemoteLauncher::kQueue},
+    {"qsub", RemoteLauncher::kQueue},      {"condor_submit", RemoteLauncher::kQueue},
+    {"sbatch", RemoteLauncher::kQueue},    {"clush", RemoteLauncher::kGeneral},
+    {"docker", RemoteLauncher::kGeneral},  {"docker-compose", RemoteLauncher::kGeneral},
+    {"kubectl", RemoteLauncher::kGeneral}, {"nerdctl", RemoteLauncher::kGeneral},
+    {"pdsh", RemoteLauncher::kGeneral},    {"parallel-ssh", RemoteLauncher::kGeneral},
+    {"podman", RemoteLauncher::kGeneral},  {"pssh", RemoteLauncher::kGeneral},
+    {"rsh", RemoteLauncher::kGeneral},     {"systemd-run", RemoteLauncher::kGeneral},
+    {"ssh", RemoteLauncher::kGeneral}};
+
+// Null for any other program. MPI's launchers come in variants such as mpiexec.hydra.
+inline const RemoteLauncher* FindRemoteLauncher(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const RemoteLauncher* found =
+      std::ranges::find_if(kRemoteLaunchers, [&](const RemoteLauncher& known) {
+        return known.name.starts_with("mpi") ? name.starts_with(known.name) : name == known.name;
+      });
+  return found == std::end(kRemoteLaunchers) ? nullptr : found;
+}
+
+}  // namespace ranktape
