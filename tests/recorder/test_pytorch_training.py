@@ -93,6 +93,14 @@ def marked():
         optimizer.step()  # marked
         ranktape.step()  # marked
 
+def steady():
+    optimizer, files = sgd(), set()
+    for i in range(5):
+        sys.setprofile((lambda frame, *_: files.add(frame.f_code.co_filename)) if i > 1 else None)
+        optimizer.step()  # steady
+    sys.setprofile(None)
+    assert files and not [file for file in files if "ranktape_torch" in file], files
+
 def own_process(part):
     child = torch.multiprocessing.get_context("fork").Process(target=part)
     child.start()
@@ -102,7 +110,7 @@ def own_process(part):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     sgd()
-    for part in [state, checkpoints, compiled, rounds, marked]:
+    for part in [state, checkpoints, compiled, rounds, marked, steady]:
         own_process(part)
     thread = threading.Thread(target=worker, args=[0])
     thread.start()
@@ -172,6 +180,10 @@ def test_state_is_bounded(job):
 @pytest.mark.parametrize("label", ["round", "marked", "compiled"])
 def test_each_iteration_is_one_step(job, label):
     assert len(select(job, "step", label)) == 3
+
+
+def test_steps_that_repeat_are_counted_without_the_adapters_python(job):
+    assert len(select(job, "step", "steady")) == 5
 
 
 def test_nothing_was_lost_or_warned_about(job):
