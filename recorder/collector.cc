@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "recorder/proc_stat.h"
@@ -120,6 +121,7 @@ void Collector::Flush(Source& source, bool is_urgent) {
   Chunk& chunk = source.pending;
   const bool is_resolved = symbols_.Resolve(chunk.definitions, is_urgent ? kSymbolPatience : 0);
   if (!is_resolved && !is_urgent && !source.ring.IsHalfFull()) return;
+  MaskExceptions(chunk);
   const bool has_lost_more = std::exchange(source.lost, chunk.lost) != chunk.lost;
   if (!chunk.empty() || has_lost_more) {
     Append(chunk);
@@ -132,6 +134,16 @@ void Collector::Flush(Source& source, bool is_urgent) {
   if (source.ticket != 0 && !source.ring.IsFilling()) return;
   if (source.ticket != 0) queue_.Hurry(std::exchange(source.ticket, 0));
   source.ring.Release();
+}
+
+// Tapes get attached to bug reports, and an exception's message often quotes a URL or a token.
+void Collector::MaskExceptions(Chunk& chunk) {
+  for (const Record& record : chunk.records) {
+    if (record.kind != Kind::kException) continue;
+    const auto message = std::ranges::find(chunk.definitions, record.text, &Definition::id);
+    if (message != chunk.definitions.end())
+      message->text = masker_.Mask(message->text, TextKind::kMessage);
+  }
 }
 
 void Collector::Note(Record record, const std::string& text) {

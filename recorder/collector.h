@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "analysis/privacy/secrets.h"
 #include "recorder/activity.h"
 #include "recorder/session.h"
 #include "recorder/symbols.h"
@@ -77,6 +78,7 @@ class Collector {
   // Returns how many records came.
   size_t Drain(Source& source, bool is_gone);
   void Flush(Source& source, bool is_urgent);
+  void MaskExceptions(Chunk& chunk);
   void RemoveSpentRings();
   void Append(Chunk chunk);
 
@@ -86,6 +88,7 @@ class Collector {
   Session& session_;
   Window window_{kWindowLength, /*attempts=*/2};
   Symbols symbols_;
+  Masker masker_;
   std::map<std::string, Source> sources_;   // By file name.
   std::map<std::string, SpentRing> spent_;  // By file name.
   std::map<ProcessId, Activity> activities_;

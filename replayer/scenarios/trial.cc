@@ -205,8 +205,10 @@ absl::StatusOr<ScenarioResult> TryScenario(const Scenario& scenario, const Setti
         "could not run: " + MaskerFor(scenario).Mask(MessageOf(run.status()), TextKind::kName);
   }
   if ((result.grade != Grade::kMet || setting.keeps_passes) && folder.ok() &&
-      IsFolder(folder->path() + "/tape"))
+      IsFolder(folder->path() + "/tape")) {
+    MaskLog(folder->path(), MaskerFor(scenario));
     result.kept = folder->Keep();
+  }
   return result;
 }
 

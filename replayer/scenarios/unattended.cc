@@ -62,6 +62,13 @@ absl::StatusOr<UnattendedRun> RunUnattended(Recording recording, const std::stri
                        .scratch = scratch.path()};
 }
 
+void MaskLog(const std::string& folder, Masker masker) {
+  const std::string path = folder + "/log";
+  const absl::StatusOr<std::string> log = ReadFile(path);
+  if (!log.ok() || !WriteFile(path, masker.Mask(*log, TextKind::kMessage)).ok())
+    unlink(path.c_str());
+}
+
 std::string TailOf(const std::string& log, Masker& masker) {
   // More is masked than is kept, so that the cut does not part a secret from its name.
   std::string text = masker.Mask(log.substr(log.size() - std::min(log.size(), 8 * kTailBytes)),

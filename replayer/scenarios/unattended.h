@@ -24,6 +24,9 @@ struct UnattendedRun {
 absl::StatusOr<UnattendedRun> RunUnattended(Recording recording, const std::string& folder = "",
                                             const Selection& selection = {});
 
+// Masks the secrets in the log that RunUnattended left in `folder`, which CI may upload.
+void MaskLog(const std::string& folder, Masker masker);
+
 // The last lines of a log, without secrets.
 std::string TailOf(const std::string& log, Masker& masker);
 

@@ -109,6 +109,18 @@ def test_junit_holds_no_secret_of_the_output_or_the_environment(tmp_path, monkey
     result = run("test", tmp_path, "--junit", tmp_path / "out/junit.xml", "--keep", tmp_path)
     assert result.returncode == 1 and "using *** and ***" in result.stdout, result
     assert leaks(tmp_path / "out") == []
+    (log,) = tmp_path.glob("ranktape-*/log")
+    assert log.read_text().startswith("using *** and ***") and "FAKE" not in log.read_text()
+
+
+def test_a_recorded_tape_holds_no_secret_of_an_exception(tmp_path, monkeypatch):
+    # Only the recording has this variable, so reading the tape could not mask its value.
+    with monkeypatch.context() as recording:
+        recording.setitem(program.ENVIRONMENT, "SERVICE_TOKEN", "FAKE1x2y3z4")
+        job = [sys.executable, "-c", "raise OSError('refused FAKE1x2y3z4')"]
+        run("record", "-o", tmp_path / "tape", "--", *job)
+    (exception,) = program.records(tmp_path / "tape", "exception")
+    assert exception["text"] == "OSError: refused ***"
 
 
 def test_redacted_text_names_no_host_of_a_log(tmp_path):
