@@ -1,6 +1,7 @@
 #include "analysis/file_locks.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace ranktape {
 namespace {
