@@ -181,9 +181,9 @@ class Diagnosis {
     if (finding.cause != Cause::kMissingCall && finding.cause != Cause::kExtraCall) return;
     if (!verdict_.step || history_.reenacted || !StartsLate()) return;
     const Actions& actions = job_.programs[finding.where.program].actions;
-    const std::vector<size_t> omitted = actions.Find(AnyOf(Act::kOmittedCalls));
+    const std::vector<size_t> omitted = actions.Find(AnyOf(Act::kOmittedCalls, Act::kOmittedSteps));
     if (omitted.empty() ||
-        *verdict_.step > actions.CountsBefore(omitted.back()).steps + kFirstSteps)
+        *verdict_.step > actions.CountsBefore(omitted.back() + 1).steps + kFirstSteps)
       return;
     verdict_.notes.push_back(absl::StrCat("the ranks fell out of step in step ", *verdict_.step,
                                           " or in an earlier one, whose calls are only counted"));

@@ -69,6 +69,17 @@ class FakeJob {
     for (int rank = 0; rank < kRanks; ++rank) Flush(rank);
   }
 
+  // A step like any other, unless rank 1 leaves its call out.
+  void Step(bool skips) {
+    for (int rank = 0; rank < kRanks; ++rank) {
+      for (unsigned i = 0; i < noise_[rank]; ++i) UseTensor(rank);
+      if (!skips || rank != 1) AllReduce(rank, kWorld, 16);
+      Call(rank, {.stream = kStream, .kind = Kind::kSync});
+      Add(rank, {.kind = Kind::kStep});
+      Flush(rank);
+    }
+  }
+
   // Rank 1 takes another reduction than the rest, which lets the job go on.
   void Corrupt() {
     for (int rank = 0; rank < kRanks; ++rank) {
@@ -79,6 +90,14 @@ class FakeJob {
                   .kind = Kind::kCall,
                   .operation = Operation::kAllReduce,
                   .reduction = rank == 1 ? Reduction::kMax : Reduction::kSum});
+    }
+  }
+
+  void LastCall() {
+    for (int rank = 0; rank < kRanks; ++rank) {
+      AllReduce(rank, kWorld, 1);
+      Add(rank, {.stream = kStream, .kind = Kind::kSync});
+      Flush(rank);
     }
   }
 
@@ -282,6 +301,19 @@ TEST_P(BoundedTape, KeepsTheCallsThatHangAndTheStepOfAnOldError) {
   const std::vector<size_t> errors = DeviceErrors(job.programs[2]);
   ASSERT_EQ(errors.size(), 1U);
   EXPECT_EQ(CountsBefore(job, {2, errors[0]}).steps, step);
+}
+
+TEST_P(BoundedTape, NamesNoStepForACallThatWasLeftOutBeforeItStarts) {
+  for (int step = 0; step < 2000; ++step) job_.Step(step == 5);
+  job_.LastCall();
+  for (const uint64_t records : {1, 3000, 1'000'000}) {
+    const Verdict verdict = Diagnose(LoadRecorded(tape_, {.max_records = records}).value());
+    // Depending on where each rank's history starts, it shows the shift or only the last calls.
+    const bool shows_shift = verdict.cause == Cause::kMissingCall;
+    EXPECT_EQ(Brief(verdict),
+              shows_shift ? "hang missing-call [1] train.py:7" : "hang mismatch [1] train.py:7");
+    EXPECT_EQ(verdict.step, shows_shift ? std::nullopt : std::optional<uint64_t>(2000));
+  }
 }
 
 TEST_P(BoundedTape, NamesAFileThatIsNotWhole) {
