@@ -24,13 +24,13 @@ std::optional<Place> PlaceOf(const Job& job, Rank rank, const Action& action) {
   }
   if (action.act != Act::kCall && !is_count) return std::nullopt;
   if (!IsPointToPoint(action.operation)) {
-    if (action.amount == 0) return std::nullopt;
+    if ((is_count ? action.omitted() : action.count()) == 0) return std::nullopt;
     return Place({action.group, kCollectives, kCollectives, 0}, false);
   }
   const int self = Index(job.groups[action.group].MemberOf(rank));
   const int peer = Index(action.peer);
   const bool sends = action.operation == Operation::kSend;
-  return Place({action.group, sends ? self : peer, sends ? peer : self, action.handle}, sends);
+  return Place({action.group, sends ? self : peer, sends ? peer : self, action.tag()}, sends);
 }
 
 // Groups that were set up, and that a member left so long ago that nothing of it is kept.
@@ -42,7 +42,7 @@ std::set<int> ForgottenGroups(const Job& job) {
       const Action& action = job.programs[rank].actions.Peek(index);
       auto& [count, returned] = inits[action.group];
       ++count;
-      returned = returned || (!action.IsOpen() && action.error == 0 && !action.Has(kMay));
+      returned = returned || (!action.IsOpen() && !action.Failed() && !action.Has(kMay));
     }
   }
   std::set<int> groups;
@@ -59,7 +59,7 @@ class Aligner {
       for (const size_t index : job.programs[rank].actions.Find(AnyOf(Act::kOmittedSlots))) {
         const Action& action = job.programs[rank].actions.Peek(index);
         if (const std::optional<Place> place = PlaceOf(job, rank, action)) {
-          const uint64_t own = omitted_[rank][*place] += action.amount;
+          const uint64_t own = omitted_[rank][*place] += action.omitted();
           most_[place->first] = std::max(most_[place->first], own);
         }
       }
@@ -72,9 +72,9 @@ class Aligner {
     uint64_t calls = 0;  // Left out, and not yet counted.
     for (Action action : job_.programs[rank].actions) {
       // Calls with no size are not in the counts, so they cannot be lined up.
-      if (action.amount == 0) action.flags &= ~kUneven;
+      if (action.count() == 0) action.flags &= ~kUneven;
       if (action.act == Act::kOmittedCalls) {
-        calls += action.amount;
+        calls += action.omitted();
       } else if (IsLeftOut(rank, action)) {
         calls += action.CountsAsCall() ? 1 : 0;
       } else if (action.act == Act::kBatchEnd && batch == kept.size() - 1) {
@@ -82,7 +82,7 @@ class Aligner {
       } else {
         // A batch holds only calls, and allocations need not know how many came before.
         if (calls > 0 && !batch && action.act != Act::kFree &&
-            (action.act != Act::kAlloc || action.error != 0)) {
+            (action.act != Act::kAlloc || action.Failed())) {
           kept.push_back(Count(std::exchange(calls, 0), action));
         }
         if (action.act == Act::kBatchBegin) batch = kept.size();
@@ -116,11 +116,11 @@ class Aligner {
 
  private:
   static Action Count(uint64_t calls, const Action& before) {
-    return {.act = Act::kOmittedCalls,
-            .thread = before.thread,
-            .amount = calls,
-            .start = before.start,
-            .end = before.start};
+    return Action{.act = Act::kOmittedCalls,
+                  .thread = before.thread,
+                  .start = before.start,
+                  .end = before.start}
+        .set_omitted(calls);
   }
 
   bool IsLeftOut(Rank rank, const Action& action) {

@@ -28,8 +28,7 @@ std::optional<Finding> FirstChange(const Job& job, const std::vector<Rank>& rank
     const Actions& actions = job.programs[rank].actions;
     for (const size_t index : actions.Find(AnyOf(Act::kFault))) {
       const Action& fault = actions.Peek(index);
-      const auto* change =
-          std::ranges::find(kChanges, static_cast<FaultKind>(fault.handle), &Change::kind);
+      const auto* change = std::ranges::find(kChanges, fault.fault_kind(), &Change::kind);
       if (change == std::end(kChanges)) continue;
       const uint64_t own_step = actions.CountsBefore(index).steps;
       if (own_step <= step) culprits.push_back(rank);
@@ -62,8 +61,8 @@ std::optional<Finding> FindChangedCall(const Job& job) {
 }
 
 Finding WithChangedCall(const Job& job, Finding symptom) {
-  const bool is_about_calls =
-      symptom.cause >= Cause::kEarlyExit && symptom.cause <= Cause::kDeadlock;
+  const bool is_about_calls = FamilyOf(symptom.cause) == CauseFamily::kDifferentCalls ||
+                              FamilyOf(symptom.cause) == CauseFamily::kUnmetCalls;
   // Threads that race are the deeper reason why their calls can be swapped.
   if (!is_about_calls || symptom.fix == kFixForThreads) return symptom;
   // The ranks' counts may differ by the step that one of them is in.

@@ -25,7 +25,7 @@ struct Trouble {
 // Whether it shows that the rank got over an earlier failure of Gloo's.
 bool GoesOn(const Action& action) {
   const bool waits = action.act == Act::kInit || (action.act == Act::kSync && action.Has(kOnHost));
-  return action.act == Act::kStep || (waits && action.error == 0 && !action.IsOpen());
+  return action.act == Act::kStep || (waits && !action.Failed() && !action.IsOpen());
 }
 
 // The aborts and failures, and after the first of them also what may show a recovery.
@@ -46,10 +46,10 @@ std::optional<Trouble> FirstTrouble(const Job& job, Rank rank) {
   std::optional<Trouble> trouble;
   for (const Action& action : FromFirstFailure(program)) {
     if (action.act == Act::kAbort && !trouble) trouble = {action.start, rank, true};
-    if (action.Failure() == HostFailure::kTimeout && !trouble)
+    if (action.failure() == HostFailure::kTimeout && !trouble)
       trouble = {action.end, rank, true, true};
     // It went on, with a new communicator or without the call.
-    if (action.act == Act::kInit && action.error == 0) trouble.reset();
+    if (action.act == Act::kInit && !action.Failed()) trouble.reset();
     if (trouble && trouble->is_timeout && GoesOn(action)) trouble.reset();
   }
   const End& end = program.end;
@@ -64,7 +64,7 @@ uint64_t FirstSignOfTimeout(const Job& job, uint64_t said) {
   uint64_t first = said;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     for (const Action& action : FromFirstFailure(job.programs[rank])) {
-      if (action.Failure() == HostFailure::kPeerLost && action.end + kPatience > said)
+      if (action.failure() == HostFailure::kPeerLost && action.end + kPatience > said)
         first = std::min(first, action.end);
     }
   }
@@ -106,7 +106,7 @@ void CutAt(Program& program, uint64_t time) {
   program.actions.Filter(program.actions.SettledBefore(time), [&](Action& action) {
     if (action.end < time) return true;
     action.end = kNever;
-    if (action.Failure() != HostFailure::kNone) action.error = 0;
+    if (action.failure() != HostFailure::kNone) action.set_failure(HostFailure::kNone);
     return action.start < time;
   });
   const bool had_ended = program.end.how != End::How::kRunning && program.end.time < time;
@@ -146,7 +146,7 @@ void CutRanksThatLostAPeer(History& history, bool any_left) {
     uint64_t lost = 0;
     const bool has_left = program.end.IsGone() || program.actions.Any(AnyOf(Act::kDestroy));
     for (const Action& action : FromFirstFailure(program)) {
-      if (action.Failure() == HostFailure::kPeerLost && lost == 0) lost = action.end;
+      if (action.failure() == HostFailure::kPeerLost && lost == 0) lost = action.end;
       if (GoesOn(action)) lost = 0;
     }
     if (lost != 0 && (program.end.Failed() || program.end.how == End::How::kCut))
@@ -165,14 +165,14 @@ void DropAbandonedMessages(Job& job) {
     if (!program.actions.Any(kFailedActs)) continue;
     for (size_t i = program.actions.size(); i-- > 0;) {
       const Action action = program.actions[i];
-      if (action.act == Act::kSync && action.error != 0) abandoned.insert(action.stream);
+      if (action.act == Act::kSync && action.Failed()) abandoned.insert(action.stream);
       if (action.act != Act::kCall || abandoned.erase(action.stream) == 0) continue;
       if (!IsPointToPoint(action.operation)) continue;
-      program.actions.Set(i, {.act = Act::kOmittedCalls,
-                              .thread = action.thread,
-                              .amount = 1,
-                              .start = action.start,
-                              .end = action.end});
+      program.actions.Set(i, Action{.act = Act::kOmittedCalls,
+                                    .thread = action.thread,
+                                    .start = action.start,
+                                    .end = action.end}
+                                 .set_omitted(1));
     }
   }
 }

@@ -11,7 +11,7 @@ bool Clash(const Action& a, const Action& b) {
   if (IsPointToPoint(a.operation)) return a.CallBytes() != b.CallBytes();
   if (Info(a.dtype).bytes != Info(b.dtype).bytes) return true;
   const Flags either = a.flags | b.flags;
-  if ((either & kUneven) == 0 ? a.amount != b.amount : ((a.flags ^ b.flags) & kResized) != 0)
+  if ((either & kUneven) == 0 ? a.count() != b.count() : ((a.flags ^ b.flags) & kResized) != 0)
     return true;
   return a.operation != b.operation || (Info(a.operation).peer == Peer::kRoot && a.peer != b.peer);
 }
@@ -23,7 +23,7 @@ bool Agree(const Action& a, const Action& b) {
 }
 
 bool HaveOneOrigin(const Action& a, const Action& b) {
-  return a.site == b.site && (a.name == b.name || a.Has(kUneven) || b.Has(kUneven));
+  return a.site == b.site && (a.shape() == b.shape() || a.Has(kUneven) || b.Has(kUneven));
 }
 
 Devices::Devices(const Job& job, bool rendezvous, bool predicts)
@@ -61,10 +61,10 @@ Frontier Devices::Issue(Rank rank, size_t index) {
       if (action.Has(kBlocking)) state.blocking.push_back(action.stream);
       return {};
     case Act::kEventRecord:
-      state.events[action.name] = Tail(rank, action.stream);
+      state.events[action.event()] = Tail(rank, action.stream);
       return {};
     case Act::kEventWait:
-      for (const Mark mark : state.events[action.name]) Merge(Tail(rank, action.stream), mark);
+      for (const Mark mark : state.events[action.event()]) Merge(Tail(rank, action.stream), mark);
       return {};
     case Act::kSync:
     case Act::kSeen:
@@ -82,7 +82,7 @@ Frontier Devices::Issue(Rank rank, size_t index) {
 
 Frontier Devices::Synchronize(Rank rank, const Action& action) {
   if (action.Has(kDevice)) return Launched(rank, action.Has(kOnHost));
-  if (action.Has(kEvent)) return ranks_[rank].events[action.name];
+  if (action.Has(kEvent)) return ranks_[rank].events[action.event()];
   // A blocking stream is behind the default one. Of a host that came back, only the stream's own
   // calls are taken as seen.
   if (action.stream == 0 || action.IsOpen() || predicts_) return Tail(rank, action.stream);
@@ -164,7 +164,7 @@ uint32_t Devices::PortOf(Rank rank, const Action& action, Purpose purpose) {
   const int to = !is_message ? -1 : sends ? Index(action.peer) : lane.member;
 
   const auto [entry, is_new] = channel_ids_.try_emplace(
-      {purpose, action.group, from, to, is_message ? action.handle : 0}, channels_.size());
+      {purpose, action.group, from, to, is_message ? action.tag() : 0}, channels_.size());
   if (is_new) {
     Channel& channel = channels_.emplace_back(Channel{.purpose = purpose, .group = action.group});
     channel.members =
@@ -173,10 +173,11 @@ uint32_t Devices::PortOf(Rank rank, const Action& action, Purpose purpose) {
     channel_states_.emplace_back();
   }
   const uint32_t member = !is_message ? lane.member : sends ? 0 : 1;
+  RANKTAPE_CHECK(member < channels_[entry->second].ports.size());
   uint32_t& port = channels_[entry->second].ports[member];
   if (port != kNone) return port;
   // Gloo's messages wait for nothing but a partner.
-  const bool is_ordered = purpose <= Purpose::kMessages && !(group.on_host && is_message);
+  const bool is_ordered = CarriesCalls(purpose) && !(group.on_host && is_message);
   port = NewPort({rank, entry->second, member, action.group, is_ordered});
   if (purpose == Purpose::kCollectives) lane.collectives = port;
   if (group.on_host && sends) ranks_[rank].host_sends.push_back(port);
@@ -196,12 +197,13 @@ void Devices::Compare(Channel& channel, Port& port, const Action& call) {
   const size_t index = port.entries.size() - 1;
   const uint64_t before = std::exchange(port.steps, ranks_[port.rank].steps);
   const auto steps = static_cast<uint16_t>(index == 0 ? 0 : port.steps - before);
+  // A member fills the slots of its channel in order, so it is never more than one ahead.
+  RANKTAPE_CHECK(index <= channel.slots.size());
   if (index == channel.slots.size())
     channel.slots.push_back({.first = port.member, .steps = steps});
   Slot& slot = channel.slots[index];
-  slot.is_lost =
-      slot.is_lost || (predicts_ && call.Has(kLost) && channel.purpose <= Purpose::kMessages);
-  if (slot.first == port.member || channel.purpose > Purpose::kMessages) return;
+  slot.is_lost = slot.is_lost || (predicts_ && call.Has(kLost) && CarriesCalls(channel.purpose));
+  if (slot.first == port.member || !CarriesCalls(channel.purpose)) return;
   const Port& leader = ports_[channel.ports[slot.first]];
   const Action& first = job_->programs[leader.rank].actions.Peek(leader.entries[index].action);
   const bool agrees = &first == &call || Agree(first, call);

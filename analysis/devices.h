@@ -44,6 +44,19 @@ bool HaveOneOrigin(const Action& a, const Action& b);
 class Devices {
  public:
   enum class Purpose : uint8_t { kCollectives, kMessages, kInit, kSplit, kConnect };
+  // Whether a channel carries the program's calls, and not the meetings that set up a group.
+  static constexpr bool CarriesCalls(Purpose purpose) {
+    switch (purpose) {
+      case Purpose::kCollectives:
+      case Purpose::kMessages:
+        return true;
+      case Purpose::kInit:
+      case Purpose::kSplit:
+      case Purpose::kConnect:
+        break;
+    }
+    return false;
+  }
   static constexpr uint32_t kNone = UINT32_MAX;
 
   struct Call {

@@ -217,7 +217,7 @@ uint64_t Devices::CountUnconfirmed(Rank rank) const {
   uint64_t count = 0;
   for (const uint32_t id : ranks_[rank].ports) {
     const Port& port = ports_[id];
-    if (port.channel < 0 || channels_[port.channel].purpose > Purpose::kMessages) continue;
+    if (port.channel < 0 || !CarriesCalls(channels_[port.channel].purpose)) continue;
     for (size_t i = port.confirmed; i < port.entries.size(); ++i)
       count += job_->programs[rank].actions.Peek(port.entries[i].action).CountsAsCall() ? 1 : 0;
   }
@@ -228,7 +228,7 @@ uint64_t Devices::CountFinished(Rank rank) const {
   absl::flat_hash_set<size_t> finished;
   for (const uint32_t id : ranks_[rank].ports) {
     const Port& port = ports_[id];
-    if (port.channel < 0 || channels_[port.channel].purpose > Purpose::kMessages) continue;
+    if (port.channel < 0 || !CarriesCalls(channels_[port.channel].purpose)) continue;
     for (size_t i = 0; i < port_states_[id].done; ++i) finished.insert(port.entries[i].action);
   }
   const Actions& actions = job_->programs[rank].actions;

@@ -390,7 +390,7 @@ std::vector<Finding> FindDivergences(const History& history, const WaitGraph& gr
   const std::vector<Devices::Channel>& channels = graph.devices().channels();
   for (int id = 0; id < static_cast<int>(channels.size()); ++id) {
     const auto slot = awaited.find(id);
-    if (slot == awaited.end() && channels[id].purpose > Purpose::kMessages) continue;
+    if (slot == awaited.end() && !Devices::CarriesCalls(channels[id].purpose)) continue;
     ChannelCheck check(history, graph, id,
                        slot == awaited.end() ? std::nullopt : std::optional(slot->second));
     for (Finding& finding : std::move(check).Run()) findings.push_back(std::move(finding));

@@ -14,7 +14,7 @@ namespace {
 bool IsDeviceError(const Action& action) {
   // A cache that is refused a segment frees what it can and tries again.
   return action.act == Act::kError ||
-         (action.act == Act::kAlloc && action.error != 0 && !action.Has(kSegment));
+         (action.act == Act::kAlloc && action.Failed() && !action.Has(kSegment));
 }
 
 // Programs try paths that may not exist all the time. Such a failure counts only if the exception
@@ -22,24 +22,25 @@ bool IsDeviceError(const Action& action) {
 // nothing came after it.
 bool IsFatalFileError(const Job& job, const Program& program, size_t index) {
   const Action& action = program.actions.Peek(index);
-  if (!action.IsFile() || action.error == 0 || !program.end.Failed()) return false;
+  if (!action.IsFile() || !action.Failed() || !program.end.Failed()) return false;
   if (action.act == Act::kWrite || action.act == Act::kFsync || WasInjected(program, index))
     return true;
   if (program.end.message == 0) {
     size_t end = program.actions.size();
-    while (program.actions.Peek(end - 1).act >= Act::kPost) --end;
-    return action.error != ENOENT && index + 1 == end;
+    while (program.actions.Peek(end - 1).OnlyOrders()) --end;
+    return action.os_error() != ENOENT && index + 1 == end;
   }
-  return job.texts[program.end.message].find(BaseName(job.texts[action.name])) != std::string::npos;
+  return job.texts[program.end.message].find(BaseName(job.texts[action.path()])) !=
+         std::string::npos;
 }
 
 // Distributed checkpoints catch a failed write, tell the other ranks, and only then raise.
 bool WasReportedLater(const Job& job, const Program& program, size_t index) {
   const Action& action = program.actions.Peek(index);
   const std::string& message = job.texts[program.end.message];
-  return (action.act == Act::kWrite || action.act == Act::kFsync) && action.error != 0 &&
+  return (action.act == Act::kWrite || action.act == Act::kFsync) && action.Failed() &&
          (HasWord(message, {"checkpointexception"}) ||
-          message.find(std::strerror(action.error)) != std::string::npos);
+          message.find(std::strerror(action.os_error())) != std::string::npos);
 }
 
 // The messages with which Gloo and PyTorch's store report somebody else's failure.
@@ -100,7 +101,7 @@ const Action* FaultBefore(const Program& program, size_t index) {
 // A graph capture forbids many calls, in other threads too.
 void AddCapture(const Job& job, const Program& program, size_t index, Finding& finding) {
   const Action& error = program.actions.Peek(index);
-  if (error.error / 10 != kForbiddenInCapture / 10) return;
+  if (error.result() / 10 != kForbiddenInCapture / 10) return;
   const Action* capture = nullptr;
   for (const size_t i : program.actions.Find(AnyOf(Act::kCaptureBegin, Act::kCaptureEnd))) {
     if (i < index)
@@ -127,14 +128,14 @@ std::string ResultName(const Action& error) {
       {{false, 2}, "out of memory"},           {{false, 214}, "uncorrectable ECC error"},
       {{false, 700}, "illegal memory access"}, {{false, 702}, "launch timeout"},
       {{false, 710}, "device-side assert"},    {{false, 719}, "launch failure"}};
-  const auto found = names->find({error.Has(kNccl), error.error});
+  const auto found = names->find({error.Has(kNccl), error.result()});
   return found != names->end() ? absl::StrCat(" (", found->second, ")") : "";
 }
 
 // NCCL's own allocations look like a cache's segments, but nothing tries them again.
 bool FailedInSetUp(const Program& program, size_t index) {
   const Action& action = program.actions.Peek(index);
-  if (action.act != Act::kAlloc || action.error == 0) return false;
+  if (action.act != Act::kAlloc || !action.Failed()) return false;
   const std::vector<size_t> inits = program.actions.Find(AnyOf(Act::kInit));
   return !inits.empty() && inits.back() < index && program.actions.Peek(inits.back()).IsOpen();
 }
@@ -171,7 +172,7 @@ Finding BlameError(const Job& job, Position where, bool went_on) {
   Finding finding = FindingAt(job, where, Cause::kOom);
   std::string text = job.NameOf(where.program);
   if (action.act == Act::kAlloc) {
-    text += " failed to allocate " + RoundBytes(action.amount);
+    text += " failed to allocate " + RoundBytes(action.bytes());
   } else if (action.IsFile()) {
     finding.cause = Cause::kIoError;
     const Action* fault = FaultBefore(program, where.action);
@@ -180,20 +181,20 @@ Finding BlameError(const Job& job, Position where, bool went_on) {
       finding.cause = Cause::kFileRace;
       finding.culprits.clear();
     }
-    absl::StrAppend(&text, " got \"", std::strerror(action.error), "\" for ",
-                    job.texts[action.name]);
+    absl::StrAppend(&text, " got \"", std::strerror(action.os_error()), "\" for ",
+                    job.texts[action.path()]);
   } else if (action.act == Act::kThreadDied) {
     finding.cause = Cause::kException;
     finding.chain = {"a thread of " + text + At(job, action.site) + " ended with " +
-                     job.texts[action.name]};
+                     job.texts[action.exception()]};
     return finding;
   } else {
-    finding.cause = action.Has(kNccl)              ? Cause::kNcclError
-                    : action.error == kOutOfMemory ? Cause::kOom
-                                                   : Cause::kDeviceError;
-    finding.is_symptom = action.Has(kNccl) && action.error == kNcclRemoteError;
-    absl::StrAppend(&text, " got error ", action.error, ResultName(action), " from ",
-                    job.texts[action.name]);
+    finding.cause = action.Has(kNccl)                 ? Cause::kNcclError
+                    : action.result() == kOutOfMemory ? Cause::kOom
+                                                      : Cause::kDeviceError;
+    finding.is_symptom = action.Has(kNccl) && action.result() == kNcclRemoteError;
+    absl::StrAppend(&text, " got error ", action.result(), ResultName(action), " from ",
+                    job.texts[action.function()]);
   }
   const bool skips = WasSkippedOn(program, where.action);
   finding.chain = {text + At(job, action.site) +

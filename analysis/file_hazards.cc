@@ -28,7 +28,7 @@ class FileHazards {
       whole_from_[p] = job.programs[p].is_earlier ? SIZE_MAX : gaps.empty() ? 0 : gaps.back();
     }
     for (const FileUse& use : files.uses()) {
-      if (use.open.error != 0) continue;
+      if (use.open.Failed()) continue;
       if (!use.Reads() && (use.bytes == 0 || LooksLikeMarker(PathOf(use))))
         markers_[use.where.program].push_back(&use);
     }
@@ -38,7 +38,7 @@ class FileHazards {
     for (const auto& [path, uses] : files_.by_path()) CheckWritesInPlace(uses);
     for (const auto& [path, uses] : files_.by_path()) CheckRivalWriters(uses);
     for (const PathChange& change : files_.changes()) {
-      if (change.action.target != 0) CheckPublication(change);
+      if (change.action.new_path() != 0) CheckPublication(change);
       if (change.TakesAway()) CheckRemoval(change);
     }
     CheckRivalRemovals();
@@ -47,13 +47,13 @@ class FileHazards {
   }
 
  private:
-  const std::string& PathOf(const FileUse& use) const { return job_.texts[use.open.name]; }
+  const std::string& PathOf(const FileUse& use) const { return job_.texts[use.open.path()]; }
   // Where calls are left out of the tape, so is the order that they gave.
   bool IsWhole(Position where) const { return where.action >= whole_from_[where.program]; }
 
   using Key = std::tuple<Cause, TextId, TextId>;
   static Key KeyOf(Cause cause, const Action& action) {
-    return {cause, action.site, action.site == 0 ? action.name : 0};
+    return {cause, action.site, action.site == 0 ? action.path() : 0};
   }
   bool IsNews(Cause cause, const Action& action, Position where) const {
     return hazards_.size() < kMaxHazards && IsWhole(where) &&
@@ -95,7 +95,7 @@ class FileHazards {
   bool WasLinkedBetween(const FileUse& write, const FileUse& read) {
     return std::ranges::any_of(files_.changes(), [&](const PathChange& link) {
       return link.action.Has(kSymbolic) && link.action.start < read.open.start &&
-             IsUnder(PathOf(write), job_.texts[link.action.name]) &&
+             IsUnder(PathOf(write), job_.texts[link.action.path()]) &&
              ordering_.Before(write.Close(), link.where);
     });
   }
@@ -124,7 +124,7 @@ class FileHazards {
 
   // Files that grow, or are updated under a lock, are meant to be read at any time.
   bool WritesInPlace(const FileUse& use) const {
-    if (use.open.error != 0 || use.bytes == 0) return false;
+    if (use.open.Failed() || use.bytes == 0) return false;
     if (use.open.mode == OpenMode::kUpdate) return LooksLikeCheckpoint(PathOf(use));
     return use.open.mode == OpenMode::kWrite && !LooksLikeLog(PathOf(use)) &&
            !LooksLikeMarker(PathOf(use));
@@ -132,7 +132,7 @@ class FileHazards {
 
   void CheckWritesInPlace(const Uses& uses) {
     const auto readers = ByProgram(uses, [&](const FileUse& use) {
-      return use.Reads() && (use.open.error == 0 || LooksLikeCheckpoint(PathOf(use)));
+      return use.Reads() && (!use.open.Failed() || LooksLikeCheckpoint(PathOf(use)));
     });
     bool is_first = true;
     Unlocked unlocked;
@@ -147,9 +147,9 @@ class FileHazards {
         const FileUse* read =
             FirstUnordered(WithoutLock(reads, write->where, unlocked), write->where, write->Close(),
                            std::mem_fn(&FileUse::Close));
-        if (read == nullptr || (read->open.error == 0 && is_announced)) continue;
-        if (is_new && read->open.error == 0 && WasLinkedBetween(*write, *read)) continue;
-        Add(Cause::kTornRead, write->open, write->open.name,
+        if (read == nullptr || (!read->open.Failed() && is_announced)) continue;
+        if (is_new && !read->open.Failed() && WasLinkedBetween(*write, *read)) continue;
+        Add(Cause::kTornRead, write->open, write->open.path(),
             absl::StrCat(job_.NameOf(writer), " writes ", PathOf(*write), " in place",
                          At(job_, write->open.site), ", and ", job_.NameOf(reader), " reads it",
                          At(job_, read->open.site), " with no recorded ordering"));
@@ -172,7 +172,7 @@ class FileHazards {
       if (!FirstUnordered(WithoutLock(theirs, write->where, unlocked), write->where, write->Close(),
                           std::mem_fn(&FileUse::Close)))
         continue;
-      Add(Cause::kFileRace, write->open, write->open.name,
+      Add(Cause::kFileRace, write->open, write->open.path(),
           absl::StrCat(job_.NameOf(first), " and ", job_.NameOf(second), " both write ",
                        PathOf(*write), At(job_, write->open.site), " with no recorded ordering"));
     }
@@ -183,7 +183,7 @@ class FileHazards {
     const Actions& actions = job_.programs[change.where.program].actions;
     for (size_t i = change.where.action + 1; i < actions.size(); ++i) {
       const Action& next = actions.Peek(i);
-      if (next.IsFile()) return next.target == change.action.name;
+      if (next.IsFile()) return next.new_path() == change.action.path();
     }
     return false;
   }
@@ -192,9 +192,10 @@ class FileHazards {
     const Action& action = change.action;
     if (!IsNews(Cause::kFileRace, action, change.where)) return;
     const size_t changer = change.where.program;
-    const auto users = ByProgram(files_.Under(job_.texts[action.name]), [&](const FileUse& use) {
-      const bool needed_it = use.open.error == 0 || job_.programs[use.where.program].end.Failed();
-      return use.where.program != changer && needed_it && use.open.mode <= OpenMode::kWrite &&
+    const auto users = ByProgram(files_.Under(job_.texts[action.path()]), [&](const FileUse& use) {
+      const bool needed_it = !use.open.Failed() || job_.programs[use.where.program].end.Failed();
+      return use.where.program != changer && needed_it &&
+             (use.open.mode == OpenMode::kRead || use.open.mode == OpenMode::kWrite) &&
              !LooksLikeLog(PathOf(use)) && !LooksLikeMarker(PathOf(use));
     });
     Unlocked unlocked;
@@ -205,14 +206,14 @@ class FileHazards {
         return own.Reads() ? own.where : own.Close();
       });
       if (use == nullptr) continue;
-      const std::string& path = job_.texts[action.name];
+      const std::string& path = job_.texts[action.path()];
       const std::string what = IsPutBack(change)            ? " replaces " + path + " in two steps"
                                : action.act == Act::kRemove ? " removes " + path
                                                             : " renames " + path;
-      return Add(Cause::kFileRace, action, action.name,
+      return Add(Cause::kFileRace, action, action.path(),
                  absl::StrCat(job_.NameOf(changer), what, At(job_, action.site), ", and ",
                               job_.NameOf(user), use->Reads() ? " reads " : " writes ",
-                              use->open.name == action.name ? "it" : PathOf(*use),
+                              use->open.path() == action.path() ? "it" : PathOf(*use),
                               At(job_, use->open.site), " with no recorded ordering"));
     }
   }
@@ -222,16 +223,16 @@ class FileHazards {
     std::map<TextId, const PathChange*> first;
     for (const PathChange& change : files_.changes()) {
       if (!change.TakesAway() || !IsNews(Cause::kFileRace, change.action, change.where)) continue;
-      const std::string& path = job_.texts[change.action.name];
-      const PathChange& rival = *first.try_emplace(change.action.name, &change).first->second;
+      const std::string& path = job_.texts[change.action.path()];
+      const PathChange& rival = *first.try_emplace(change.action.path(), &change).first->second;
       if (rival.where.program == change.where.program || LooksLikeLog(path) ||
           LooksLikeMarker(path) || Exclude(locks_.At(rival.where), locks_.At(change.where)) ||
-          !MayBelongToCheckpoint(change.action.target == 0 ? path
-                                                           : job_.texts[change.action.target]) ||
+          !MayBelongToCheckpoint(
+              change.action.new_path() == 0 ? path : job_.texts[change.action.new_path()]) ||
           ordering_.Before(rival.where, change.where) ||
           ordering_.Before(change.where, rival.where))
         continue;
-      Add(Cause::kFileRace, change.action, change.action.name,
+      Add(Cause::kFileRace, change.action, change.action.path(),
           absl::StrCat(job_.NameOf(rival.where.program), " and ", job_.NameOf(change.where.program),
                        change.action.act == Act::kRemove ? " both remove " : " both rename ", path,
                        At(job_, change.action.site), " with no recorded ordering"));
@@ -243,8 +244,8 @@ class FileHazards {
     const PathChange* next = &change != &files_.changes().back() ? &change + 1 : nullptr;
     const bool is_moved = next != nullptr && next->where.program == change.where.program &&
                           next->action.act == Act::kRename &&
-                          next->action.name == change.action.target;
-    return (is_moved ? *next : change).action.target;
+                          next->action.path() == change.action.new_path();
+    return (is_moved ? *next : change).action.new_path();
   }
 
   // A link to a folder may be made before the run, for all that will come. And a file that was
@@ -254,7 +255,7 @@ class FileHazards {
     const bool names_newest =
         HasWord(BaseName(job_.texts[FinalName(link)]), {"latest", "last", "best", "current"});
     if (then == 0 && (!names_newest || CountsBefore(job_, write.where).steps > 0)) return false;
-    const std::string& source = job_.texts[link.action.name];
+    const std::string& source = job_.texts[link.action.path()];
     if (PathOf(write) != source && FolderOf(PathOf(write)) != source) return false;
     const FileUse* first = files_.by_path().at(PathOf(write))[0];
     return link.action.Has(kSymbolic) &&
@@ -272,8 +273,8 @@ class FileHazards {
   void CheckPublication(const PathChange& change) {
     const Action& action = change.action;
     if (!IsNews(Cause::kFileRace, action, change.where)) return;
-    const std::string& source = job_.texts[action.name];
-    const std::string& target = job_.texts[action.target];
+    const std::string& source = job_.texts[action.path()];
+    const std::string& target = job_.texts[action.new_path()];
     for (const FileUse* write : files_.Under(source)) {
       if (!WritesInPlace(*write) || !IsWhole(write->where)) continue;
       const std::string later = target + PathOf(*write).substr(source.size());
@@ -305,7 +306,7 @@ class FileHazards {
   void CheckPointer(std::string_view path, const Uses& uses) {
     if (!LooksLikePointer(path)) return;
     const auto writers =
-        ByProgram(uses, [](const FileUse& use) { return !use.Reads() && use.open.error == 0; });
+        ByProgram(uses, [](const FileUse& use) { return !use.Reads() && !use.open.Failed(); });
     if (writers.size() != 1) return;
     Uses beside;
     if (FolderOf(path).empty()) {
@@ -327,7 +328,7 @@ class FileHazards {
               return Position{use.where.program, use.last_transfer};
             });
         if (write != nullptr && !BelongsToLater(*write, writes, *pointer))
-          AddEarly(pointer->open, pointer->where, pointer->open.name, *write);
+          AddEarly(pointer->open, pointer->where, pointer->open.path(), *write);
       }
     }
   }

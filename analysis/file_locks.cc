@@ -32,20 +32,20 @@ FileLocks::FileLocks(const Job& job, const FileUses& files) : job_(job) {
   const auto is_lock = [&](TextId path) { return job.texts[path].ends_with(".lock"); };
   std::map<size_t, std::vector<FileSpan>> programs;  // Only those that open a lock.
   for (const FileUse& use : files.uses()) {
-    if (is_lock(use.open.name)) programs.try_emplace(use.where.program);
+    if (is_lock(use.open.path())) programs.try_emplace(use.where.program);
   }
   for (const FileUse& use : files.uses()) {
     const auto spans = programs.find(use.where.program);
-    if (spans == programs.end() || (is_lock(use.open.name) && use.open.error != 0)) continue;
-    const bool is_left_open = use.closed == kNever && !is_lock(use.open.name);
+    if (spans == programs.end() || (is_lock(use.open.path()) && use.open.Failed())) continue;
+    const bool is_left_open = use.closed == kNever && !is_lock(use.open.path());
     spans->second.push_back(
-        {use.where.action, is_left_open ? use.last_transfer : use.close, use.open.name});
+        {use.where.action, is_left_open ? use.last_transfer : use.close, use.open.path()});
   }
   for (const PathChange& change : files.changes()) {
     const auto spans = programs.find(change.where.program);
-    if (spans == programs.end() || (is_lock(change.action.name) && !change.TakesAway())) continue;
+    if (spans == programs.end() || (is_lock(change.action.path()) && !change.TakesAway())) continue;
     spans->second.push_back(
-        {change.where.action, change.where.action, change.action.name, change.TakesAway()});
+        {change.where.action, change.where.action, change.action.path(), change.TakesAway()});
   }
 
   for (auto& [program, spans] : programs) {
@@ -77,7 +77,7 @@ FileLocks::FileLocks(const Job& job, const FileUses& files) : job_(job) {
 
 FileLocks::Place FileLocks::PlaceOf(Position where) const {
   const Action& action = job_.programs[where.program].actions.Peek(where.action);
-  return {where.program, action.name, action.stack, action.stack == 0 ? where.action : 0};
+  return {where.program, action.path(), action.stack, action.stack == 0 ? where.action : 0};
 }
 
 const HeldLocks& FileLocks::At(Position where) const {

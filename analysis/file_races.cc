@@ -81,13 +81,13 @@ class Tracer {
       const Action action = program.actions[i];
       if (action.act == Act::kStep || action.act == Act::kCall) break;
       if (!action.IsFile()) continue;
-      if (action.error != 0 && WasInjected(program, i)) return false;
-      const std::string& path = job_.texts[action.name];
-      trouble_ = {action.error, path, {victim_, i}, action.site, action.end};
+      if (action.Failed() && WasInjected(program, i)) return false;
+      const std::string& path = job_.texts[action.path()];
+      trouble_ = {action.os_error(), path, {victim_, i}, action.site, action.end};
       const bool is_named = message.find(BaseName(path)) != std::string::npos;
-      if (action.error != 0 && (is_named || (is_last && message.empty())))
-        return !IsStorageError(action.error);
-      if (!read && action.act == Act::kOpen && action.error == 0 && action.mode == OpenMode::kRead)
+      if (action.Failed() && (is_named || (is_last && message.empty())))
+        return !IsStorageError(action.os_error());
+      if (!read && action.act == Act::kOpen && !action.Failed() && action.mode == OpenMode::kRead)
         read = trouble_;
       is_last = is_last && action.act == Act::kClose;
     }
@@ -130,8 +130,8 @@ class Tracer {
       const Actions& actions = job_.programs[p].actions;
       for (const size_t index : actions.Find(kFailedActs)) {
         const Action action = actions[index];
-        if (!action.IsFile() || !IsStorageError(action.error)) continue;
-        const std::string& path = job_.texts[action.name];
+        if (!action.IsFile() || !IsStorageError(action.os_error())) continue;
+        const std::string& path = job_.texts[action.path()];
         const std::string_view folder = FolderOf(path);
         const bool is_near = trouble_.error == 0 ? path == trouble_.path
                              : folder.empty()    ? !trouble_.path.starts_with('/')
@@ -149,7 +149,7 @@ class Tracer {
     const std::vector<const FileUse*> uses = files_.Under(path);
     return std::any_of(uses.begin(), uses.end(), [&](const FileUse* use) {
       return use->where.program == failure.program && use->where.action > failure.action &&
-             !use->Reads() && use->open.error == 0 && !use->failed;
+             !use->Reads() && !use->open.Failed() && !use->failed;
     });
   }
 
@@ -157,11 +157,12 @@ class Tracer {
     const PathChange* latest = nullptr;
     for (const PathChange& change : files_.changes()) {
       const Action& action = change.action;
-      const bool took_it = change.TakesAway() && Within(job_.texts[action.name]);
+      const bool took_it = change.TakesAway() && Within(job_.texts[action.path()]);
       // A file that was renamed into place is there. A folder or a link can be empty.
-      const auto within = action.target == 0 ? std::nullopt : Within(job_.texts[action.target]);
+      const auto within =
+          action.new_path() == 0 ? std::nullopt : Within(job_.texts[action.new_path()]);
       const bool published =
-          within && (action.Has(kSymbolic) || *within != job_.texts[action.target]);
+          within && (action.Has(kSymbolic) || *within != job_.texts[action.new_path()]);
       if ((!took_it && !published) || !MayComeFirst(change.where)) continue;
       if (latest == nullptr ||
           Lateness(change.where, action) > Lateness(latest->where, latest->action))
@@ -175,7 +176,7 @@ class Tracer {
     if (change == files_.changes().data()) return change;
     const PathChange* before = change - 1;
     const bool is_pair = before->where.program == change->where.program && before->TakesAway() &&
-                         before->action.name == change->action.target;
+                         before->action.path() == change->action.new_path();
     const bool had_no_order =
         is_pair && history_.reenacted && !ordering_.Before(change->where, trouble_.where);
     return had_no_order ? before : change;
@@ -185,7 +186,7 @@ class Tracer {
     const PathChange* change = LatestChange();
     if (change == nullptr) return std::nullopt;
     change = FirstOfTwoSteps(change);
-    const bool took_it = change->TakesAway() && Within(job_.texts[change->action.name]);
+    const bool took_it = change->TakesAway() && Within(job_.texts[change->action.path()]);
     if (!took_it) return ExplainPublication(*change);
     if (change->where.program == victim_) return std::nullopt;
     return ExplainRemoval(*change);
@@ -196,23 +197,23 @@ class Tracer {
     Finding finding = FindingAt(job_, change.where, Cause::kFileRace);
     finding.chain = {absl::StrCat(
         job_.NameOf(change.where.program), action.act == Act::kRemove ? " removed " : " renamed ",
-        job_.texts[action.name],
-        action.act == Act::kRemove ? "" : " to " + job_.texts[action.target], At(job_, action.site),
-        ", which ", job_.NameOf(victim_), " still needed")};
+        job_.texts[action.path()],
+        action.act == Act::kRemove ? "" : " to " + job_.texts[action.new_path()],
+        At(job_, action.site), ", which ", job_.NameOf(victim_), " still needed")};
     return finding;
   }
 
   std::optional<Finding> ExplainPublication(const PathChange& change) {
-    const std::string& source = job_.texts[change.action.name];
+    const std::string& source = job_.texts[change.action.path()];
     for (const PathChange& later : files_.changes()) {
       // The link was good, until what it led to was pruned.
       if (&later != &change && later.TakesAway() &&
-          IsUnder(source, job_.texts[later.action.name]) && later.where.program != victim_ &&
+          IsUnder(source, job_.texts[later.action.path()]) && later.where.program != victim_ &&
           !ordering_.Before(later.where, change.where) && MayComeFirst(later.where))
         return ExplainRemoval(later);
     }
     if (change.where.program == victim_) return std::nullopt;
-    return Published(change.where, change.action.target, source);
+    return Published(change.where, change.action.new_path(), source);
   }
 
   Finding Published(Position where, TextId path, const std::string& data) const {
@@ -236,15 +237,15 @@ class Tracer {
         creator = where;
       if (!LooksLikePointer(path) || !MayComeFirst(where)) return;
       for (const FileUse* use : files_.Under(path)) {
-        if (use->where.program == victim_ && use->Reads() && use->open.error == 0)
+        if (use->where.program == victim_ && use->Reads() && !use->open.Failed())
           pointer = {where, name};
       }
     };
     for (const FileUse& use : files_.uses()) {
-      if (!use.Reads() && use.open.error == 0) consider(use.where, use.open.name);
+      if (!use.Reads() && !use.open.Failed()) consider(use.where, use.open.path());
     }
     for (const PathChange& change : files_.changes()) {
-      if (change.action.target != 0) consider(change.where, change.action.target);
+      if (change.action.new_path() != 0) consider(change.where, change.action.new_path());
     }
     if (pointer) return Published(pointer->first, pointer->second, trouble_.path);
     if (!creator) return std::nullopt;

@@ -10,7 +10,7 @@ namespace ranktape {
 
 FileUses::FileUses(const Job& job) : job_(job) {
   for (size_t program = 0; program < job.programs.size(); ++program) Collect(program);
-  for (const FileUse& use : uses_) by_path_[job.texts[use.open.name]].push_back(&use);
+  for (const FileUse& use : uses_) by_path_[job.texts[use.open.path()]].push_back(&use);
 }
 
 void FileUses::Collect(size_t index) {
@@ -29,24 +29,24 @@ void FileUses::Collect(size_t index) {
       if (newest_reader && action.IsFault(FaultKind::kWriteDuringRead))
         uses_[*newest_reader].last = action.start;
     } else if (action.act == Act::kOpen) {
-      if (action.error == 0) by_handle[action.handle] = uses_.size();
-      if (action.error == 0)
+      if (!action.Failed()) by_handle[action.handle()] = uses_.size();
+      if (!action.Failed())
         (action.mode == OpenMode::kRead ? newest_reader : newest_writer) = uses_.size();
       uses_.push_back({.where = {index, i},
                        .open = action,
                        .last_transfer = i,
-                       .close = action.error == 0 ? actions.size() - 1 : i});
+                       .close = !action.Failed() ? actions.size() - 1 : i});
     } else if (!action.UsesOpenFile()) {
-      if (action.error == 0) changes_.push_back({{index, i}, action});
-    } else if (const auto open = by_handle.find(action.handle); open != by_handle.end()) {
+      if (!action.Failed()) changes_.push_back({{index, i}, action});
+    } else if (const auto open = by_handle.find(action.handle()); open != by_handle.end()) {
       FileUse& use = uses_[open->second];
-      use.failed = use.failed || action.error != 0;
+      use.failed = use.failed || action.Failed();
       if (action.act == Act::kClose) std::tie(use.closed, use.close) = std::tie(action.start, i);
-      if (action.error != 0 || action.act != (use.Reads() ? Act::kRead : Act::kWrite)) continue;
+      if (action.Failed() || action.act != (use.Reads() ? Act::kRead : Act::kWrite)) continue;
       if (use.first == 0) use.first = action.start;
       use.last = action.start;
       use.last_transfer = i;
-      use.bytes += action.amount;
+      use.bytes += action.bytes();
     }
   }
 }
@@ -64,17 +64,17 @@ std::vector<const FileUse*> FileUses::Under(std::string_view path) const {
 std::set<size_t> FileUses::Sharers() const {
   std::map<std::string_view, std::set<size_t>> changers;
   for (const PathChange& change : changes_) {
-    for (const TextId path : {change.action.name, change.action.target}) {
+    for (const TextId path : {change.action.path(), change.action.new_path()}) {
       if (path != 0) changers[job_.texts[path]].insert(change.where.program);
     }
   }
   for (const FileUse& use : uses_) {
-    if (!use.Reads()) changers[job_.texts[use.open.name]].insert(use.where.program);
+    if (!use.Reads()) changers[job_.texts[use.open.path()]].insert(use.where.program);
   }
   std::set<size_t> sharers;
   for (auto& [path, programs] : changers) {
     for (const FileUse* use : Under(path)) {
-      if (!LooksLikeLog(job_.texts[use->open.name])) programs.insert(use->where.program);
+      if (!LooksLikeLog(job_.texts[use->open.path()])) programs.insert(use->where.program);
     }
     if (programs.size() > 1) sharers.insert(programs.begin(), programs.end());
   }

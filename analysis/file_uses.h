@@ -34,7 +34,7 @@ struct PathChange {
   Position where;
   Action action;
 
-  bool TakesAway() const { return action.act != Act::kLink && action.name != action.target; }
+  bool TakesAway() const { return action.act != Act::kLink && action.path() != action.new_path(); }
 };
 
 class FileUses {

@@ -20,7 +20,7 @@ constexpr size_t kMaxAsides = 2;
 // Of the programs that failed, so many are traced through their files.
 constexpr size_t kMaxTraced = 64;
 
-bool IsAboutCalls(Cause cause) { return cause >= Cause::kMissingCall && cause <= Cause::kMismatch; }
+bool IsAboutCalls(Cause cause) { return FamilyOf(cause) == CauseFamily::kDifferentCalls; }
 
 class Candidates {
  public:
@@ -209,7 +209,7 @@ class Candidates {
     for (size_t p = 0; p < job_.programs.size(); ++p) {
       const Actions& actions = job_.programs[p].actions;
       for (const size_t index : actions.Find(AnyOf(Act::kBadData))) {
-        const TextId what = actions.Peek(index).name;
+        const TextId what = actions.Peek(index).bad_source();
         if (!symptom && !WasReadWhileOpen(job_, files_, what))
           symptom = Finding{.chain = {"the data of " + job_.texts[what] + " was wrong"}};
       }

@@ -16,7 +16,7 @@ constexpr size_t kTries = 3;
 
 // After these, CUDA fails every call until the process ends.
 bool IsSticky(const Action& action) {
-  const int error = action.error;
+  const int error = action.result();
   return action.act == Act::kError && !action.Has(kNccl) &&
          (error == 214 || error == 700 || error == 702 || error == 710 ||
           (error >= 714 && error <= 719));
@@ -27,9 +27,9 @@ bool HoldsFirstTry(const Actions& actions, size_t since, size_t first, size_t la
   std::map<TextId, bool> is_from_first;  // By the names of live allocations.
   for (size_t i = since; i < last; ++i) {
     const Action& action = actions.Peek(i);
-    if (action.act == Act::kFree) is_from_first.erase(action.name);
-    if (action.act == Act::kAlloc && action.error == 0 && !action.Has(kSegment))
-      is_from_first[action.name] = i < first && action.site == actions.Peek(first).site;
+    if (action.act == Act::kFree) is_from_first.erase(action.allocation());
+    if (action.act == Act::kAlloc && !action.Failed() && !action.Has(kSegment))
+      is_from_first[action.allocation()] = i < first && action.site == actions.Peek(first).site;
   }
   return std::ranges::any_of(is_from_first, [](const auto& live) { return live.second; });
 }
@@ -47,7 +47,7 @@ bool EndsWithOneThatFits(const Actions& actions, size_t last_failure) {
 bool AreAlike(const Actions& actions, std::span<const size_t> failures) {
   const Action& last = actions.Peek(failures.back());
   return std::ranges::all_of(failures, [&](size_t index) {
-    return actions.Peek(index).amount == last.amount && actions.Peek(index).site == last.site;
+    return actions.Peek(index).bytes() == last.bytes() && actions.Peek(index).site == last.site;
   });
 }
 
@@ -57,7 +57,7 @@ bool AreTraining(const Actions& actions, size_t since, const std::vector<size_t>
   std::set<std::pair<TextId, TextId>> trained;
   for (const size_t i : actions.Find(AnyOf(Act::kAlloc))) {
     const Action& action = actions.Peek(i);
-    if (i < since && action.error == 0) trained.emplace(action.site, action.stack);
+    if (i < since && !action.Failed()) trained.emplace(action.site, action.stack);
     if (i >= failures.front() && i <= failures.back() && !action.Has(kSegment) &&
         !trained.contains({action.site, action.stack}))
       return false;

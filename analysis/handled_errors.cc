@@ -60,7 +60,7 @@ bool LedHere(const ChannelView& view, size_t slot, size_t member, size_t error, 
   // Sizes may change from step to step.
   const auto kind = [&](size_t at) {
     const Action& call = view.CallOf(peer, at);
-    return std::tuple(call.operation, call.outer, call.site, call.site == 0 ? call.amount : 0);
+    return std::tuple(call.operation, call.outer, call.site, call.site == 0 ? call.count() : 0);
   };
   std::map<decltype(kind(0)), int> uses;
   for (size_t at = 0; at < view.Length(peer); ++at) ++uses[kind(at)];

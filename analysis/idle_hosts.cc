@@ -13,21 +13,21 @@ namespace {
 // Of the file action at `index`, with all that the program moved since its last call or step.
 std::string DescribeFileWork(const Job& job, const Actions& actions, size_t index) {
   const Action& last = actions.Peek(index);
-  const std::string& path = job.texts[last.name];
-  if (last.target != 0) return "moving or linking " + path + At(job, last.site);
+  const std::string& path = job.texts[last.path()];
+  if (last.new_path() != 0) return "moving or linking " + path + At(job, last.site);
   if (last.act == Act::kRemove) return "removing " + path + At(job, last.site);
   uint64_t bytes = 0;
   for (size_t i = index + 1; i-- > 0;) {
     const Action& action = actions.Peek(i);
-    if (!action.IsFile() || action.handle != last.handle) continue;
-    bytes += action.amount;
+    if (!action.IsFile() || action.handle() != last.handle()) continue;
+    bytes += action.bytes();
     if (action.act != Act::kOpen) continue;
     const std::string what = bytes == 0 ? path : RoundBytes(bytes) + " of " + path;
     const char* verb = bytes == 0                       ? "opening "
                        : action.mode == OpenMode::kRead ? "reading "
                                                         : "writing ";
     return verb + what + At(job, action.site) +
-           (last.act == Act::kClose || last.error != 0 ? "" : ", which is still open");
+           (last.act == Act::kClose || last.Failed() ? "" : ", which is still open");
   }
   return "using " + path;
 }
@@ -43,13 +43,14 @@ std::string LastDoing(const Job& job, Rank rank) {
     if ((action.act == Act::kInit || action.act == Act::kSplit) &&
         (action.IsOpen() || action.site != 0))
       return "in " + DescribeAction(job, action);
-    if (action.act == Act::kOther) return "in " + job.texts[action.name] + At(job, action.site);
+    if (action.act == Act::kOther)
+      return "in " + job.texts[action.function()] + At(job, action.site);
     if (action.act == Act::kStep)
       return absl::StrCat("finishing step ", actions.CountsBefore(i).steps, At(job, action.site));
     if (action.act == Act::kSync && action.IsOpen())
       return "waiting for its GPU" + At(job, action.site) + ", with no call outstanding";
     if (action.act == Act::kAlloc && action.site != 0)
-      return "allocating " + RoundBytes(action.amount) + At(job, action.site);
+      return "allocating " + RoundBytes(action.bytes()) + At(job, action.site);
   }
   return "";
 }
@@ -61,9 +62,9 @@ std::string LastFileFailure(const Job& job, Rank rank) {
   while (!uses.empty() && actions.Peek(uses.back()).act == Act::kClose) uses.pop_back();
   if (uses.empty()) return "";
   const Action& last = actions.Peek(uses.back());
-  if (last.error == 0 || last.error == ENOENT || last.error == EEXIST) return "";
-  return absl::StrCat("the last use of a file had failed: \"", std::strerror(last.error), "\" for ",
-                      job.texts[last.name], At(job, last.site));
+  if (!last.Failed() || last.os_error() == ENOENT || last.os_error() == EEXIST) return "";
+  return absl::StrCat("the last use of a file had failed: \"", std::strerror(last.os_error()),
+                      "\" for ", job.texts[last.path()], At(job, last.site));
 }
 
 // A helper whose failure the rank has not got past: it left a file unfinished, or the rank has

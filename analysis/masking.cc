@@ -1,6 +1,6 @@
 #include "analysis/masking.h"
 
-#include <algorithm>
+#include <utility>
 
 namespace ranktape {
 namespace {
@@ -30,19 +30,20 @@ class MaskedTexts {
 void MaskSecrets(Job& job, Masker& masker) {
   MaskedTexts names(job.texts, masker, TextKind::kName);
   MaskedTexts messages(job.texts, masker, TextKind::kMessage);
-  const auto name_of = [&](const Action& action) {
-    return action.act == Act::kThreadDied ? messages(action.name) : names(action.name);
+  // Returns whether it changed a text.
+  const auto mask = [&](Action& action) {
+    bool changed = false;
+    action.ForEachText([&](TextId& text, TextRole role) {
+      const TextId masked = role == TextRole::kException ? messages(text) : names(text);
+      changed = std::exchange(text, masked) != masked || changed;
+    });
+    return changed;
   };
-  static constexpr TextId Action::*kOtherTexts[] = {&Action::target, &Action::stream,
-                                                    &Action::thread, &Action::site, &Action::stack};
   for (Program& program : job.programs) {
     for (size_t i = 0; i < program.actions.size(); ++i) {
-      const Action& seen = program.actions.Peek(i);
-      const auto stays = [&](TextId Action::*text) { return names(seen.*text) == seen.*text; };
-      if (name_of(seen) == seen.name && std::ranges::all_of(kOtherTexts, stays)) continue;
+      if (Action seen = program.actions.Peek(i); !mask(seen)) continue;
       program.actions.Filter(i, [&](Action& action) {
-        action.name = name_of(action);
-        for (const auto text : kOtherTexts) action.*text = names(action.*text);
+        mask(action);
         return true;
       });
       break;

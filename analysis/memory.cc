@@ -31,8 +31,7 @@ class Holdings {
       const Action& action = actions.Peek(index);
       if (index >= end || actions[index].start > time) break;
       if (action.act == Act::kStep) EndStep();
-      if (action.act == Act::kStep || action.error != 0 || DeviceOf(rank, action) != device)
-        continue;
+      if (action.act == Act::kStep || action.Failed() || DeviceOf(rank, action) != device) continue;
       action.act == Act::kAlloc ? Allocate(action, index) : Free(action);
       if (action.act == Act::kAlloc && Taken() >= peak_.first) peak_ = {Taken(), index + 1};
     }
@@ -59,11 +58,11 @@ class Holdings {
                 .try_emplace(block.action->site, Holder{{job.texts[block.action->site], rank_},
                                                         {static_cast<size_t>(rank_), block.index}})
                 .first->second;
-        own.holder.bytes += block.action->amount;
+        own.holder.bytes += block.action->bytes();
         ++own.holder.count;
         own.first.action = std::min(own.first.action, block.index);
         if (block.step + growing_steps_ >= steps_ && block.step < steps_)
-          own.recent += block.action->amount;
+          own.recent += block.action->bytes();
       }
     }
     std::vector<Holder> holders;
@@ -89,13 +88,13 @@ class Holdings {
     return action.Has(kTensor) ? tensors_ : IsSegment(action) ? segments_ : blocks_;
   }
   void Allocate(const Action& action, size_t index) {
-    live_[action.name].push_back({&action, index, steps_});
-    TotalOf(action) += action.amount;
+    live_[action.allocation()].push_back({&action, index, steps_});
+    TotalOf(action) += action.bytes();
   }
   void Free(const Action& action) {
-    std::vector<Block>& stack = live_[action.name];
+    std::vector<Block>& stack = live_[action.allocation()];
     if (stack.empty()) return;
-    TotalOf(*stack.back().action) -= stack.back().action->amount;
+    TotalOf(*stack.back().action) -= stack.back().action->bytes();
     stack.pop_back();
   }
   void EndStep() {
@@ -131,7 +130,7 @@ class MemoryCheck {
 
   Memory Run() && {
     memory_ = {.device = device_,
-               .request = failed_.amount,
+               .request = failed_.bytes(),
                .capacity = job_.capacity,
                .live = home_.Live(),
                .cached = home_.Cached()};

@@ -27,9 +27,8 @@ void MarkMispairedCalls(const Devices& devices, const CallNumbers& numbers, Job&
         if (expected == number_of(*call)) continue;
         const Action& action = devices.ActionOf(*call);
         return job.programs[call->rank].actions.push_back(
-            {.act = Act::kBadData,
-             .name = job.texts.Add(Info(action.operation).name),
-             .site = action.site});
+            Action{.act = Act::kBadData, .site = action.site}.set_bad_source(
+                job.texts.Add(Info(action.operation).name)));
       }
     }
   }

@@ -30,7 +30,7 @@ const char* ForbiddenInCapture(const Action& action) {
            : action.Has(kEvent) ? "cudaEventSynchronize"
                                 : "cudaStreamSynchronize";
   }
-  if (action.Has(kTensor | kPooled) || action.error != 0) return nullptr;
+  if (action.Has(kTensor | kPooled) || action.Failed()) return nullptr;
   return action.act == Act::kAlloc ? "cudaMalloc" : action.act == Act::kFree ? "cudaFree" : nullptr;
 }
 
@@ -117,7 +117,7 @@ bool Model::Advance(size_t p) {
     if (!MayOvertake(out_.programs[p].actions.Peek(wait.action), action, actions)) return false;
   }
   const bool skipped = host.skipping && !SurvivesSkip(action);
-  if (action.turn != 0 || action.act >= Act::kPost) {
+  if (action.turn != 0 || action.OnlyOrders()) {
     if (!skipped && (IsHeld(p, action) || !schedule_.Admits(p, action))) return false;
     schedule_.Pass(p, action);
   }
@@ -223,9 +223,11 @@ void Model::Perform(size_t p, const Action& action) {
   Host& host = hosts_[p];
   if (action.IsFile()) return UseFile(p, action);
   if (const char* function = host.capturing ? ForbiddenInCapture(action) : nullptr) {
-    return Fail(
-        p, {.act = Act::kError, .name = out_.texts.Add(function), .error = kForbiddenInCapture},
-        action);
+    return Fail(p,
+                Action{.act = Act::kError}
+                    .set_function(out_.texts.Add(function))
+                    .set_result(kForbiddenInCapture),
+                action);
   }
   switch (action.act) {
     case Act::kAlloc:
@@ -243,14 +245,14 @@ void Model::Perform(size_t p, const Action& action) {
       return;
     case Act::kOmittedSteps:
     case Act::kOmittedCalls:
-      (action.act == Act::kOmittedSteps ? host.steps : host.calls) += action.amount;
+      (action.act == Act::kOmittedSteps ? host.steps : host.calls) += action.omitted();
       return EmitOwn(p);
     case Act::kCaptureBegin:
     case Act::kCaptureEnd:
       host.capturing = action.act == Act::kCaptureBegin && !action.Has(kMay);
       return EmitOwn(p);
     case Act::kSync:
-      if (action.error == 0) EmitOwn(p);
+      if (!action.Failed()) EmitOwn(p);
       return;
     case Act::kSeen:
     case Act::kOther:
@@ -273,11 +275,11 @@ void Model::Allocate(size_t p, const Action& action) {
   Host& host = hosts_[p];
   if (action.MovesTensor() && (host.faults & kMemoryFaults) == 0) return NoteOwn(p);
   const Rank device = DeviceOf(p, action);
-  if (action.error != 0 && used_bytes_[device] > host.own_bytes[device])
+  if (action.Failed() && used_bytes_[device] > host.own_bytes[device])
     run_.beyond_workers = kSharedGpu;
-  if (action.error != 0) return Emit(p, action);
-  const Block block = {action.Has(kTensor) ? 0 : action.amount,
-                       action.Has(kSegment) ? 0 : action.amount};
+  if (action.Failed()) return Emit(p, action);
+  const Block block = {action.Has(kTensor) ? 0 : action.bytes(),
+                       action.Has(kSegment) ? 0 : action.bytes()};
   const auto fits = [&](uint64_t used) {
     return job_.capacity == 0 || used + block.taken <= job_.capacity;
   };
@@ -285,18 +287,18 @@ void Model::Allocate(size_t p, const Action& action) {
   for (int tries = 0; then == Reaction::kRetry && tries <= kRetries; ++tries) {
     FaultIndex fault;
     if (!plan_.empty() && !action.Has(kSegment) && fits(used_bytes_[device]))
-      fault = Offer(p, {.type = Chance::kAllocation, .bytes = action.amount}, action);
+      fault = Offer(p, {.type = Chance::kAllocation, .bytes = action.bytes()}, action);
     if (!fault && action.MovesTensor() && (host.faults & kLimits) == 0) return NoteOwn(p);
     if (!fault && fits(used_bytes_[device])) {
       used_bytes_[device] += block.taken;
       if (block.taken != 0) host.own_bytes[device] += block.taken;
       host.held += block.held;
-      host.allocations[action.name].push_back(block);
+      host.allocations[action.allocation()].push_back(block);
       return NoteOwn(p);
     }
     if (!fault && fits(host.own_bytes[device])) run_.beyond_workers = kSharedGpu;
     Action failed = action;
-    failed.error = kOutOfMemory;
+    failed.set_result(kOutOfMemory);
     failed.flags &= ~kSegment;
     Emit(p, failed);
     then = fault ? plan_[*fault].fault.then : Reaction::kCrash;
@@ -311,7 +313,7 @@ void Model::Free(size_t p, const Action& action) {
   Host& host = hosts_[p];
   if (host.skipping && host.keeps_memory) return;
   if (action.MovesTensor() && (host.faults & kLimits) == 0) return NoteOwn(p);
-  auto& blocks = host.allocations[action.name];
+  auto& blocks = host.allocations[action.allocation()];
   if (blocks.empty()) return;
   used_bytes_[DeviceOf(p, action)] -= blocks.back().taken;
   if (blocks.back().taken != 0) host.own_bytes[DeviceOf(p, action)] -= blocks.back().taken;

@@ -35,12 +35,10 @@ void Model::Fire(size_t p, size_t index, const Action& at) {
   const Fault& fault = plan_[index].fault;
   if (!std::exchange(run_.history.faults[index].fired, true))
     run_.firings[index].rank = job_.RankOf(p);
-  Emit(p, {.act = Act::kFault,
-           .flags = FlagsOf(fault, true),
-           .site = at.site,
-           .stack = at.stack,
-           .handle = static_cast<uint32_t>(fault.kind),
-           .amount = index});
+  Emit(p,
+       Action{.act = Act::kFault, .flags = FlagsOf(fault, true), .site = at.site, .stack = at.stack}
+           .set_fault_kind(fault.kind)
+           .set_fault_index(index));
   if (fault.Is(kDeaths)) Die(p, fault, at);
 }
 
@@ -90,19 +88,19 @@ void Model::CallUnderFaults(size_t p, const Action& call) {
   if (is(FaultKind::kSwapCalls)) return host.put_off.push_back(call);
   if (fault != nullptr && fault->Is(kCallErrors)) {
     const bool is_cuda = is(FaultKind::kCudaError);
-    return Fail(p,
-                {.act = Act::kError,
-                 .flags = is_cuda ? 0 : kNccl,
-                 .name = out_.texts.Add(is_cuda ? kFailedKernel : Info(call.operation).function),
-                 .error = fault->code},
-                call);
+    return Fail(
+        p,
+        Action{.act = Act::kError, .flags = is_cuda ? 0 : kNccl}
+            .set_function(out_.texts.Add(is_cuda ? kFailedKernel : Info(call.operation).function))
+            .set_result(fault->code),
+        call);
   }
   if (is(FaultKind::kChangeCall)) {
     Action changed = call;
-    changed.amount = fault->CountFor(call.amount);
+    changed.set_count(fault->CountFor(call.count()));
     changed.dtype = fault->has_dtype ? fault->dtype : call.dtype;
-    changed.name = 0;
-    changed.flags |= changed.amount != call.amount ? kResized : 0;
+    changed.set_shape(0);
+    changed.flags |= changed.count() != call.count() ? kResized : 0;
     Emit(p, changed);
   } else {
     EmitOwnCall(p);
@@ -117,10 +115,10 @@ void Model::InitUnderFaults(size_t p, const Action& init) {
       job_.groups[init.group].on_host ? std::nullopt : Offer(p, {.type = Chance::kInit}, init);
   if (!fault) return EmitOwn(p);
   Fail(p,
-       {.act = Act::kAlloc,
-        .name = out_.texts.Add("nccl"),
-        .error = kOutOfMemory,
-        .amount = plan_[*fault].fault.size},
+       Action{.act = Act::kAlloc}
+           .set_allocation(out_.texts.Add("nccl"))
+           .set_result(kOutOfMemory)
+           .set_bytes(plan_[*fault].fault.size),
        init);
 }
 

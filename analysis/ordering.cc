@@ -41,7 +41,7 @@ void Ordering::AddMarks() {
     for (size_t p = 0; p < job_.programs.size(); ++p) {
       std::map<TextId, size_t> counts;
       for (const size_t index : job_.programs[p].actions.Find(AnyOf(act))) {
-        const TextId name = job_.programs[p].actions.Peek(index).name;
+        const TextId name = job_.programs[p].actions.Peek(index).label();
         if (name == 0) continue;
         const auto [id, is_new] = ids.try_emplace({name, counts[name]++}, followers_.size());
         if (is_new) followers_.emplace_back();
@@ -62,16 +62,18 @@ void Ordering::AddPublications() {
     followers_.emplace_back();
   };
   for (const PathChange& change : files_.changes()) {
-    if (change.action.target != 0) publish(change.action.target, change.action.start, change.where);
+    if (change.action.new_path() != 0)
+      publish(change.action.new_path(), change.action.start, change.where);
   }
   for (const FileUse& use : files_.uses()) {
-    const std::string& path = job_.texts[use.open.name];
-    if (!use.Reads() && use.open.error == 0 && (LooksLikeMarker(path) || LooksLikePointer(path)))
-      publish(use.open.name, use.open.start, use.where);
+    const std::string& path = job_.texts[use.open.path()];
+    if (!use.Reads() && !use.open.Failed() && (LooksLikeMarker(path) || LooksLikePointer(path)))
+      publish(use.open.path(), use.open.start, use.where);
   }
   for (const FileUse& use : files_.uses()) {
-    if (!use.Reads() || use.open.error != 0) continue;
-    for (std::string_view path = job_.texts[use.open.name]; !path.empty(); path = FolderOf(path)) {
+    if (!use.Reads() || use.open.Failed()) continue;
+    for (std::string_view path = job_.texts[use.open.path()]; !path.empty();
+         path = FolderOf(path)) {
       const auto times = published.find(path);
       if (times == published.end()) continue;
       auto seen = times->second.upper_bound(use.open.end);
@@ -176,11 +178,11 @@ size_t Ordering::HandOver(Position from) {
   const TextId thread = actions.Peek(from.action).thread;
   for (size_t i = from.action; i < actions.size() && !gave_up(); ++i, ++work_) {
     const Action& action = actions.Peek(i);
-    const bool tells = action.HasGroup() || action.act == Act::kPost || action.target != 0 ||
+    const bool tells = action.HasGroup() || action.act == Act::kPost || action.new_path() != 0 ||
                        (action.act == Act::kOpen && action.mode != OpenMode::kRead);
     if (action.thread == thread
             ? tells
-            : action.act == Act::kAwait || (action.act == Act::kPost && action.name != 0))
+            : action.act == Act::kAwait || (action.act == Act::kPost && action.label() != 0))
       return i;
   }
   return gave_up() ? from.action : SIZE_MAX;

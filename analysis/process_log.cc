@@ -16,6 +16,16 @@ constexpr size_t kMaxOpen = 1024;
 // A stack could name one long text a million times. Its innermost frames are kept.
 constexpr size_t kMaxStackBytes = 256 << 10;
 
+Act FileActOf(Kind kind) {
+  constexpr std::pair<Kind, Act> kFileKinds[] = {
+      {Kind::kOpen, Act::kOpen},     {Kind::kWrite, Act::kWrite}, {Kind::kRead, Act::kRead},
+      {Kind::kFsync, Act::kFsync},   {Kind::kClose, Act::kClose}, {Kind::kRename, Act::kRename},
+      {Kind::kRemove, Act::kRemove}, {Kind::kLink, Act::kLink}};
+  const auto* found = std::ranges::find(kFileKinds, kind, &std::pair<Kind, Act>::first);
+  RANKTAPE_CHECK(found != std::end(kFileKinds));
+  return found->second;
+}
+
 }  // namespace
 
 std::string ProcessLogBuilder::Names::Of(uint64_t handle) {
@@ -95,27 +105,36 @@ void ProcessLogBuilder::Add(const Record& record) {
   if (kind == Kind::kReturned) return Returned(record);
   // Somebody has woken a frozen process.
   if ((kind == Kind::kCall || kind == Kind::kExit) && !context_.is_replay) log_.parked.reset();
-  if (kind <= Kind::kParked) return AddLifecycle(record);
-  if (kind <= Kind::kCall) return AddCommunication(record);
-  if (kind <= Kind::kQuery) return AddStreamWork(record);
-  if (kind <= Kind::kCapacity) return AddMemory(record);
-  if (kind == Kind::kOmitted) return AddOmitted(record);
-  if ((kind >= Kind::kOpen && kind <= Kind::kRemove) || kind == Kind::kLink) return AddFile(record);
-  AddRemark(record);
+  switch (FamilyOf(kind)) {
+    case KindFamily::kLifecycle:
+      return AddLifecycle(record);
+    case KindFamily::kCommunication:
+      return AddCommunication(record);
+    case KindFamily::kStreamWork:
+      return AddStreamWork(record);
+    case KindFamily::kMemory:
+      return AddMemory(record);
+    case KindFamily::kFile:
+      return AddFile(record);
+    case KindFamily::kOther:
+      if (kind == Kind::kNone || kind == Kind::kDefineText || kind == Kind::kDefineStack) return;
+      return kind == Kind::kOmitted ? AddOmitted(record) : AddRemark(record);
+  }
 }
 
 void ProcessLogBuilder::AddRemark(const Record& record) {
   Action action = Make(Act::kStep, record);
-  action.name = InternText(record.text);
+  TextId name = InternText(record.text);
   const bool needs_name =
       record.kind != Kind::kStep && record.kind != Kind::kOrder && record.kind != Kind::kGraph;
-  if (action.name == 0 && needs_name) action.name = Intern("?");
+  if (name == 0 && needs_name) name = Intern("?");
   switch (record.kind) {
     case Kind::kStep:
       log_.stepped = true;
       break;
     case Kind::kOrder:
       action.act = action.Has(kWaited) ? Act::kAwait : Act::kPost;
+      action.set_label(name);
       action.flags = 0;
       break;
     case Kind::kGraph:
@@ -130,23 +149,27 @@ void ProcessLogBuilder::AddRemark(const Record& record) {
       // The wait that failed says it all.
       if (action.Has(kOnHost)) return;
       action.act = record.kind == Kind::kError ? Act::kError : Act::kBadData;
-      action.error = record.result;
+      record.kind == Kind::kError ? action.set_function(name) : action.set_bad_source(name);
+      action.set_result(record.result);
       break;
     case Kind::kException:
       action.act = Act::kThreadDied;
+      action.set_exception(name);
       break;
     case Kind::kState:
       action.act = Act::kState;
-      action.target = Intern(Text(record.number).empty() ? "?" : Text(record.number));
-      action.amount = record.peer & 1;
+      action.set_state_name(name);
+      action.set_state_type(Intern(Text(record.number).empty() ? "?" : Text(record.number)));
+      action.set_moment(static_cast<StateMoment>(record.peer & 1));
       break;
     case Kind::kOther:
       action.act = Act::kOther;
+      action.set_function(name);
       return PushOpen(action, record);
     case Kind::kFault:
       action.act = Act::kFault;
-      action.amount = record.number;
-      action.handle = record.peer;
+      action.set_fault_index(record.number);
+      action.set_fault_kind(static_cast<FaultKind>(record.peer));
       context_.fired.insert(record.number);
       if (action.Has(kKills)) log_.killed = action;
       break;
@@ -226,7 +249,8 @@ void ProcessLogBuilder::Returned(const Record& record) {
   if (opened.first < opened.end && log_.entries.Peek(opened.first).Has(kOnHost)) {
     return ReturnedFromGloo(opened, record);
   }
-  const bool is_unproven = opened.kind <= Kind::kCall && record.result == kNcclInProgress;
+  const bool is_unproven =
+      FamilyOf(opened.kind) == KindFamily::kCommunication && record.result == kNcclInProgress;
   const bool failed = record.result != 0 && !is_unproven;
   for (size_t i = opened.first; i < opened.end; ++i) {
     Action action = log_.entries[i];
@@ -234,13 +258,13 @@ void ProcessLogBuilder::Returned(const Record& record) {
     if (is_unproven) action.flags |= kMay;
     if (opened.kind == Kind::kSync) KeepAsEvidenceIfOvertaken(i, action);
     if (opened.kind == Kind::kAlloc && record.result == kOutOfMemory) {
-      action.error = kOutOfMemory;
+      action.set_result(kOutOfMemory);
     } else if (failed || action.Has(kKeeps) || opened.kind == Kind::kOther ||
                (opened.kind == Kind::kSync && action.Has(kMay))) {
       // A call that failed did nothing. The `error` record after it stands in its place.
-      action.act = Act::kNothing;
+      action.Cancel();
     } else if (opened.kind == Kind::kAlloc) {
-      action.name = Intern(block_names_.Of(record.amount));
+      action.set_allocation(Intern(block_names_.Of(record.amount)));
       allocations_[record.amount * 2] = action;
     }
     log_.entries.Set(i, action);
@@ -281,7 +305,7 @@ void ProcessLogBuilder::OnStream(Action& action, uint64_t handle) {
 Action ProcessLogBuilder::MakeWait(Act act, const Record& record) {
   Action action = Make(act, record);
   if (action.Has(kEvent)) {
-    action.name = Intern(event_names_.Of(record.object));
+    action.set_event(Intern(event_names_.Of(record.object)));
     action.device = event_devices_.try_emplace(record.object, record.device).first->second;
   } else if (!action.Has(kDevice)) {
     OnStream(action, record.stream);
@@ -301,7 +325,7 @@ void ProcessLogBuilder::AddStreamWork(const Record& record) {
   }
   const bool records = record.kind == Kind::kEventRecord;
   Action action = Make(records ? Act::kEventRecord : Act::kEventWait, record);
-  action.name = Intern(event_names_.Of(record.object));
+  action.set_event(Intern(event_names_.Of(record.object)));
   OnStream(action, record.stream);
   if (records) event_devices_[record.object] = action.device;
   Push(action);
@@ -358,12 +382,13 @@ void ProcessLogBuilder::AddMemory(const Record& record) {
   if (action.Has(kMay)) action.flags = (action.flags & ~kMay) | kPooled;
 
   if (record.kind == Kind::kAlloc) {
-    action.amount = std::min(record.amount, kMaxBytes);
-    action.error = record.result;
-    action.name = Intern(is_tensor && action.error == 0 ? names.Of(record.object) : names.prefix);
-    if (is_tensor && action.error == 0) allocations_[key] = action;
+    action.set_bytes(std::min(record.amount, kMaxBytes));
+    action.set_result(record.result);
+    action.set_allocation(
+        Intern(is_tensor && !action.Failed() ? names.Of(record.object) : names.prefix));
+    if (is_tensor && !action.Failed()) allocations_[key] = action;
   } else if (const auto allocation = allocations_.extract(key)) {
-    action.name = allocation.mapped().name;
+    action.set_allocation(allocation.mapped().allocation());
     action.flags = allocation.mapped().flags;
     action.device = allocation.mapped().device;
     names.Forget(record.object);
@@ -377,31 +402,27 @@ void ProcessLogBuilder::AddMemory(const Record& record) {
 }
 
 void ProcessLogBuilder::AddFile(const Record& record) {
-  const int offset = static_cast<int>(record.kind) - static_cast<int>(Kind::kOpen);
-  Action action =
-      Make(record.kind == Kind::kLink ? Act::kLink
-                                      : static_cast<Act>(static_cast<int>(Act::kOpen) + offset),
-           record);
+  Action action = Make(FileActOf(record.kind), record);
   action.device = -1;
-  action.error = record.result;
+  action.set_os_error(record.result);
   if (action.UsesOpenFile()) {
     const auto file = files_.find(record.number);
     if (file == files_.end()) return;
-    action.name = file->second.name;
-    action.handle = file->second.handle;
-    action.amount = std::min(record.amount, kMaxBytes);
+    action.set_path(file->second.path());
+    action.set_handle(file->second.handle());
+    action.set_bytes(std::min(record.amount, kMaxBytes));
     if (action.act == Act::kClose) files_.erase(file);
     return Push(action);
   }
-  action.name = Intern(Text(record.text));
-  if (HasSecondText(record)) action.target = Intern(Text(record.number));
-  if (action.name == 0 || (HasSecondText(record) && action.target == 0)) return;
+  action.set_path(Intern(Text(record.text)));
+  if (HasSecondText(record)) action.set_new_path(Intern(Text(record.number)));
+  if (action.path() == 0 || (HasSecondText(record) && action.new_path() == 0)) return;
   if (action.act == Act::kOpen) {
     action.mode = static_cast<OpenMode>(record.peer & 3);
     action.file = record.object;
     action.start -= std::min(record.amount, record.time);
-    action.handle = ++context_.handles;
-    if (action.error == 0) files_[record.number] = action;
+    action.set_handle(++context_.handles);
+    if (!action.Failed()) files_[record.number] = action;
   }
   Push(action);
 }
@@ -415,7 +436,7 @@ ProcessLog ProcessLogBuilder::Finish(uint64_t now) && {
     const Action& action = log_.entries.Peek(i);
     const bool matters = action.thread == 0 || log_.calling_threads.contains(action.thread) ||
                          context_.is_replay || (action.act == Act::kFree && callers_.size() > 1);
-    if (action.IsOpen() && !matters) log_.entries.Edit(i, [](Action& a) { a.act = Act::kNothing; });
+    if (action.IsOpen() && !matters) log_.entries.Edit(i, [](Action& a) { a.Cancel(); });
   }
   return std::move(log_);
 }

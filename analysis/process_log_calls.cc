@@ -14,7 +14,7 @@ constexpr size_t kMaxHostCalls = 256;
 // Whether a call's fields can index the tables. A tape may come from anywhere.
 bool IsValidCall(const Record& call, int group_size) {
   const auto within = [](auto value, size_t size) { return static_cast<size_t>(value) < size; };
-  if (call.operation == Operation::kNone || call.operation >= Operation::kBarrier) return false;
+  if (!within(call.operation, kOperations.size()) || !MovesData(call.operation)) return false;
   return within(call.outer, kOperations.size()) && within(call.dtype, kDtypes.size()) &&
          within(call.reduction, kReductions.size()) && call.amount <= kMaxBytes / sizeof(double) &&
          (Info(call.operation).peer == Peer::kNone || within(call.peer, group_size));
@@ -107,11 +107,11 @@ bool ProcessLogBuilder::FillCall(Action& action, const Record& record, Communica
   action.outer = call.outer == call.operation ? Operation::kNone : call.outer;
   action.dtype = call.dtype;
   action.reduction = call.reduction;
-  action.amount = call.amount;
+  action.set_count(call.amount);
   action.peer = Member{Info(call.operation).peer == Peer::kNone ? 0 : call.peer};
-  action.name = InternText(call.text);
+  action.set_shape(InternText(call.text));
   // Gloo's all-to-all with blocks of several sizes is recorded with none.
-  if (communicator.on_host && call.operation == Operation::kAllToAll && call.amount == 0)
+  if (communicator.on_host && IsExchange(call.operation) && call.amount == 0)
     action.flags |= kUneven;
   if (callers_.try_emplace(call.device, action.thread).first->second != action.thread)
     log_.shares_calls = true;
@@ -120,7 +120,7 @@ bool ProcessLogBuilder::FillCall(Action& action, const Record& record, Communica
     action.device = call.device;
     return true;
   }
-  if (IsPointToPoint(call.operation)) action.handle = static_cast<uint32_t>(call.stream);
+  if (IsPointToPoint(call.operation)) action.set_tag(static_cast<uint32_t>(call.stream));
   if (host_calls_.size() == kMaxHostCalls) ForgetHostCall(host_calls_.begin()->first);
   action.stream = Intern(host_names_.Of(call.sequence));
   host_calls_[call.sequence] = action;
@@ -154,7 +154,7 @@ void ProcessLogBuilder::EndBatch(const Record& record) {
 void ProcessLogBuilder::AddOmitted(const Record& record) {
   const auto make = [&](Act act, uint64_t amount) {
     Action action = Make(act, record);
-    action.amount = std::min(amount, kMaxBytes);
+    action.set_omitted(std::min(amount, kMaxBytes));
     if (record.object == 0) action.device = -1;
     return action;
   };
@@ -173,7 +173,7 @@ void ProcessLogBuilder::AddOmitted(const Record& record) {
   action.group = joined->second;
   action.operation = record.operation;
   action.peer = Member{record.peer};
-  action.handle = record.number;
+  action.set_tag(record.number);
   Push(action);
 }
 
@@ -202,22 +202,23 @@ void ProcessLogBuilder::ReturnedFromGloo(const Opened& opened, const Record& rec
     KeepAsEvidenceIfOvertaken(opened.first, action);
     ForgetHostCall(opened.object);
   } else if (opened.kind == Kind::kSync || opened.kind == Kind::kInit) {
-    action.error = static_cast<int>(failure);
+    action.set_failure(failure);
   } else if (opened.kind != Kind::kCall || failure == HostFailure::kOther) {
-    action.act = Act::kNothing;
+    action.Cancel();
   } else {
     // A message on a dead connection fails at once, as the wait for it would have.
     action.end = action.start;
-    Push({.act = Act::kSync,
-          .flags = kOnHost,
-          .stream = action.stream,
-          .site = action.site,
-          .stack = action.stack,
-          .error = static_cast<int>(failure),
-          .thread = action.thread,
-          .device = action.device,
-          .start = action.start,
-          .end = record.time});
+    Push(Action{.act = Act::kSync,
+                .flags = kOnHost,
+                .stream = action.stream,
+                .site = action.site,
+                .stack = action.stack,
+
+                .thread = action.thread,
+                .device = action.device,
+                .start = action.start,
+                .end = record.time}
+             .set_failure(failure));
   }
   log_.entries.Set(opened.first, action);
 }

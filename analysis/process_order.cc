@@ -54,7 +54,7 @@ class Orderer {
 
   void Add(size_t process, Act act, TextId name, uint64_t time) {
     marks_[processes_.programs[process]].push_back(
-        {.act = act, .name = name, .start = time, .end = time});
+        Action{.act = act, .start = time, .end = time}.set_label(name));
   }
 
   void OrderWithAncestor(size_t process) {

@@ -42,30 +42,36 @@ void RedactJob(Job& job, Redactor& redactor) {
   for (const Program& program : job.programs) {
     for (const size_t index : program.actions.Find(kFileActs)) {
       const Action& action = program.actions.Peek(index);
-      for (const TextId path : {action.name, action.target}) redactor.Path(job.texts[path]);
+      for (const TextId path : {action.path(), action.new_path()}) redactor.Path(job.texts[path]);
     }
   }
   absl::flat_hash_set<TextId> said;
   for (const Program& program : job.programs) {
     said.insert(program.end.message);
     for (const size_t index : program.actions.Find(AnyOf(Act::kThreadDied)))
-      said.insert(program.actions.Peek(index).name);
+      said.insert(program.actions.Peek(index).exception());
   }
   for (const TextId message : said) redactor.AddHostsOf(job.texts[message]);
   HiddenTexts paths(job.texts, redactor, &Redactor::Path);
   HiddenTexts frames(job.texts, redactor, &Redactor::Frames);
   HiddenTexts labels(job.texts, redactor, &Redactor::Label);
   HiddenTexts messages(job.texts, redactor, &Redactor::Message);
+  const auto hide = [&](TextId& text, TextRole role) {
+    switch (role) {
+      case TextRole::kName:
+        return labels.Replace(text);
+      case TextRole::kPath:
+        return paths.Replace(text);
+      case TextRole::kException:
+      case TextRole::kBadSource:
+        return messages.Replace(text);
+      case TextRole::kFrames:
+        return frames.Replace(text);
+    }
+  };
   for (Program& program : job.programs) {
     program.actions.Filter(0, [&](Action& action) {
-      const bool has_message = action.act == Act::kThreadDied || action.act == Act::kBadData;
-      HiddenTexts& names = action.IsFile() ? paths : has_message ? messages : labels;
-      names.Replace(action.name);
-      names.Replace(action.target);
-      labels.Replace(action.stream);
-      labels.Replace(action.thread);
-      frames.Replace(action.site);
-      frames.Replace(action.stack);
+      action.ForEachText(hide);
       return true;
     });
     messages.Replace(program.end.message);

@@ -45,19 +45,18 @@ std::optional<Misfit> FindMisfit(const Job& job, size_t program) {
   for (const size_t index : actions.Find(AnyOf(Act::kState))) {
     const Action& state = actions.Peek(index);
     if (index < since) continue;
-    if (state.amount == static_cast<uint64_t>(StateMoment::kLoaded))
-      loaded[job.texts[state.name]] = index;
-    if (state.amount == static_cast<uint64_t>(StateMoment::kFirstStep))
-      stepped[job.texts[state.name]] = state.target;
+    if (state.moment() == StateMoment::kLoaded) loaded[job.texts[state.state_name()]] = index;
+    if (state.moment() == StateMoment::kFirstStep)
+      stepped[job.texts[state.state_name()]] = state.state_type();
   }
   for (const auto& [name, index] : loaded) {
     const std::string owner = name.substr(0, name.rfind('/'));
     // The program has dropped it again.
     if (stepped.contains(owner) && !stepped.contains(name) && loaded.contains(owner)) continue;
     const TextId needed = stepped.contains(owner)  ? stepped[owner]
-                          : loaded.contains(owner) ? actions.Peek(loaded[owner]).target
+                          : loaded.contains(owner) ? actions.Peek(loaded[owner]).state_type()
                                                    : 0;
-    const std::string has = Sizes(job.texts[actions.Peek(index).target]);
+    const std::string has = Sizes(job.texts[actions.Peek(index).state_type()]);
     const std::string needs = Sizes(job.texts[needed]);
     // Counters have no dimension, and factored moments have fewer, or one of size 1.
     const bool is_factored = std::ranges::count(has, ',') != std::ranges::count(needs, ',') ||
@@ -75,9 +74,9 @@ const Action* LastRead(const Job& job, size_t program, size_t end) {
   const Action* read = nullptr;
   for (const size_t index : actions.Find(AnyOf(Act::kOpen))) {
     const Action& open = actions.Peek(index);
-    if (index < since || index >= end || open.mode != OpenMode::kRead || open.error != 0) continue;
-    if (read == nullptr || LooksLikeCheckpoint(job.texts[open.name]) ||
-        !LooksLikeCheckpoint(job.texts[read->name]))
+    if (index < since || index >= end || open.mode != OpenMode::kRead || open.Failed()) continue;
+    if (read == nullptr || LooksLikeCheckpoint(job.texts[open.path()]) ||
+        !LooksLikeCheckpoint(job.texts[read->path()]))
       read = &open;
   }
   return read;
@@ -94,7 +93,7 @@ void TraceShapeError(const Job& job, Finding& finding) {
   const Action* read = LastRead(job, program, misfit ? misfit->load : SIZE_MAX);
   if (!misfit) {
     if (read != nullptr && !message.empty())
-      finding.chain.push_back("it had finished no step since it loaded " + job.texts[read->name] +
+      finding.chain.push_back("it had finished no step since it loaded " + job.texts[read->path()] +
                               At(job, read->site));
     return;
   }
@@ -108,8 +107,8 @@ void TraceShapeError(const Job& job, Finding& finding) {
   }
   finding.chain = {
       absl::StrCat(NameRanks(finding.culprits), " loaded state that does not fit",
-                   At(job, state.site), read == nullptr ? "" : ", from " + job.texts[read->name]),
-      absl::StrCat(job.texts[state.name], " is ", job.texts[state.target],
+                   At(job, state.site), read == nullptr ? "" : ", from " + job.texts[read->path()]),
+      absl::StrCat(job.texts[state.state_name()], " is ", job.texts[state.state_type()],
                    ", and its parameter is ", job.texts[misfit->needed]),
       symptom};
   finding.fix = "Check loaded state against its parameters, and drop what does not fit.";

@@ -166,7 +166,7 @@ class Roster {
       if (!KeepsThread(log, action)) action.thread = 0;
       if (action.act == Act::kBatchBegin) {
         batch = action;
-      } else if ((action.act == Act::kPost || action.act == Act::kAwait) && action.name == 0) {
+      } else if ((action.act == Act::kPost || action.act == Act::kAwait) && action.label() == 0) {
         if (!log.shares_calls || !log.calling_threads.contains(caller)) continue;
         for (const auto& [member, thread] : last_caller)
           job_.programs[member].actions.push_back(action);
@@ -212,11 +212,11 @@ class Roster {
           "judged nor replayed");
     }
     if (!message.CountsAsCall()) return;
-    job_.programs[rank].actions.push_back({.act = Act::kOmittedCalls,
-                                           .thread = message.thread,
-                                           .amount = 1,
-                                           .start = message.start,
-                                           .end = message.start});
+    job_.programs[rank].actions.push_back(Action{.act = Act::kOmittedCalls,
+                                                 .thread = message.thread,
+                                                 .start = message.start,
+                                                 .end = message.start}
+                                              .set_omitted(1));
   }
 
   // A batch of one call is just that call.
@@ -250,9 +250,10 @@ class Roster {
          log.entries.Find(kFileActs | AnyOf(Act::kThreadDied, Act::kBadData, Act::kFault,
                                             Act::kPost, Act::kAwait))) {
       Action action = log.entries[index];
-      if (action.act == Act::kOpen && action.mode == OpenMode::kRead) reading.insert(action.handle);
-      if (is_earlier && (!action.IsFile() || reading.contains(action.handle))) continue;
-      if (action.act >= Act::kPost && action.name == 0) continue;
+      if (action.act == Act::kOpen && action.mode == OpenMode::kRead)
+        reading.insert(action.handle());
+      if (is_earlier && (!action.IsFile() || reading.contains(action.handle()))) continue;
+      if (action.OnlyOrders() && action.label() == 0) continue;
       action.thread = 0;
       action.device = kNoRank;
       helper.actions.push_back(action);

@@ -78,7 +78,7 @@ class RoutineCheck {
     if (channel.purpose == Devices::Purpose::kCollectives)
       return !IsPointToPoint(action.operation) && !action.IsEmptyCollective();
     return action.operation == (member == 0 ? Operation::kSend : Operation::kRecv) &&
-           action.handle == view_.CallOf(member, 0).handle &&
+           action.tag() == view_.CallOf(member, 0).tag() &&
            job_.groups[channel.group].members[Index(action.peer)] == channel.members[1 - member];
   }
 

@@ -11,9 +11,9 @@ Schedule::Schedule(const Job& job) {
     for (const size_t index : program.actions.Find(kActsWithTurns | AnyOf(Act::kPost))) {
       const Action& action = program.actions.Peek(index);
       if (action.turn != 0) turns_.insert(action.turn);
-      if (action.act != Act::kPost || action.name == 0) continue;
-      std::vector<int>& unposted = names_[action.name].unposted;
-      const size_t nth = posts[action.name]++;
+      if (action.act != Act::kPost || action.label() == 0) continue;
+      std::vector<int>& unposted = names_[action.label()].unposted;
+      const size_t nth = posts[action.label()]++;
       if (nth == unposted.size()) unposted.push_back(0);
       ++unposted[nth];
     }
@@ -30,10 +30,10 @@ bool Schedule::Admits(size_t program, const Action& action) {
     turn_waiters_.emplace(action.turn, program);
     return false;
   }
-  const auto name = action.act == Act::kAwait ? names_.find(action.name) : names_.end();
+  const auto name = action.act == Act::kAwait ? names_.find(action.label()) : names_.end();
   if (name == names_.end()) return true;
   const std::vector<int>& unposted = name->second.unposted;
-  if (unposted[std::min(passed_[{program, action.act, action.name}], unposted.size() - 1)] == 0)
+  if (unposted[std::min(passed_[{program, action.act, action.label()}], unposted.size() - 1)] == 0)
     return true;
   name->second.waiters.push_back(program);
   return false;
@@ -44,10 +44,10 @@ void Schedule::Pass(size_t program, const Action& action) {
     turns_.erase(turns_.find(action.turn));
     turn_waiters_.erase({action.turn, program});
   }
-  if ((action.act != Act::kPost && action.act != Act::kAwait) || action.name == 0) return;
-  const size_t nth = passed_[{program, action.act, action.name}]++;
+  if ((action.act != Act::kPost && action.act != Act::kAwait) || action.label() == 0) return;
+  const size_t nth = passed_[{program, action.act, action.label()}]++;
   if (action.act == Act::kAwait) return;
-  Name& name = names_[action.name];
+  Name& name = names_[action.label()];
   if (--name.unposted[nth] > 0) return;
   released_.insert(released_.end(), name.waiters.begin(), name.waiters.end());
   name.waiters.clear();

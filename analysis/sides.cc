@@ -15,7 +15,7 @@ auto Terms(const Action& call, bool any_uneven) {
   const bool is_message = IsPointToPoint(call.operation);
   return std::tuple(
       is_message ? Operation::kSend : call.operation, call.outer == Operation::kBarrier, call.dtype,
-      any_uneven ? uint64_t{call.Has(kResized)} : call.amount, is_message ? Member{} : call.peer,
+      any_uneven ? uint64_t{call.Has(kResized)} : call.count(), is_message ? Member{} : call.peer,
       Info(call.operation).reduces ? call.reduction : Reduction::kSum);
 }
 
@@ -87,7 +87,7 @@ Split ChannelView::SplitAt(size_t slot, By by, const std::vector<bool>& ignored)
         const uint64_t steps = slot == 0 ? 0
                                          : CountsBefore(job_, Where(member, slot)).steps -
                                                CountsBefore(job_, Where(member, slot - 1)).steps;
-        key = {std::get<0>(key), call.site, any_uneven ? 0 : call.name, steps};
+        key = {std::get<0>(key), call.site, any_uneven ? 0 : call.shape(), steps};
       }
       const auto [entry, is_new] = known.try_emplace(key, split.sides.size());
       side = is_new ? &split.sides.emplace_back(Side{.call = &call}) : &split.sides[entry->second];

@@ -20,8 +20,8 @@ struct Sharing {
 std::map<uint64_t, Sharing> ByFile(const Job& job, const FileUses& files) {
   std::map<uint64_t, Sharing> sharings;
   for (FileUse use : files.uses()) {
-    if (use.open.error != 0 || (use.Reads() && use.failed)) continue;
-    const std::string& path = job.texts[use.open.name];
+    if (use.open.Failed() || (use.Reads() && use.failed)) continue;
+    const std::string& path = job.texts[use.open.path()];
     // A checkpoint whose writer was killed, cut off or failed stays part-written.
     const End& end = job.programs[use.where.program].end;
     const bool was_stopped = use.closed == kNever && (end.how != End::How::kExited || end.Failed());
@@ -46,7 +46,7 @@ bool FailedAfter(const Job& job, const FileUse& reader) {
   for (size_t i = reader.where.action + 1; i < program.actions.size(); ++i) {
     const Action action = program.actions[i];
     if (action.act == Act::kStep || (action.act == Act::kOpen && action.start > reader.closed &&
-                                     action.name == reader.open.name))
+                                     action.path() == reader.open.path()))
       return false;
   }
   return true;
@@ -63,7 +63,7 @@ bool IsTorn(const Job& job, const FileUse& writer, const FileUse& reader) {
     return reader.open.start < (is_closed_soon ? writer.closed : writer.last) &&
            last > writer.open.start;
   }
-  if (!writer.held && LooksLikeLog(job.texts[writer.open.name])) return false;
+  if (!writer.held && LooksLikeLog(job.texts[writer.open.path()])) return false;
   // A reader that began inside the write and read on past its end may have got it all.
   const uint64_t began = writer.open.end;
   return first > began ? last < writer.last && writer.last != kNever
@@ -73,19 +73,19 @@ bool IsTorn(const Job& job, const FileUse& writer, const FileUse& reader) {
 Finding Explain(const Job& job, const FileUse& writer, const FileUse& reader) {
   Finding finding = FindingAt(job, writer.where, Cause::kTornRead);
   const std::string who = job.NameOf(reader.where.program);
-  finding.summary = absl::StrCat(BaseName(job.texts[writer.open.name]), " was read while ",
+  finding.summary = absl::StrCat(BaseName(job.texts[writer.open.path()]), " was read while ",
                                  job.NameOf(writer.where.program), " was still writing it",
                                  At(job, writer.open.site));
   const End& end = job.programs[writer.where.program].end;
   const bool was_left = writer.last == kNever && end.Failed() && end.time < reader.open.start;
   if (was_left) {
-    finding.summary = absl::StrCat(BaseName(job.texts[writer.open.name]), " was read after ",
+    finding.summary = absl::StrCat(BaseName(job.texts[writer.open.path()]), " was read after ",
                                    job.NameOf(writer.where.program), " had left it part-written",
                                    At(job, writer.open.site));
     finding.victims = {writer.where.program};
   }
   finding.chain = {
-      absl::StrCat(job.NameOf(writer.where.program), " wrote ", job.texts[writer.open.name],
+      absl::StrCat(job.NameOf(writer.where.program), " wrote ", job.texts[writer.open.path()],
                    " in place", At(job, writer.open.site),
                    was_left ? ", and " + DescribeEnd(job, end) + " before it was done" : ""),
       absl::StrCat(who, " read it", At(job, reader.open.site), " while it was only part-written")};
@@ -108,7 +108,7 @@ bool WasReadWhileOpen(const Job& job, const FileUses& files, TextId path) {
       const auto overlaps = [&](const FileUse& writer) {
         return reader.open.start < writer.closed && reader.closed > writer.open.start;
       };
-      if (reader.open.name == path &&
+      if (reader.open.path() == path &&
           std::any_of(uses.writers.begin(), uses.writers.end(), overlaps))
         return true;
     }

@@ -14,9 +14,9 @@ void AssignTurns(Job& job) {
   for (size_t p = 0; p < programs.size(); ++p) {
     for (const size_t index : programs[p].actions.Find(kFileActs)) {
       const Action& action = programs[p].actions.Peek(index);
-      for (const TextId path : {action.name, action.target}) {
+      for (const TextId path : {action.path(), action.new_path()}) {
         if (path != 0 && users.try_emplace(path, p).first->second != p) users[path] = kShared;
-        if (action.act >= Act::kRename || action.mode != OpenMode::kRead) changed.insert(path);
+        if (action.Is(trait::kChangesPaths) || action.mode != OpenMode::kRead) changed.insert(path);
       }
     }
   }
@@ -28,7 +28,7 @@ void AssignTurns(Job& job) {
     uint64_t time = 0;
     for (const size_t index : programs[p].actions.Find(kFileActs)) {
       const Action action = programs[p].actions[index];
-      if (!is_contested(action.name) && !is_contested(action.target)) continue;
+      if (!is_contested(action.path()) && !is_contested(action.new_path())) continue;
       time = std::max(time, action.IsOpen() ? action.start : action.end);
       contested.emplace_back(time, p, index);
     }

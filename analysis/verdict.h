@@ -39,6 +39,40 @@ inline constexpr std::string_view kCauseNames[] = {
     "none",      "oom",        "device-error", "nccl-error", "io-error",     "torn-read",
     "file-race", "rank-death", "exception",    "early-exit", "missing-call", "extra-call",
     "mismatch",  "deadlock",   "stall",        "transport",  "unknown"};
+static_assert(std::size(kCauseNames) == static_cast<size_t>(Cause::kUnknown) + 1);
+
+// What the tape shows of a cause.
+enum class CauseFamily : uint8_t {
+  kDifferentCalls,  // The members of a group made different calls.
+  kUnmetCalls,      // The calls agree, but a member left or waits elsewhere.
+  kOther,
+};
+
+constexpr CauseFamily FamilyOf(Cause cause) {
+  switch (cause) {
+    case Cause::kMissingCall:
+    case Cause::kExtraCall:
+    case Cause::kMismatch:
+      return CauseFamily::kDifferentCalls;
+    case Cause::kEarlyExit:
+    case Cause::kDeadlock:
+      return CauseFamily::kUnmetCalls;
+    case Cause::kNone:
+    case Cause::kOom:
+    case Cause::kDeviceError:
+    case Cause::kNcclError:
+    case Cause::kIoError:
+    case Cause::kTornRead:
+    case Cause::kFileRace:
+    case Cause::kRankDeath:
+    case Cause::kException:
+    case Cause::kStall:
+    case Cause::kTransport:
+    case Cause::kUnknown:
+      break;
+  }
+  return CauseFamily::kOther;
+}
 
 inline std::string Name(Outcome o) { return std::string(kOutcomeNames[static_cast<int>(o)]); }
 inline std::string Name(Cause cause) { return std::string(kCauseNames[static_cast<int>(cause)]); }

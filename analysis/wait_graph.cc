@@ -6,7 +6,7 @@
 namespace ranktape {
 
 bool ProvesCompletion(const Action& action) {
-  return !action.IsOpen() && action.act != Act::kAbort && action.error == 0 && !action.Has(kMay);
+  return !action.IsOpen() && action.act != Act::kAbort && !action.Failed() && !action.Has(kMay);
 }
 
 bool IsFrozen(const Program& program) {
@@ -17,6 +17,8 @@ bool IsFrozen(const Program& program) {
 
 WaitGraph::WaitGraph(const Job& job, bool rendezvous)
     : job_(job), devices_(job, rendezvous), hosts_(job.ranks) {
+  // The ranks are the first programs, and helpers follow them.
+  RANKTAPE_CHECK(job.ranks <= std::ssize(job.programs));
   for (Rank rank = 0; rank < job.ranks; ++rank) Feed(rank);
   BlockSiblings();
   devices_.Settle();

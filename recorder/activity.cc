@@ -24,8 +24,8 @@ bool Activity::IsAside(const Record& record) {
     open_.erase(open);
     return is_aside;
   }
-  const bool is_aside = !open_.empty() && open_[0].thread != record.thread &&
-                        record.kind >= Kind::kStreamCreate && record.kind <= Kind::kCapacity;
+  const bool is_aside =
+      !open_.empty() && open_[0].thread != record.thread && IsDeviceWork(record.kind);
   if (!Opens(record)) return is_aside;
   if (open_.size() == kMaxOpen) open_.erase(open_.begin());
   const bool has_timeout = record.kind == Kind::kSync && (record.flags & kOnHost) != 0;

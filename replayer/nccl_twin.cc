@@ -18,7 +18,7 @@ Actions BatchMessages(const Job& job, const Actions& actions) {
   };
   bool in_batch = false;
   for (Action action : actions) {
-    if (action.act == Act::kCall) action.handle = 0;
+    if (action.act == Act::kCall) action.set_tag(0);
     if (action.act == Act::kBatchBegin || action.act == Act::kBatchEnd)
       in_batch = action.act == Act::kBatchBegin;
     if (!in_batch && action.act == Act::kCall && IsPointToPoint(action.operation) &&

@@ -36,11 +36,9 @@ Job ControlJob(const Job& source, const Replay& replay) {
   for (int member = 0; member < size; ++member) {
     Actions& actions = job.programs[ranks[member]].actions;
     const auto call = [&](Operation operation, int peer) {
-      actions.push_back({.act = Act::kCall,
-                         .operation = operation,
-                         .group = 1,
-                         .peer = Member{peer % size},
-                         .amount = 1 << 18});
+      actions.push_back(
+          Action{.act = Act::kCall, .operation = operation, .group = 1, .peer = Member{peer % size}}
+              .set_count(1 << 18));
     };
     actions.push_back({.act = Act::kInit, .group = 1});
     call(Operation::kAllReduce, 0);

@@ -92,8 +92,7 @@ void ScriptWriter::Add(const Step& step) {
     buffer_ += BytesOf(place);
   } else {
     recent_[place] = cue;
-    for (TextId* id : {&action.stream, &action.name, &action.target, &action.site, &action.thread})
-      Translate(*id);
+    action.ForEachText([&](TextId& id, TextRole) { Translate(id); });
     buffer_ += BytesOf(static_cast<uint16_t>(place | kNewCue));
     buffer_ += BytesOf(cue);
   }

@@ -18,7 +18,7 @@ constexpr size_t kMostGraphActions = 4096;
 bool IsActed(const Action& action) {
   constexpr Acts kObserved =
       AnyOf(Act::kOmittedSlots, Act::kSeen, Act::kOther, Act::kBadData, Act::kFault, Act::kNothing);
-  return (AnyOf(action.act) & kObserved) == 0 && (action.act != Act::kSync || action.error == 0);
+  return (AnyOf(action.act) & kObserved) == 0 && (action.act != Act::kSync || !action.Failed());
 }
 
 // An action, or a whole batch.
@@ -182,14 +182,15 @@ class Scripts::Writer {
   void MarkDeath(size_t end, TextId thread) {
     if (!death_ || death_->last_stretch >= end) return;
     LaunchGraph();
-    Emit({{.action = {.act = Act::kNothing, .thread = thread, .amount = death_->finished_calls},
+    Emit({{.action = Action{.act = Act::kNothing, .thread = thread}.set_finished_calls(
+               death_->finished_calls),
            .role = Cue::kLastStretch}});
     death_.reset();
   }
 
   // What a process does for all its ranks is in each one's program.
   bool IsEcho(const Action& action, uint64_t time) {
-    if (sources_.size() == 1 || (action.act != Act::kStep && action.act < Act::kPost)) return false;
+    if (sources_.size() == 1 || (action.act != Act::kStep && !action.OnlyOrders())) return false;
     const std::tuple now(action.act, action.thread, time);
     return std::exchange(last_shared_, now) == now;
   }

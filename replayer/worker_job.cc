@@ -14,8 +14,8 @@ void OrderFiles(Job& job, const ModelRun& model, const Plan& plan) {
   for (size_t p = 0; p < job.programs.size(); ++p) {
     for (const size_t index : job.programs[p].actions.Find(kFileActs)) {
       const Action& action = job.programs[p].actions.Peek(index);
-      users[action.name].insert(p);
-      if (action.target != 0) users[action.target].insert(p);
+      users[action.path()].insert(p);
+      if (action.new_path() != 0) users[action.new_path()].insert(p);
     }
   }
   const auto needs_order = [&](TextId path) {
@@ -28,7 +28,8 @@ void OrderFiles(Job& job, const ModelRun& model, const Plan& plan) {
   uint32_t turn = 0;
   for (const auto& [program, index] : model.file_order) {
     const Action& action = job.programs[program].actions.Peek(index);
-    if (needs_order(action.name) || needs_order(action.target)) turns[program][index] = ++turn;
+    if (needs_order(action.path()) || needs_order(action.new_path()))
+      turns[program][index] = ++turn;
   }
   for (size_t p = 0; p < job.programs.size(); ++p) SetTurns(job.programs[p].actions, turns[p]);
 }
@@ -51,10 +52,10 @@ void EvenOut(Job& job) {
       const Kind kind{call.group, call.operation};
       Sizes& sizes = kinds[kind];
       const size_t slot = counts[kind]++;
-      if (slot == sizes.first.size()) sizes.first.push_back(call.amount);
-      sizes.most = std::max(sizes.most, call.amount);
-      sizes.differ = sizes.differ ||
-                     (call.Has(kUneven) && (call.amount == 0 || call.amount != sizes.first[slot]));
+      if (slot == sizes.first.size()) sizes.first.push_back(call.count());
+      sizes.most = std::max(sizes.most, call.count());
+      sizes.differ = sizes.differ || (call.Has(kUneven) &&
+                                      (call.count() == 0 || call.count() != sizes.first[slot]));
     }
   }
   std::erase_if(kinds, [](const auto& entry) { return !entry.second.differ; });
@@ -62,8 +63,8 @@ void EvenOut(Job& job) {
     job.programs[p].actions.Filter(0, [&](Action& call) {
       const auto sizes = kinds.find({call.group, call.operation});
       if (call.act != Act::kCall || sizes == kinds.end()) return true;
-      call.amount = sizes->second.most;
-      call.name = 0;
+      call.set_count(sizes->second.most);
+      call.set_shape(0);
       return true;
     });
   }
@@ -86,9 +87,10 @@ void RestoreUnacted(const Job& source, const ModelRun& model, const std::vector<
   for (size_t id = 0; id < job.groups.size(); ++id)
     groups[job.groups[id].name] = static_cast<int>(id);
   const auto translate = [&](Action action, TextId other_thread) {
-    for (TextId* text : {&action.name, &action.site}) *text = job.texts.Add(source.texts[*text]);
+    action.ForEachText([&](TextId& text, TextRole) { text = job.texts.Add(source.texts[text]); });
     // A worker numbers its threads as they come, so only the main one keeps its name.
     if (action.thread != 0) action.thread = other_thread;
+    if (!action.HasGroup()) return action;
     const auto group = groups.find(source.groups[action.group].name);
     action.group = group != groups.end() ? group->second : -1;
     return action;

@@ -39,14 +39,14 @@ absl::Status CheckDiskSpace(const Job& job, const std::string& folder) {
     double peak = 0;
     for (const Action& action : program.actions) {
       // What is only read is made as a sparse file.
-      if (!action.IsFile() || action.error != 0 || action.act == Act::kRead) continue;
-      double& size = sizes[action.name];
+      if (!action.IsFile() || action.Failed() || action.act == Act::kRead) continue;
+      double& size = sizes[action.path()];
       const bool restarts = action.act == Act::kOpen && action.mode == OpenMode::kWrite;
       if (restarts || action.act == Act::kRemove) total -= std::exchange(size, 0);
       if (action.act == Act::kRename)
-        total -= std::exchange(sizes[action.target], std::exchange(size, 0));
-      size += action.amount;
-      peak = std::max(peak, total += action.amount);
+        total -= std::exchange(sizes[action.new_path()], std::exchange(size, 0));
+      size += action.bytes();
+      peak = std::max(peak, total += action.bytes());
     }
     needed += peak;
   }

@@ -42,15 +42,15 @@ class Pool {
 };
 
 inline Acts KindsOf(const Action& action) {
-  return AnyOf(action.act) | (action.error != 0 ? kFailedActs : 0) |
+  return AnyOf(action.act) | (action.Failed() ? kFailedActs : 0) |
          (action.turn != 0 ? kActsWithTurns : 0) | (action.device != kNoRank ? kActsElsewhere : 0) |
          (action.thread != 0 ? kActsOfThreads : 0) |
          (action.operation == Operation::kSend ? kSends : 0);
 }
 
 void Count(const Action& action, Counts& counts) {
-  counts.steps += action.act == Act::kOmittedSteps ? action.amount : action.act == Act::kStep;
-  counts.calls += action.act == Act::kOmittedCalls ? action.amount : action.CountsAsCall();
+  counts.steps += action.act == Act::kOmittedSteps ? action.omitted() : action.act == Act::kStep;
+  counts.calls += action.act == Act::kOmittedCalls ? action.omitted() : action.CountsAsCall();
 }
 
 }  // namespace
@@ -58,7 +58,8 @@ void Count(const Action& action, Counts& counts) {
 class ActionTable {
  public:
   const Action* Add(const Action& action) {
-    return actions_.Add(action, [](Action&) {});
+    return actions_.Add(action,
+                        [](const Action& added) { RANKTAPE_CHECK(added.UsesOnlyItsFields()); });
   }
   const Actions::Run* Add(const Action* const* actions) {
     Actions::Run wanted;
@@ -124,6 +125,7 @@ inline void Actions::Push(const Action* action, Time time) {
 }
 
 void Actions::TurnPage() {
+  RANKTAPE_CHECK(tail_times_.size() == (timed_ ? tail_.size() : 0));
   pages_.push_back(MakePage(tail_.data(), tail_times_.data()));
   tail_.erase(tail_.begin(), tail_.begin() + kRun);
   if (timed_) tail_times_.erase(tail_times_.begin(), tail_times_.begin() + kRun);
@@ -147,6 +149,7 @@ void Actions::AppendUntimed(const Actions& from, size_t index) {
 }
 
 void Actions::Set(size_t index, const Action& action) {
+  RANKTAPE_CHECK(index < size());
   const auto [stored, time] = Store(action);
   acts_ |= KindsOf(action);
   if (index / kRun >= pages_.size()) {

@@ -26,14 +26,19 @@ template <typename... Kinds>
 constexpr Acts AnyOf(Kinds... kinds) {
   return ((Acts{1} << static_cast<int>(kinds)) | ...);
 }
-inline constexpr Acts kFileActs = AnyOf(Act::kOpen, Act::kWrite, Act::kRead, Act::kFsync,
-                                        Act::kClose, Act::kRename, Act::kRemove, Act::kLink);
+constexpr Acts ActsThatAre(trait::Set traits) {
+  Acts acts = 0;
+  for (const ActInfo& info : kActs) acts |= (info.traits & traits) != 0 ? AnyOf(info.act) : 0;
+  return acts;
+}
+inline constexpr Acts kFileActs = ActsThatAre(trait::kOnFile);
 // Those of any kind that have an error, a turn, another rank's device, or another thread than main.
 inline constexpr Acts kFailedActs = Acts{1} << 63;
 inline constexpr Acts kActsWithTurns = Acts{1} << 62;
 inline constexpr Acts kActsElsewhere = Acts{1} << 61;
 inline constexpr Acts kActsOfThreads = Acts{1} << 60;
 inline constexpr Acts kSends = Acts{1} << 59;
+static_assert(AnyOf(Act::kCount) <= kSends, "each act needs a bit below those");
 
 // The distinct actions of a job. It only grows, and is not for several threads at once.
 class ActionTable;

@@ -27,6 +27,7 @@ Member Group::MemberOf(Rank rank) const {
 }
 
 void Job::SetRanks(int count) {
+  RANKTAPE_CHECK(count >= 0);
   ranks = count;
   programs.assign(count, {.actions = Actions(table)});
   groups = {Group{"world", std::vector<Rank>(count)}};
@@ -69,15 +70,13 @@ bool SurvivesSkip(const Action& action) {
 }
 
 bool MayOvertake(const Action& blocked, const Action& next, const Actions& program) {
-  if (blocked.thread == next.thread || (next.act == Act::kAwait && next.name == 0)) return false;
+  if (blocked.thread == next.thread || (next.act == Act::kAwait && next.label() == 0)) return false;
   if (blocked.act == Act::kBatchEnd) return false;
   if (blocked.HasGroup() && next.HasGroup() && blocked.group == next.group) return false;
   if (blocked.HasGroup() && next.act == Act::kBatchBegin) return false;
   if (blocked.act != Act::kCall) return true;
   if (next.act == Act::kFree) return next.Has(kTensor | kPooled);
-  const bool uses_stream =
-      next.act == Act::kCall || (next.act >= Act::kStream && next.act <= Act::kSync);
-  if (!uses_stream) return true;
+  if (!next.Is(trait::kKeepsStreamOrder)) return true;
   if (next.stream == blocked.stream || next.Has(kDevice)) return false;
   if (next.stream != 0 && blocked.stream != 0) return true;
   // The default stream and a blocking one are one queue.
@@ -95,7 +94,7 @@ std::vector<uint32_t> NumberCalls(const Program& program) {
     const Action& call = program.actions.Peek(i);
     if (call.act != Act::kCall) continue;
     if (IsPointToPoint(call.operation)) {
-      numbers[i] = counts[{call.group, call.operation, call.peer, call.handle}]++;
+      numbers[i] = counts[{call.group, call.operation, call.peer, call.tag()}]++;
     } else if (!call.IsEmptyCollective()) {
       numbers[i] = counts[{call.group, Operation::kNone, Member{}, 0}]++;
     }

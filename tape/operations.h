@@ -3,12 +3,23 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
 namespace ranktape {
 
-// These three are numbered as in tape.capnp.
+// Whether row i of `table` is for the enumerator i, for all enumerators before kCount.
+template <typename Row, size_t kRows, typename Enum>
+constexpr bool HasRowForEach(const std::array<Row, kRows>& table, Enum Row::*key) {
+  for (size_t i = 0; i < kRows; ++i) {
+    if (table[i].*key != static_cast<Enum>(i)) return false;
+  }
+  return kRows == static_cast<size_t>(Enum::kCount);
+}
+
+// These three are numbered as in tape.capnp, so a new operation goes just before kCount. Their
+// order means nothing else.
 enum class Operation : uint16_t {
   kNone,
   kAllReduce,
@@ -22,6 +33,7 @@ enum class Operation : uint16_t {
   kSend,
   kRecv,
   kBarrier,
+  kCount,  // Not an operation: the number of operations.
 };
 enum class Dtype : uint16_t {
   kI8,
@@ -45,30 +57,99 @@ enum class Peer : uint8_t { kNone, kRoot, kOther };
 // How many blocks of `count` elements a buffer holds.
 enum class Blocks : uint8_t { kNone, kOne, kOneAtRoot, kAll, kAllAtRoot };
 
+// Whether the buffer has a block for each member of the group, at least on the root.
+constexpr bool HoldsAllBlocks(Blocks blocks) {
+  return blocks == Blocks::kAll || blocks == Blocks::kAllAtRoot;
+}
+
 struct OperationInfo {
-  std::string_view name;
-  Peer peer;
-  bool reduces;
-  Blocks input;
-  Blocks output;
-  const char* function;  // NCCL's.
+  Operation operation;
+  std::string_view name;  // The word for it in text tapes, faults and reports.
+  Peer peer = Peer::kNone;
+  bool reduces = false;
+  // Whether a member's call can finish only after every other member has begun its own.
+  bool needs_all_members = false;
+  Blocks input = Blocks::kNone;
+  Blocks output = Blocks::kNone;
+  const char* function = "";       // NCCL's function.
+  const char* torch_options = "";  // The class in torch._C._distributed_c10d that has its options.
 };
 
-inline constexpr std::array<OperationInfo, 12> kOperations = {{
-    {"", Peer::kNone, false, Blocks::kNone, Blocks::kNone, ""},
-    {"all_reduce", Peer::kNone, true, Blocks::kOne, Blocks::kOne, "ncclAllReduce"},
-    {"broadcast", Peer::kRoot, false, Blocks::kOneAtRoot, Blocks::kOne, "ncclBroadcast"},
-    {"reduce", Peer::kRoot, true, Blocks::kOne, Blocks::kOneAtRoot, "ncclReduce"},
-    {"all_gather", Peer::kNone, false, Blocks::kOne, Blocks::kAll, "ncclAllGather"},
-    {"reduce_scatter", Peer::kNone, true, Blocks::kAll, Blocks::kOne, "ncclReduceScatter"},
-    {"all_to_all", Peer::kNone, false, Blocks::kAll, Blocks::kAll, "ncclAlltoAll"},
-    {"gather", Peer::kRoot, false, Blocks::kOne, Blocks::kAllAtRoot, "ncclGather"},
-    {"scatter", Peer::kRoot, false, Blocks::kAllAtRoot, Blocks::kOne, "ncclScatter"},
-    {"send", Peer::kOther, false, Blocks::kOne, Blocks::kNone, "ncclSend"},
-    {"recv", Peer::kOther, false, Blocks::kNone, Blocks::kOne, "ncclRecv"},
+inline constexpr auto kOperations = std::to_array<OperationInfo>({
+    {.operation = Operation::kNone, .name = ""},
+    {.operation = Operation::kAllReduce,
+     .name = "all_reduce",
+     .reduces = true,
+     .needs_all_members = true,
+     .input = Blocks::kOne,
+     .output = Blocks::kOne,
+     .function = "ncclAllReduce",
+     .torch_options = "AllreduceOptions"},
+    {.operation = Operation::kBroadcast,
+     .name = "broadcast",
+     .peer = Peer::kRoot,
+     .input = Blocks::kOneAtRoot,
+     .output = Blocks::kOne,
+     .function = "ncclBroadcast",
+     .torch_options = "BroadcastOptions"},
+    {.operation = Operation::kReduce,
+     .name = "reduce",
+     .peer = Peer::kRoot,
+     .reduces = true,
+     .input = Blocks::kOne,
+     .output = Blocks::kOneAtRoot,
+     .function = "ncclReduce",
+     .torch_options = "ReduceOptions"},
+    {.operation = Operation::kAllGather,
+     .name = "all_gather",
+     .needs_all_members = true,
+     .input = Blocks::kOne,
+     .output = Blocks::kAll,
+     .function = "ncclAllGather",
+     .torch_options = "AllgatherOptions"},
+    {.operation = Operation::kReduceScatter,
+     .name = "reduce_scatter",
+     .reduces = true,
+     .needs_all_members = true,
+     .input = Blocks::kAll,
+     .output = Blocks::kOne,
+     .function = "ncclReduceScatter",
+     .torch_options = "ReduceScatterOptions"},
+    {.operation = Operation::kAllToAll,
+     .name = "all_to_all",
+     .input = Blocks::kAll,
+     .output = Blocks::kAll,
+     .function = "ncclAlltoAll",
+     .torch_options = "AllToAllOptions"},
+    {.operation = Operation::kGather,
+     .name = "gather",
+     .peer = Peer::kRoot,
+     .input = Blocks::kOne,
+     .output = Blocks::kAllAtRoot,
+     .function = "ncclGather",
+     .torch_options = "GatherOptions"},
+    {.operation = Operation::kScatter,
+     .name = "scatter",
+     .peer = Peer::kRoot,
+     .input = Blocks::kAllAtRoot,
+     .output = Blocks::kOne,
+     .function = "ncclScatter",
+     .torch_options = "ScatterOptions"},
+    {.operation = Operation::kSend,
+     .name = "send",
+     .peer = Peer::kOther,
+     .input = Blocks::kOne,
+     .function = "ncclSend"},
+    {.operation = Operation::kRecv,
+     .name = "recv",
+     .peer = Peer::kOther,
+     .output = Blocks::kOne,
+     .function = "ncclRecv"},
     // NCCL has no barrier. It is only ever the outer name of a one-element all_reduce.
-    {"barrier", Peer::kNone, false, Blocks::kNone, Blocks::kNone, ""},
-}};
+    {.operation = Operation::kBarrier, .name = "barrier", .torch_options = "BarrierOptions"},
+});
+static_assert(HasRowForEach(kOperations, &OperationInfo::operation),
+              "kOperations needs one row for each Operation, in order");
 
 struct DtypeInfo {
   std::string_view name;
@@ -94,6 +175,8 @@ inline constexpr std::array<DtypeInfo, 12> kDtypes = {{
 
 inline constexpr std::array<std::string_view, 6> kReductions = {"sum", "prod", "max",
                                                                 "min", "avg",  "custom"};
+static_assert(kDtypes.size() == static_cast<size_t>(Dtype::kF8E5M2) + 1);
+static_assert(kReductions.size() == static_cast<size_t>(Reduction::kCustom) + 1);
 
 constexpr const OperationInfo& Info(Operation op) { return kOperations[static_cast<size_t>(op)]; }
 constexpr const DtypeInfo& Info(Dtype dtype) { return kDtypes[static_cast<size_t>(dtype)]; }
@@ -101,7 +184,16 @@ constexpr std::string_view Name(Reduction r) { return kReductions[static_cast<si
 constexpr bool IsPointToPoint(Operation op) { return Info(op).peer == Peer::kOther; }
 // Whether each member has a block of its own, which a framework can give its own size.
 constexpr bool MayBeUneven(Operation op) {
-  return Info(op).input >= Blocks::kAll || Info(op).output >= Blocks::kAll;
+  return HoldsAllBlocks(Info(op).input) || HoldsAllBlocks(Info(op).output);
+}
+// Whether each member has a block for each other member, as in all_to_all. Such blocks commonly
+// differ in size.
+constexpr bool IsExchange(Operation op) {
+  return Info(op).input == Blocks::kAll && Info(op).output == Blocks::kAll;
+}
+// Whether a call can have this operation. One that moves no data is only ever an outer name.
+constexpr bool MovesData(Operation op) {
+  return Info(op).input != Blocks::kNone || Info(op).output != Blocks::kNone;
 }
 
 // kNone for a name that is not in the table.

@@ -148,6 +148,82 @@ struct Record {
 };
 static_assert(sizeof(Record) == 80);
 
+// What a kind of record is about.
+enum class KindFamily : uint8_t { kLifecycle, kCommunication, kStreamWork, kMemory, kFile, kOther };
+
+// The switch names every kind, so that a new one does not compile until it has a family.
+constexpr KindFamily FamilyOf(Kind kind) {
+  switch (kind) {
+    case Kind::kStart:
+    case Kind::kExit:
+    case Kind::kReaped:
+    case Kind::kSignalled:
+    case Kind::kException:
+    case Kind::kRank:
+    case Kind::kParked:
+      return KindFamily::kLifecycle;
+    case Kind::kInit:
+    case Kind::kSplit:
+    case Kind::kDestroy:
+    case Kind::kAbort:
+    case Kind::kGroupName:
+    case Kind::kBatchBegin:
+    case Kind::kBatchEnd:
+    case Kind::kCall:
+      return KindFamily::kCommunication;
+    case Kind::kStreamCreate:
+    case Kind::kEventRecord:
+    case Kind::kEventWait:
+    case Kind::kSync:
+    case Kind::kQuery:
+      return KindFamily::kStreamWork;
+    case Kind::kAlloc:
+    case Kind::kFree:
+    case Kind::kCapacity:
+      return KindFamily::kMemory;
+    case Kind::kOpen:
+    case Kind::kWrite:
+    case Kind::kRead:
+    case Kind::kFsync:
+    case Kind::kClose:
+    case Kind::kRename:
+    case Kind::kRemove:
+    case Kind::kLink:
+      return KindFamily::kFile;
+    case Kind::kNone:
+    case Kind::kReturned:
+    case Kind::kDefineText:
+    case Kind::kDefineStack:
+    case Kind::kStep:
+    case Kind::kSharedMemory:
+    case Kind::kError:
+    case Kind::kBadData:
+    case Kind::kFault:
+    case Kind::kNotice:
+    case Kind::kGone:
+    case Kind::kLaunched:
+    case Kind::kEnding:
+    case Kind::kUnsupported:
+    case Kind::kFinish:
+    case Kind::kStalled:
+    case Kind::kLibrary:
+    case Kind::kSameGroup:
+    case Kind::kOther:
+    case Kind::kGraph:
+    case Kind::kState:
+    case Kind::kInterpreter:
+    case Kind::kOmitted:
+    case Kind::kOrder:
+      return KindFamily::kOther;
+  }
+  return KindFamily::kOther;  // A tape may hold any number.
+}
+
+// Whether it is about a device's streams or memory.
+constexpr bool IsDeviceWork(Kind kind) {
+  return FamilyOf(kind) == KindFamily::kStreamWork || FamilyOf(kind) == KindFamily::kMemory;
+}
+
 // Whether a `returned` record follows, unless the call never came back.
 constexpr bool Opens(const Record& record) {
   switch (record.kind) {
@@ -169,14 +245,15 @@ constexpr bool Opens(const Record& record) {
 
 // A job that hangs may well go on polling, writing logs and heartbeats, and starting tools.
 constexpr bool IsBackground(const Record& record) {
-  return (record.kind >= Kind::kOpen && record.kind <= Kind::kSharedMemory) ||
-         record.kind == Kind::kLink || record.kind == Kind::kReaped ||
-         record.kind == Kind::kOrder || (record.kind == Kind::kQuery && record.result != 0);
+  return FamilyOf(record.kind) == KindFamily::kFile || record.kind == Kind::kSharedMemory ||
+         record.kind == Kind::kReaped || record.kind == Kind::kOrder ||
+         (record.kind == Kind::kQuery && record.result != 0);
 }
 
 // Only a process that uses a device or a group, steps, or says which rank it is makes these.
 constexpr bool ShowsWorker(const Record& record) {
-  return record.kind == Kind::kRank || (record.kind >= Kind::kInit && record.kind <= Kind::kStep);
+  return record.kind == Kind::kRank || record.kind == Kind::kStep ||
+         FamilyOf(record.kind) == KindFamily::kCommunication || IsDeviceWork(record.kind);
 }
 
 // Whether its `number` names a text.

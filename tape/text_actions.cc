@@ -61,20 +61,20 @@ class StatementParser {
     if (operation == Operation::kBarrier) {
       action_.operation = Operation::kAllReduce;
       action_.outer = operation;
-      action_.amount = 1;
+      action_.set_count(1);
       statement_.waits = !words_.Flag("async");
       return words_.HasNext() ? Tensor() : absl::OkStatus();
     }
     action_.operation = operation;
     if (words_.Flag("continues")) action_.flags |= kContinues;
-    if (operation == Operation::kAllToAll ? !words_.Flag("even")
-                                          : MayBeUneven(operation) && words_.Flag("uneven")) {
+    if (IsExchange(operation) ? !words_.Flag("even")
+                              : MayBeUneven(operation) && words_.Flag("uneven")) {
       action_.flags |= kUneven;
     }
     RETURN_IF_ERROR(Tensor());
     if (const auto shape = words_.Key({"shape"})) {
       RETURN_IF_ERROR(words_.Placed(CountElements(*shape)).status());
-      action_.name = job_.texts.Add(*shape);
+      action_.set_shape(job_.texts.Add(*shape));
     }
     if (const auto outer = words_.Key({"as"})) {
       action_.outer = OperationNamed(Lower(*outer));
@@ -87,7 +87,8 @@ class StatementParser {
     }
     if (const auto tag = IsPointToPoint(operation) ? words_.Key({"tag"}) : std::nullopt) {
       if (!job_.groups[action_.group].on_host) return words_.Error("only a gloo group has tags");
-      ASSIGN_OR_RETURN(action_.handle, words_.Placed(ParseCount(*tag, UINT32_MAX)));
+      ASSIGN_OR_RETURN(const uint64_t number, words_.Placed(ParseCount(*tag, UINT32_MAX)));
+      action_.set_tag(number);
     }
     return Info(operation).peer == Peer::kNone ? absl::OkStatus() : PeerKey();
   }
@@ -108,8 +109,9 @@ class StatementParser {
     }
     ASSIGN_OR_RETURN(const size_t index, Choose(name, names));
     action_.dtype = static_cast<Dtype>(index);
-    ASSIGN_OR_RETURN(action_.amount, words_.Placed(CountElements(text.substr(bracket))));
-    action_.name = job_.texts.Add(text.substr(bracket));
+    ASSIGN_OR_RETURN(const uint64_t count, words_.Placed(CountElements(text.substr(bracket))));
+    action_.set_count(count);
+    action_.set_shape(job_.texts.Add(text.substr(bracket)));
     return absl::OkStatus();
   }
 
@@ -137,49 +139,51 @@ class StatementParser {
     action_.act = act;
     if (action_.IsFile()) return File();
     switch (act) {
-      case Act::kStream:
-        RETURN_IF_ERROR(Name("the stream's name", action_.stream));
+      case Act::kStream: {
+        ASSIGN_OR_RETURN(action_.stream, NextText("the stream's name"));
         if (words_.Flag("blocking")) action_.flags |= kBlocking;
         return absl::OkStatus();
+      }
       case Act::kEventRecord:
       case Act::kEventWait:
         StreamKey();
-        return Name("the event's name", action_.name);
+        return Name("the event's name", &Action::set_event);
       case Act::kCaptureBegin:
         if (words_.Flag("relaxed")) action_.flags |= kMay;
         return absl::OkStatus();
       case Act::kPost:
       case Act::kAwait:
-        return words_.HasNext() ? Name("a name", action_.name) : absl::OkStatus();
+        return words_.HasNext() ? Name("a name", &Action::set_label) : absl::OkStatus();
       case Act::kQuery:
       case Act::kSync:
         if (const auto event = words_.Key({"event"})) {
           action_.flags |= kEvent;
-          action_.name = job_.texts.Add(*event);
+          action_.set_event(job_.texts.Add(*event));
         } else if (!StreamKey() && act == Act::kSync) {
           action_.flags |= kDevice;
         }
         return absl::OkStatus();
       case Act::kAlloc:
-        RETURN_IF_ERROR(Name("the allocation's name", action_.name));
+        RETURN_IF_ERROR(Name("the allocation's name", &Action::set_allocation));
         RETURN_IF_ERROR(Size());
         for (const auto& [name, flag] : kLayers) {
           if (!action_.Has(kTensor) && words_.Flag(name)) action_.flags |= flag;
         }
         if (action_.Has(kPooled)) StreamKey();
-        if (words_.Flag("fails")) action_.error = kOutOfMemory;
+        if (words_.Flag("fails")) action_.set_result(kOutOfMemory);
         return DeviceKey();
       case Act::kFree:
         StreamKey();
-        return Name("the allocation's name", action_.name);
+        return Name("the allocation's name", &Action::set_allocation);
       case Act::kError: {
-        RETURN_IF_ERROR(Name("the name of a CUDA or NCCL function", action_.name));
-        if (job_.texts[action_.name].starts_with("nccl")) action_.flags |= kNccl;
-        ASSIGN_OR_RETURN(action_.error, Number("its result", INT32_MAX));
+        RETURN_IF_ERROR(Name("the name of a CUDA or NCCL function", &Action::set_function));
+        if (job_.texts[action_.function()].starts_with("nccl")) action_.flags |= kNccl;
+        ASSIGN_OR_RETURN(const uint64_t result, Number("its result", INT32_MAX));
+        action_.set_result(static_cast<int32_t>(result));
         return absl::OkStatus();
       }
       case Act::kThreadDied:
-        return Name("the exception", action_.name);
+        return Name("the exception", &Action::set_exception);
       case Act::kState:
         return State();
       case Act::kOmittedSteps:
@@ -197,25 +201,27 @@ class StatementParser {
   }
 
   absl::Status State() {
-    RETURN_IF_ERROR(Name("the state's name", action_.name));
-    RETURN_IF_ERROR(Name("a type and shape such as f32[8,1024]", action_.target));
+    RETURN_IF_ERROR(Name("the state's name", &Action::set_state_name));
+    RETURN_IF_ERROR(Name("a type and shape such as f32[8,1024]", &Action::set_state_type));
     ASSIGN_OR_RETURN(const std::string moment, words_.Next("loaded or first-step"));
-    ASSIGN_OR_RETURN(action_.amount, Choose(moment, kMoments));
+    ASSIGN_OR_RETURN(const size_t index, Choose(moment, kMoments));
+    action_.set_moment(static_cast<StateMoment>(index));
     return absl::OkStatus();
   }
 
   absl::Status Omitted() {
-    ASSIGN_OR_RETURN(action_.amount, Number("how many", kMaxBytes));
+    ASSIGN_OR_RETURN(const uint64_t omitted, Number("how many", kMaxBytes));
     ASSIGN_OR_RETURN(const std::string what, words_.Next("steps or calls"));
     ASSIGN_OR_RETURN(const size_t index, Choose(what, kOmissions));
     action_.act = index == 0 ? Act::kOmittedSteps : Act::kOmittedCalls;
+    action_.set_omitted(omitted);
     return absl::OkStatus();
   }
 
   absl::Status File() {
-    RETURN_IF_ERROR(Path("a path", action_.name));
+    RETURN_IF_ERROR(Path("a path", &Action::set_path));
     if (action_.act == Act::kRename || action_.act == Act::kLink)
-      RETURN_IF_ERROR(Path("the new path", action_.target));
+      RETURN_IF_ERROR(Path("the new path", &Action::set_new_path));
     if (action_.act == Act::kLink && words_.Flag("symbolic")) action_.flags |= kSymbolic;
     if (action_.act == Act::kRead && words_.Flag("mapped")) action_.flags |= kMapped;
     if (action_.act == Act::kWrite || action_.act == Act::kRead) RETURN_IF_ERROR(Size());
@@ -226,8 +232,8 @@ class StatementParser {
     }
     const auto error = words_.Key({"fails"});
     if (!error) return absl::OkStatus();
-    action_.error = ErrnoNamed(*error).value_or(0);
-    if (action_.error != 0) return absl::OkStatus();
+    action_.set_os_error(ErrnoNamed(*error).value_or(0));
+    if (action_.Failed()) return absl::OkStatus();
     return words_.Error("fails= needs an error name such as ENOSPC");
   }
 
@@ -271,22 +277,32 @@ class StatementParser {
     return name.has_value();
   }
 
-  absl::Status Name(std::string_view what, TextId& id) {
+  absl::StatusOr<TextId> NextText(std::string_view what) {
     ASSIGN_OR_RETURN(const std::string name, words_.Next(what));
-    id = job_.texts.Add(name);
-    return id != 0 ? absl::OkStatus() : words_.Error("expected " + std::string(what));
+    if (name.empty()) return words_.Error("expected " + std::string(what));
+    return job_.texts.Add(name);
   }
 
-  absl::Status Path(std::string_view what, TextId& id) {
-    RETURN_IF_ERROR(Name(what, id));
+  using TextSetter = Action& (Action::*)(TextId);
+
+  absl::Status Name(std::string_view what, TextSetter set) {
+    ASSIGN_OR_RETURN(const TextId id, NextText(what));
+    (action_.*set)(id);
+    return absl::OkStatus();
+  }
+
+  absl::Status Path(std::string_view what, TextSetter set) {
+    ASSIGN_OR_RETURN(TextId id, NextText(what));
     while (job_.texts[id].starts_with("./") && job_.texts[id].size() > 2)
       id = job_.texts.Add(job_.texts[id].substr(2));
+    (action_.*set)(id);
     return absl::OkStatus();
   }
 
   absl::Status Size() {
     ASSIGN_OR_RETURN(const std::string size, words_.Next("a size such as 4MiB"));
-    ASSIGN_OR_RETURN(action_.amount, words_.Placed(ParseBytes(size)));
+    ASSIGN_OR_RETURN(const uint64_t bytes, words_.Placed(ParseBytes(size)));
+    action_.set_bytes(bytes);
     return absl::OkStatus();
   }
 

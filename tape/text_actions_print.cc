@@ -20,13 +20,13 @@ std::string GroupKey(const Job& job, const Action& action) {
 
 // Whether the framework's shape describes just what NCCL was given.
 bool ShapeFits(const Job& job, const Action& call) {
-  const absl::StatusOr<uint64_t> count = CountElements(job.texts[call.name]);
-  return count.ok() && *count == call.amount;
+  const absl::StatusOr<uint64_t> count = CountElements(job.texts[call.shape()]);
+  return count.ok() && *count == call.count();
 }
 
 std::string PrintTensor(const Job& job, const Action& call) {
   return std::string(Info(call.dtype).name) +
-         (ShapeFits(job, call) ? job.texts[call.name] : absl::StrCat("[", call.amount, "]"));
+         (ShapeFits(job, call) ? job.texts[call.shape()] : absl::StrCat("[", call.count(), "]"));
 }
 
 std::string PrintCall(const Job& job, const Action& call) {
@@ -35,7 +35,7 @@ std::string PrintCall(const Job& job, const Action& call) {
                             (call.Has(kInGraph) ? " graph" : "") + (call.Has(kLost) ? " lost" : "");
   if (call.outer == Operation::kBarrier && call.operation == Operation::kAllReduce &&
       call.reduction == Reduction::kSum && !call.Has(kContinues)) {
-    const bool usual = call.dtype == Dtype::kF32 && call.amount == 1;
+    const bool usual = call.dtype == Dtype::kF32 && call.count() == 1;
     return "barrier " + (usual ? "" : PrintTensor(job, call) + " ") + "async" + place;
   }
   std::string text = std::string(info.name) + " " + PrintTensor(job, call);
@@ -48,20 +48,20 @@ std::string PrintCall(const Job& job, const Action& call) {
   if (info.reduces && call.reduction != Reduction::kSum) {
     text += " op=" + std::string(Name(call.reduction));
   }
-  if (call.handle != 0) absl::StrAppend(&text, " tag=", call.handle);
+  if (call.tag() != 0) absl::StrAppend(&text, " tag=", call.tag());
   text += place;
-  if (call.Has(kUneven) != (call.operation == Operation::kAllToAll))
+  if (call.Has(kUneven) != IsExchange(call.operation))
     text += call.Has(kUneven) ? " uneven" : " even";
-  if (!ShapeFits(job, call) && CountElements(job.texts[call.name]).ok()) {
-    text += " shape=" + job.texts[call.name];
+  if (!ShapeFits(job, call) && CountElements(job.texts[call.shape()]).ok()) {
+    text += " shape=" + job.texts[call.shape()];
   }
   if (call.Shown() != call.operation) text += " as=" + std::string(Info(call.outer).name);
   return call.Has(kContinues) ? text + " continues" : text;
 }
 
 std::string PrintArguments(const Job& job, const Action& action) {
-  const std::string name = " " + Quote(job.texts[action.name]);
-  const std::string size = " " + FormatBytes(action.amount);
+  const std::string name = " " + Quote(job.texts[action.Subject()]);
+  const std::string size = " " + FormatBytes(action.bytes());
   const std::string stream = Key(job, "stream", action.stream);
   const std::string device =
       action.device == kNoRank ? "" : absl::StrCat(" device=", action.device);
@@ -72,18 +72,18 @@ std::string PrintArguments(const Job& job, const Action& action) {
       return action.Has(kMay) ? " relaxed" : "";
     case Act::kPost:
     case Act::kAwait:
-      return action.name == 0 ? "" : name;
+      return action.label() == 0 ? "" : name;
     case Act::kQuery:
     case Act::kSync:
       if (action.Has(kDevice)) return "";
-      if (action.Has(kEvent)) return Key(job, "event", action.name);
+      if (action.Has(kEvent)) return Key(job, "event", action.event());
       return stream.empty() ? " stream=default" : stream;
     case Act::kAlloc: {
       std::string text = name + size;
       for (const auto& [layer, flag] : kLayers) {
         if (action.Has(flag)) text += " " + std::string(layer);
       }
-      return text + device + stream + (action.error != 0 ? " fails" : "");
+      return text + device + stream + (action.Failed() ? " fails" : "");
     }
     case Act::kOpen:
       return name + " " + std::string(kModes[static_cast<int>(action.mode)]);
@@ -92,17 +92,17 @@ std::string PrintArguments(const Job& job, const Action& action) {
       return name + size + (action.Has(kMapped) ? " mapped" : "");
     case Act::kRename:
     case Act::kLink:
-      return name + " " + Quote(job.texts[action.target]) +
+      return name + " " + Quote(job.texts[action.new_path()]) +
              (action.Has(kSymbolic) ? " symbolic" : "");
     case Act::kState:
-      return name + " " + Quote(job.texts[action.target]) + " " +
-             std::string(kMoments[action.amount]);
+      return name + " " + Quote(job.texts[action.state_type()]) + " " +
+             std::string(kMoments[static_cast<int>(action.moment())]);
     case Act::kOmittedSteps:
     case Act::kOmittedCalls:
-      return absl::StrCat(" ", action.amount,
+      return absl::StrCat(" ", action.omitted(),
                           action.act == Act::kOmittedSteps ? " steps" : " calls");
     case Act::kError:
-      return absl::StrCat(name, " ", action.error);
+      return absl::StrCat(name, " ", action.result());
     case Act::kStep:
     case Act::kCaptureEnd:
       return "";
@@ -130,11 +130,11 @@ std::string PrintAction(const Job& job, const Action& action) {
                             Key(job, "site", action.site);
   if (action.act == Act::kCall) return PrintCall(job, action) + place;
   // The job went on without what it had waited for.
-  if (action.act == Act::kSync && action.error != 0) return "";
+  if (action.act == Act::kSync && action.Failed()) return "";
   for (const auto& [verb, act] : kVerbs) {
     if (act != action.act) continue;
     std::string text = std::string(verb) + PrintArguments(job, action);
-    if (action.IsFile() && action.error != 0) text += " fails=" + ErrnoName(action.error);
+    if (action.IsFile() && action.Failed()) text += " fails=" + ErrnoName(action.os_error());
     return text + place;
   }
   return "";

@@ -40,6 +40,14 @@ inline constexpr std::pair<std::string_view, Act> kVerbs[] = {
     {"omitted", Act::kOmittedSteps},
     {"omitted", Act::kOmittedCalls},
 };
+// Empty for an act that a text tape does not write with a verb of this list.
+constexpr std::string_view VerbOf(Act act) {
+  for (const auto& [verb, known] : kVerbs) {
+    if (known == act) return verb;
+  }
+  return "";
+}
+
 inline constexpr std::pair<std::string_view, End::How> kEnds[] = {{"exit", End::How::kExited},
                                                                   {"die", End::How::kKilled},
                                                                   {"stall", End::How::kBusy},

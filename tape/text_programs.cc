@@ -17,7 +17,7 @@ absl::Status ProgramBuilder::Add(Job& job, size_t index, const Statement& statem
   const Action& action = statement.action;
   const auto rank = static_cast<Rank>(index);
   if (action.IsFile()) return AddFile(job, program, action);
-  if (!job.IsRank(index) && action.act < Act::kThreadDied)
+  if (!job.IsRank(index) && !action.Is(trait::kForHelpers))
     return BadInput("a helper has no device: it can only use files");
   if (action.act == Act::kAlloc || action.act == Act::kFree)
     return AddMemory(job, rank, action, program.actions);
@@ -39,13 +39,13 @@ absl::Status ProgramBuilder::Add(Job& job, size_t index, const Statement& statem
 }
 
 absl::Status ProgramBuilder::AddMemory(const Job& job, Rank rank, Action action, Actions& actions) {
-  std::vector<std::pair<Flags, Rank>>& live = live_[action.name];
+  std::vector<std::pair<Flags, Rank>>& live = live_[action.allocation()];
   if (action.act == Act::kAlloc) {
     if (action.device == rank) action.device = kNoRank;
-    if (action.error == 0) live.emplace_back(action.flags, action.device);
+    if (!action.Failed()) live.emplace_back(action.flags, action.device);
   } else if (live.empty()) {
     return BadInput(absl::StrCat("rank ", rank, " has no allocation named '",
-                                 Printable(job.texts[action.name]), "'"));
+                                 Printable(job.texts[action.allocation()]), "'"));
   } else {
     std::tie(action.flags, action.device) = live.back();
     live.pop_back();
@@ -84,34 +84,31 @@ absl::Status ProgramBuilder::CheckGroup(const Group& group, Rank rank, const Act
 // A file is known by its path. Reading or writing one that is not open opens and closes it.
 absl::Status ProgramBuilder::AddFile(const Job& job, Program& program, Action action) {
   const auto add = [&](Act act, OpenMode mode) {
-    program.actions.push_back({.act = act,
-                               .mode = mode,
-                               .name = action.name,
-                               .site = action.site,
-                               .handle = action.handle,
-                               .turn = action.turn,
-                               .thread = action.thread});
+    program.actions.push_back(Action{
+        .act = act, .mode = mode, .site = action.site, .turn = action.turn, .thread = action.thread}
+                                  .set_path(action.path())
+                                  .set_handle(action.handle()));
   };
-  if (action.act == Act::kOpen && action.error == 0) {
-    action.handle = ++handles_;
-    open_[{action.name, action.mode != OpenMode::kRead}].push_back(action.handle);
+  if (action.act == Act::kOpen && !action.Failed()) {
+    action.set_handle(++handles_);
+    open_[{action.path(), action.mode != OpenMode::kRead}].push_back(action.handle());
   } else if (action.UsesOpenFile()) {
-    std::vector<uint32_t>& readers = open_[{action.name, false}];
-    std::vector<uint32_t>& writers = open_[{action.name, true}];
+    std::vector<uint32_t>& readers = open_[{action.path(), false}];
+    std::vector<uint32_t>& writers = open_[{action.path(), true}];
     const bool newest_writes =
         readers.empty() || (!writers.empty() && writers.back() > readers.back());
     const bool writes = action.act == Act::kWrite || (action.act != Act::kRead && newest_writes);
     if (std::vector<uint32_t>& handles = writes ? writers : readers; !handles.empty()) {
-      action.handle = handles.back();
+      action.set_handle(handles.back());
       if (action.act == Act::kClose) handles.pop_back();
     } else if (action.act == Act::kWrite || action.act == Act::kRead) {
-      action.handle = ++handles_;
+      action.set_handle(++handles_);
       add(Act::kOpen, action.act == Act::kWrite ? OpenMode::kWrite : OpenMode::kRead);
       program.actions.push_back(action);
       add(Act::kClose, OpenMode::kRead);
       return absl::OkStatus();
     } else {
-      return BadInput("'" + Printable(job.texts[action.name]) + "' is not open");
+      return BadInput("'" + Printable(job.texts[action.path()]) + "' is not open");
     }
   }
   program.actions.push_back(action);

@@ -25,7 +25,7 @@ Topic TopicOf(const Action& action) {
     case Act::kAbort:
       return kGroups;
     case Act::kSync:
-      return action.error == 0 ? kWaits : kTopics;
+      return !action.Failed() ? kWaits : kTopics;
     case Act::kEventRecord:
     case Act::kEventWait:
       return kWaits;
@@ -37,7 +37,7 @@ Topic TopicOf(const Action& action) {
       return kSteps;
     case Act::kWrite:
     case Act::kRead:
-      return action.error != 0 ? kFiles : kTopics;
+      return action.Failed() ? kFiles : kTopics;
     default:
       return action.IsFile() ? kFiles : kTopics;
   }
@@ -76,12 +76,11 @@ uint32_t Tokenizer::Ordinal(int space, uint32_t id) {
 uint64_t Tokenizer::Value(const Action& action) {
   const Act act = action.act;
   if (action.IsFile()) {
-    return Mix(act, Ordinal(kPathNames, action.name), Ordinal(kPathNames, action.target),
-               action.error, act == Act::kOpen ? action.mode : OpenMode::kRead);
+    return Mix(act, Ordinal(kPathNames, action.path()), Ordinal(kPathNames, action.new_path()),
+               action.os_error(), act == Act::kOpen ? action.mode : OpenMode::kRead);
   }
   if (act == Act::kAlloc || act == Act::kFree) {
-    return Mix(act, act == Act::kAlloc ? action.amount : 0, action.error != 0,
-               action.flags & (kTensor | kPooled));
+    return Mix(act, action.bytes(), action.Failed(), action.flags & (kTensor | kPooled));
   }
   if (act == Act::kStep) return 0;
   const uint32_t stream = Ordinal(kStreamNames, action.stream);
@@ -92,8 +91,8 @@ uint64_t Tokenizer::Value(const Action& action) {
   if (act != Act::kCall) return Mix(act, group, act == Act::kInit && action.Has(kWaited));
   const bool reduces = Info(action.operation).reduces;
   return Mix(group, stream, Ordinal(kThreadNames, action.thread), action.operation, action.Shown(),
-             action.dtype, reduces ? action.reduction : Reduction::kSum, action.amount, action.peer,
-             action.flags & call_flags_);
+             action.dtype, reduces ? action.reduction : Reduction::kSum, action.count(),
+             action.peer, action.flags & call_flags_);
 }
 
 Tokens Tokenizer::Of(const Program& program) {
@@ -108,24 +107,24 @@ Tokens Tokenizer::Of(const Program& program) {
     const Action& action = program.actions.Peek(i);
     const Topic topic = TopicOf(action);
     if (topic == kTopics && action.UsesOpenFile()) {
-      if (const auto open = opens.find(action.handle); open != opens.end())
-        open->second.second += action.amount;
+      if (const auto open = opens.find(action.handle()); open != opens.end())
+        open->second.second += action.bytes();
     }
     if (topic == kTopics || (topic == kWaits && i >= last_wait)) continue;
-    if (action.act == Act::kOpen) opens[action.handle] = {tokens[kFiles].size(), 0};
+    if (action.act == Act::kOpen) opens[action.handle()] = {tokens[kFiles].size(), 0};
     const auto [known, is_new] = seen.try_emplace(&action);
     if (is_new) {
       const bool has_site = action.act != Act::kFree && action.act != Act::kClose;
-      const uint64_t place = Mix(Text(has_site ? action.site : 0),
-                                 Text(action.IsFile() ? action.name : 0), Text(action.target));
-      known->second = {Value(action), static_cast<uint32_t>(place >> 33), action.error != 0};
+      const uint64_t place =
+          Mix(Text(has_site ? action.site : 0), Text(action.path()), Text(action.new_path()));
+      known->second = {Value(action), static_cast<uint32_t>(place >> 33), action.Failed()};
     }
     Token& token = tokens[topic].emplace_back(known->second);
     token.action = static_cast<uint32_t>(i);
-    if (topic != kWaits || action.name == 0) continue;
+    if (topic != kWaits || action.event() == 0) continue;
     if (action.act == Act::kEventRecord) {
-      records[action.name] = {token.value, tokens[kCalls].size()};
-    } else if (const auto record = records.find(action.name); record != records.end()) {
+      records[action.event()] = {token.value, tokens[kCalls].size()};
+    } else if (const auto record = records.find(action.event()); record != records.end()) {
       token.value =
           Mix(token.value, record->second.first, tokens[kCalls].size() - record->second.second);
     }
@@ -140,9 +139,9 @@ uint64_t BytesMoved(const Actions& actions, size_t open) {
   uint64_t bytes = 0;
   for (size_t i = open + 1; i < actions.size(); ++i) {
     const Action& action = actions.Peek(i);
-    if (!action.UsesOpenFile() || action.handle != actions.Peek(open).handle) continue;
+    if (!action.UsesOpenFile() || action.handle() != actions.Peek(open).handle()) continue;
     if (action.act == Act::kClose) break;
-    if (action.error == 0) bytes += action.amount;
+    if (!action.Failed()) bytes += action.bytes();
   }
   return bytes;
 }

@@ -30,11 +30,6 @@ using Meetings = std::map<MeetingId, Meeting>;
 
 int64_t Signed(uint64_t time) { return static_cast<int64_t>(std::min<uint64_t>(time, kFarthest)); }
 
-bool NeedsAllMembers(Operation operation) {
-  return operation == Operation::kAllReduce || operation == Operation::kAllGather ||
-         operation == Operation::kReduceScatter;
-}
-
 // Follows the collectives of one process through its streams and events to the waits of its host.
 class MeetingFinder {
  public:
@@ -42,7 +37,7 @@ class MeetingFinder {
     for (const Action& action : log.entries) {
       // After these, calls end without their peers.
       if (action.act == Act::kAbort || action.act == Act::kError || action.Has(kKills) ||
-          action.Failure() != HostFailure::kNone)
+          action.failure() != HostFailure::kNone)
         break;
       if (action.act == Act::kInit) {
         Meeting init{Signed(action.start)};
@@ -60,22 +55,23 @@ class MeetingFinder {
     // Gloo's calls have streams too, but no device waits for them.
     const std::pair stream(action.Has(kOnHost) ? -1 : action.device, action.stream);
     if (action.act == Act::kOmittedSlots && action.operation == Operation::kNone) {
-      slots_[{action.group, action.device}] += action.amount;
-    } else if (action.act == Act::kCall && !IsPointToPoint(action.operation) && action.amount > 0) {
+      slots_[{action.group, action.device}] += action.omitted();
+    } else if (action.act == Act::kCall && !IsPointToPoint(action.operation) &&
+               action.count() > 0) {
       const uint64_t slot = ++slots_[{action.group, action.device}];
-      if (!NeedsAllMembers(action.operation)) return;
+      if (!Info(action.operation).needs_all_members) return;
       newest_.push_back({{action.group, slot}, {Signed(action.start)}});
       if (newest_.size() > kNewestMeetings) newest_.pop_front();
       streams_[stream] = ++count_;
     } else if (action.act == Act::kEventRecord) {
-      events_[action.name] = streams_[stream];
+      events_[action.event()] = streams_[stream];
     } else if (action.act == Act::kEventWait) {
-      const uint64_t awaited = events_[action.name];
+      const uint64_t awaited = events_[action.event()];
       uint64_t& own = streams_[stream];
       own = std::max(own, awaited);
     } else if ((action.act == Act::kSync || action.act == Act::kSeen) && ProvesCompletion(action)) {
       if (!action.Has(kDevice))
-        return Finish(action.Has(kEvent) ? events_[action.name] : streams_[stream], action.end);
+        return Finish(action.Has(kEvent) ? events_[action.event()] : streams_[stream], action.end);
       for (const auto& [key, meeting] : streams_) {
         if (key.first == action.device && action.device >= 0) Finish(meeting, action.end);
       }

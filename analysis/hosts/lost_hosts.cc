@@ -21,7 +21,7 @@ uint64_t FirstSymptom(const Program& program, uint64_t loss) {
     const Action action = program.actions[index];
     if (action.start > first) break;
     const bool is_of_peers =
-        action.act == Act::kAbort || action.Has(kNccl) || action.Failure() != HostFailure::kNone;
+        action.act == Act::kAbort || action.Has(kNccl) || action.failure() != HostFailure::kNone;
     if (is_of_peers && action.end > loss) return std::min(first, action.end);
     // An error that it got over long ago does not make the failure its own.
     const bool is_own =
@@ -95,7 +95,7 @@ void CutRemoteErrors(History& history) {
     const std::vector<size_t> errors = DeviceErrors(program);
     const auto remote = std::ranges::find_if(errors, [&](size_t index) {
       const Action& error = program.actions.Peek(index);
-      return error.Has(kNccl) && error.error == kNcclRemoteError &&
+      return error.Has(kNccl) && error.result() == kNcclRemoteError &&
              program.actions.CountsBefore(index).steps ==
                  program.actions.CountsBefore(program.actions.size()).steps;
     });

@@ -84,7 +84,7 @@ std::optional<Chunk> GlooRuns::Rename(const Chunk& chunk) {
         runs[record.object] = run;
     }
     const bool names_communicator =
-        (record.kind >= Kind::kInit && record.kind <= Kind::kCall) || record.kind == Kind::kOmitted;
+        FamilyOf(record.kind) == KindFamily::kCommunication || record.kind == Kind::kOmitted;
     if (runs.empty() || !names_communicator || !runs.contains(record.object)) continue;
     if (!renamed) renamed = chunk;
     renamed->records[i].object += runs[record.object];

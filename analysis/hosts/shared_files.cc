@@ -53,8 +53,8 @@ class FileMatcher {
         for (const size_t index :
              log.entries.Find(AnyOf(Act::kOpen, Act::kRename, Act::kRemove, Act::kLink))) {
           const Action action = log.entries[index];
-          if (action.error == 0) uses.push_back({machine, action});
-          for (const TextId path : {action.name, action.target}) {
+          if (!action.Failed()) uses.push_back({machine, action});
+          for (const TextId path : {action.path(), action.new_path()}) {
             if (path != 0 && first_user.try_emplace(path, machine).first->second != machine &&
                 !IsShared(path))
               namesakes_.insert(path);
@@ -67,33 +67,33 @@ class FileMatcher {
 
   void Follow(uint64_t machine, const Action& action) {
     if (action.act != Act::kOpen) {
-      const auto moved = at_path_.find(action.name);
+      const auto moved = at_path_.find(action.path());
       const uint64_t file = moved != at_path_.end() ? moved->second : 0;
-      if (action.act != Act::kLink) at_path_.erase(action.name);
-      if (action.act != Act::kRemove) at_path_[action.target] = file;
+      if (action.act != Act::kLink) at_path_.erase(action.path());
+      if (action.act != Act::kRemove) at_path_[action.new_path()] = file;
       return;
     }
-    const bool is_shared = IsShared(action.name);
+    const bool is_shared = IsShared(action.path());
     const auto [entry, is_new] = files_.try_emplace({machine, action.file});
     if (is_new) {
-      const uint64_t there = is_shared ? at_path_[action.name] : 0;
+      const uint64_t there = is_shared ? at_path_[action.path()] : 0;
       // A machine that knows that file by another identity has found a new one in its place.
       entry->second = there != 0 && !known_.contains({machine, there}) ? there : files_.size();
       known_.emplace(machine, entry->second);
     }
-    if (is_shared) at_path_[action.name] = entry->second;
+    if (is_shared) at_path_[action.path()] = entry->second;
   }
 
   void Rewrite(uint64_t machine, Actions& entries) {
     if (!entries.Any(kFileActs)) return;
     entries.Filter(0, [&](Action& action) {
       if (!action.IsFile()) return true;
-      if (action.act == Act::kOpen && action.error == 0)
+      if (action.act == Act::kOpen && !action.Failed())
         action.file = files_[{machine, action.file}];
-      for (TextId* path : {&action.name, &action.target}) {
-        if (namesakes_.contains(*path))
-          *path = texts_.Add(absl::StrCat("/@", hosts_[machine], texts_[*path]));
-      }
+      action.ForEachText([&](TextId& text, TextRole role) {
+        if (role == TextRole::kPath && namesakes_.contains(text))
+          text = texts_.Add(absl::StrCat("/@", hosts_[machine], texts_[text]));
+      });
       return true;
     });
   }

@@ -171,7 +171,7 @@ class Builder {
     time_ = events.empty() ? 0 : events[0].time;
     for (const int group : joins_[rank]) Push(actions, {.act = Act::kInit, .group = group}, 0);
     if (const uint64_t left_out = lineup_.left_out[rank]; left_out > 0)
-      Push(actions, {.act = Act::kOmittedCalls, .amount = left_out}, 0);
+      Push(actions, Action{.act = Act::kOmittedCalls}.set_omitted(left_out), 0);
     size_t next_memory = 0;
     const auto add_memory = [&](uint64_t until) {
       for (; next_memory < witness.memory.size() && witness.memory[next_memory].start <= until;

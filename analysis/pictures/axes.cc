@@ -11,7 +11,8 @@ constexpr uint64_t kLead = kTicksPerCall * 3 / 10;
 constexpr uint64_t kLastCell = uint64_t{1} << 33;
 
 uint64_t CellAfter(uint64_t cell, const Action& action) {
-  const uint64_t calls = action.act == Act::kOmittedCalls ? action.amount : action.CountsAsCall();
+  const uint64_t calls =
+      action.act == Act::kOmittedCalls ? action.omitted() : action.CountsAsCall();
   return std::min(cell + std::min(calls, kLastCell), kLastCell);
 }
 

@@ -20,9 +20,9 @@ void AddText(Caption& caption, const char* name, const Job& job, TextId text) {
 
 void AddCallFacts(Caption& caption, const Job& job, const Action& call) {
   const OperationInfo& info = Info(call.operation);
-  AddText(caption, "shape", job, call.name);
+  AddText(caption, "shape", job, call.shape());
   caption.facts.emplace_back(
-      "size", absl::StrCat(call.amount, " of ", std::string(Info(call.dtype).name), ", ",
+      "size", absl::StrCat(call.count(), " of ", std::string(Info(call.dtype).name), ", ",
                            RoundBytes(call.CallBytes())));
   if (info.reduces) caption.facts.emplace_back("reduction", Name(call.reduction));
   const Group& group = job.groups[call.group];
@@ -36,30 +36,30 @@ void AddCallFacts(Caption& caption, const Job& job, const Action& call) {
 
 std::string TitleOf(const Scene& scene, const Action& action) {
   const Job& job = scene.job();
-  const std::string& name = job.texts[action.name];
   switch (action.act) {
     case Act::kCall:
       return DescribeCall(job, action);
     case Act::kAlloc:
-      return (action.error != 0 ? "failed to allocate " : "allocate ") + RoundBytes(action.amount);
+      return (action.Failed() ? "failed to allocate " : "allocate ") + RoundBytes(action.bytes());
     case Act::kSync:
     case Act::kSeen:
-      return action.error != 0 ? "a wait failed" : "sync";
+      return action.Failed() ? "a wait failed" : "sync";
     case Act::kBatchEnd:
       return "launch of a batch";
     case Act::kOmittedSlots:
     case Act::kOmittedCalls:
-      return Counted(action.amount, "call") + " not on the tape";
+      return Counted(action.omitted(), "call") + " not on the tape";
     case Act::kOmittedSteps:
-      return Counted(action.amount, "step") + " not on the tape";
+      return Counted(action.omitted(), "step") + " not on the tape";
     case Act::kFault: {
       const std::vector<FaultStatus>& faults = scene.history().faults;
-      return action.amount < faults.size() ? "fault: " + faults[action.amount].text : "fault";
+      return action.fault_index() < faults.size() ? "fault: " + faults[action.fault_index()].text
+                                                  : "fault";
     }
     case Act::kBadData:
-      return "bad data: " + name;
+      return "bad data: " + job.texts[action.bad_source()];
     case Act::kOther:
-      return name;
+      return job.texts[action.function()];
     default: {
       Action bare = action;
       bare.site = bare.thread = bare.turn = 0;
@@ -93,8 +93,8 @@ Caption CaptionOf(const Scene& scene, Position where) {
   if (action.device != kNoRank) caption.facts.emplace_back("GPU of", NameRanks({action.device}));
   AddText(caption, "stream", job, action.stream);
   AddText(caption, "thread", job, action.thread);
-  if (action.error != 0 && !action.IsFile())
-    caption.facts.emplace_back("error", absl::StrCat(action.error));
+  if (action.Failed() && !action.IsFile())
+    caption.facts.emplace_back("error", absl::StrCat(action.Code()));
   return caption;
 }
 

@@ -19,19 +19,19 @@ size_t Hash(const Values&... values) {
 // 0 if ranks that are alike may differ in it.
 size_t Likeness(const Job& job, const Action& action) {
   const bool is_timing = action.act == Act::kSync || action.UsesOpenFile();
-  if (!LookOf(action) || (is_timing && action.error == 0 && !action.IsOpen())) return 0;
-  const size_t common = Hash(action.act, action.site, action.error, action.IsOpen());
+  if (!LookOf(action) || (is_timing && !action.Failed() && !action.IsOpen())) return 0;
+  const size_t common = Hash(action.act, action.site, action.Code(), action.IsOpen());
   if (action.IsFile()) {
-    std::string path = job.texts[action.name];
+    std::string path = job.texts[action.path()];
     std::erase_if(path, absl::ascii_isdigit);
     return Hash(common, action.mode, path);
   }
   const int members = action.HasGroup() ? job.groups[action.group].size() : 0;
-  if (action.act != Act::kCall) return Hash(common, members, action.amount);
+  if (action.act != Act::kCall) return Hash(common, members, action.Quantity());
   const Member root = Info(action.operation).peer == Peer::kRoot ? action.peer : Member{};
   const bool is_even = !action.Has(kUneven);
   return Hash(common, members, action.Shown(), action.dtype, action.reduction, root,
-              is_even ? action.amount : 0, is_even ? action.name : 0);
+              is_even ? action.count() : 0, is_even ? action.shape() : 0);
 }
 
 bool HasFocus(const Scene& scene, size_t program) {

@@ -28,21 +28,21 @@ void ForEachMemoryLevel(const Job& job, Rank rank,
       if (block.Has(kTensor)) return totals.tensors;
       return has_tensors && block.Has(kSegment) ? totals.segments : totals.blocks;
     };
-    std::vector<const Action*>& blocks = live[{device, action.name}];
+    std::vector<const Action*>& blocks = live[{device, action.allocation()}];
     const bool allocates = action.act == Act::kAlloc;
-    if (!allocates && (action.error != 0 || blocks.empty())) continue;
+    if (!allocates && (action.Failed() || blocks.empty())) continue;
     if (!allocates) {
-      total_of(*blocks.back()) -= blocks.back()->amount;
+      total_of(*blocks.back()) -= blocks.back()->bytes();
       blocks.pop_back();
-    } else if (action.error == 0) {
-      total_of(action) += action.amount;
+    } else if (!action.Failed()) {
+      total_of(action) += action.bytes();
       blocks.push_back(&action);
     }
     visit({.index = index,
            .device = device,
            .live = totals.blocks + totals.tensors,
            .taken = totals.blocks + std::max(totals.tensors, totals.segments),
-           .refused = action.error != 0 ? action.amount : 0});
+           .refused = action.Failed() ? action.bytes() : 0});
   }
 }
 

@@ -40,7 +40,7 @@ void MarkOverlaps(std::vector<Use>& uses) {
                                           reader.opened->open.file == writer.opened->open.file);
   };
   for (Use& use : uses) {
-    if (use.opened == nullptr || use.opened->open.error != 0) continue;
+    if (use.opened == nullptr || use.opened->open.Failed()) continue;
     const auto is_over = [&](const Use* other) {
       return other->time.end <= use.time.start || other->overlaps;
     };
@@ -66,17 +66,17 @@ std::vector<File> ListFiles(const Scene& scene, const FileUses& uses) {
   std::map<std::string_view, std::vector<Use>> by_path;
   for (const FileUse& use : uses.uses()) {
     const End& end = job.programs[use.where.program].end;
-    const uint64_t closed = use.open.error != 0                    ? use.open.start
+    const uint64_t closed = use.open.Failed()                      ? use.open.start
                             : use.closed == kNever && end.IsGone() ? end.time
                                                                    : use.closed;
-    by_path[job.texts[use.open.name]].push_back(
+    by_path[job.texts[use.open.path()]].push_back(
         {.where = use.where,
          .time = {use.open.start, std::max(use.open.start, closed)},
          .opened = &use,
          .has_focus = has_focus(use.where, use.close)});
   }
   for (const auto& [where, action] : uses.changes()) {
-    for (const TextId path : {action.name, action.target}) {
+    for (const TextId path : {action.path(), action.new_path()}) {
       if (path == 0) continue;
       by_path[job.texts[path]].push_back({.where = where,
                                           .time = {action.start, action.start},
@@ -110,7 +110,7 @@ Json UseData(const Scene& scene, const Use& use, Span moments) {
   Json facts = Json::array();
   for (const auto& [name, value] : caption.facts)
     facts.push_back({name, Legible(value, kMaxFactBytes)});
-  if (use.opened != nullptr && use.opened->open.error == 0)
+  if (use.opened != nullptr && !use.opened->open.Failed())
     facts.push_back({use.Reads() ? "read" : "written", RoundBytes(use.opened->bytes)});
   std::vector<std::string> frames = FramesOf(scene.job().texts[caption.stack]);
   if (frames.size() > kFramesOfAccess) {
@@ -125,7 +125,7 @@ Json UseData(const Scene& scene, const Use& use, Span moments) {
           {"from", moments.start},
           {"to", moments.end},
           {"overlaps", use.overlaps},
-          {"failed", use.opened != nullptr && (use.opened->failed || use.opened->open.error != 0)},
+          {"failed", use.opened != nullptr && (use.opened->failed || use.opened->open.Failed())},
           {"title", Legible(caption.title, kMaxFactBytes)},
           {"facts", facts},
           {"frames", frames}};

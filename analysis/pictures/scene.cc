@@ -32,7 +32,7 @@ CallMarks MarkCalls(const Scene& scene, size_t program) {
 }  // namespace
 
 std::optional<Look> LookOf(const Action& action) {
-  if (action.error != 0 && action.act != Act::kCall) return Look::kError;
+  if (action.Failed() && action.act != Act::kCall) return Look::kError;
   switch (action.act) {
     case Act::kCall:
       return Look::kCall;

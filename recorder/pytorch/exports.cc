@@ -39,6 +39,14 @@ bool ranktape_torch_watch_backend(uintptr_t holder, const char* group) {
 
 uint64_t ranktape_torch_peek(uintptr_t address) { return SafeReader().Read<uint64_t>(address); }
 
+// Gives layouts.py a row of kOperations: the name of the options' class, or null past the last row.
+const char* ranktape_torch_operation(size_t index, bool* has_root, bool* reduces) {
+  if (index >= kOperations.size()) return nullptr;
+  *has_root = kOperations[index].peer == Peer::kRoot;
+  *reduces = kOperations[index].reduces;
+  return kOperations[index].torch_options;
+}
+
 bool ranktape_torch_hook_gloo(const OptionsLayout* layout) {
   return Attempt([&] { return HookGloo(*layout); });
 }

@@ -62,24 +62,10 @@ T Field(const void* object, int offset) {
 int Integer(const void* argument) { return static_cast<int>(reinterpret_cast<intptr_t>(argument)); }
 
 int PeerOf(const Method& method, const Arguments& arguments) {
-  const auto root = [&](int offset) {
-    return static_cast<int>(Field<int64_t>(arguments[method.options], offset));
-  };
-  switch (method.operation) {
-    case Operation::kBroadcast:
-      return root(layout.broadcast_root);
-    case Operation::kReduce:
-      return root(layout.reduce_root);
-    case Operation::kGather:
-      return root(layout.gather_root);
-    case Operation::kScatter:
-      return root(layout.scatter_root);
-    case Operation::kSend:
-    case Operation::kRecv:
-      return method.peer == kNoParameter ? -1 : Integer(arguments[method.peer]);
-    default:
-      return 0;
-  }
+  if (IsPointToPoint(method.operation))
+    return method.peer == kNoParameter ? -1 : Integer(arguments[method.peer]);
+  const int offset = layout.root[static_cast<size_t>(method.operation)];
+  return offset < 0 ? 0 : static_cast<int>(Field<int64_t>(arguments[method.options], offset));
 }
 
 // Blocks that happen to be equal on this rank need not be on the others.
@@ -103,7 +89,7 @@ HostCall Describe(const Method& method, const Arguments& arguments, int size, Sh
     call.dtype = extent.dtype;
     call.count += extent.count;
   }
-  if (method.operation == Operation::kAllToAll) {
+  if (IsExchange(method.operation)) {
     call.count = HasEqualBlocks(method, arguments) ? call.count / size : 0;
   }
   const std::span<const Tensor> shaped = method.shaped_by.In(arguments);

@@ -12,11 +12,9 @@ namespace ranktape::pytorch {
 // Byte offsets in c10d's options, which `layouts.py` measures.
 struct OptionsLayout {
   int reduction;
-  int broadcast_root;
-  int reduce_root;
-  int gather_root;
-  int scatter_root;
-  std::array<int, kOperations.size()> is_async;  // By operation. Negative if there is none.
+  // These are indexed by operation, and negative where its options have no such field.
+  std::array<int, kOperations.size()> root;
+  std::array<int, kOperations.size()> is_async;
 };
 
 // These need the GIL.

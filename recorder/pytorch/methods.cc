@@ -91,7 +91,10 @@ std::optional<Method> Recognise(const VirtualFunction& function) {
   Method method{.original = reinterpret_cast<Function>(*function.slot),
                 .operation = known->operation,
                 .is_coalesced = name.ends_with("_coalesced")};
-  const int counted_by = method.operation == Operation::kReduceScatter ? 0 : known->shaped_by;
+  // Where the input has a block for each member and the output only one, the output is counted.
+  const OperationInfo& info = Info(method.operation);
+  const int counted_by =
+      HoldsAllBlocks(info.input) && !HoldsAllBlocks(info.output) ? 0 : known->shaped_by;
   if (!FindTensor(parameters, known->shaped_by, method.shaped_by) ||
       !FindTensor(parameters, counted_by, method.counted_by)) {
     return std::nullopt;

@@ -64,7 +64,8 @@ class Lister {
     std::vector<Place> places = places_;
     const auto urgency = [&](const Place& place) {
       const Act act = ActionAt(place).act;
-      return std::tuple(act == Act::kCall || act == Act::kInit, place.phase >= Phase::kFirstStep,
+      return std::tuple(act == Act::kCall || act == Act::kInit,
+                        place.phase == Phase::kFirstStep || place.phase == Phase::kAfterSteps,
                         !place.precedes_call);
     };
     std::ranges::stable_sort(places, {}, urgency);
@@ -111,10 +112,10 @@ class Lister {
     if (action.act == Act::kCall) return absl::StrCat(text, " call=", place.before.calls);
     if (action.act == Act::kInit) return absl::StrCat(text, " nth=", place.nth);
     absl::StrAppend(&text, " step=", place.before.steps);
-    if (action.act == Act::kOpen) return text + PathKey(job_.texts[action.name]);
+    if (action.act == Act::kOpen) return text + PathKey(job_.texts[action.path()]);
     if (place.follows_call) absl::StrAppend(&text, " call=", place.before.calls);
     return action.site != 0 ? text + " site=" + Quote(job_.texts[action.site])
-                            : absl::StrCat(text, " min=", action.amount);
+                            : absl::StrCat(text, " min=", action.bytes());
   }
 
   // What cannot be written as a fault, such as a very long path, is left out.
@@ -146,7 +147,7 @@ class Lister {
     uint64_t own = 0;
     uint64_t others = 0;
     ForEachAction(AnyOf(Act::kOpen), [&](size_t, size_t, const Action& open) {
-      if (open.mode != OpenMode::kRead && job_.texts[open.name] == hazard.path)
+      if (open.mode != OpenMode::kRead && job_.texts[open.path()] == hazard.path)
         ++(job_.texts[open.site] == hazard.site ? own : others);
     });
     // A reader may stay away until the first write is done.
@@ -157,13 +158,13 @@ class Lister {
   void RemoveEarly(const Hazard& hazard) {
     std::set<size_t> removers;
     ForEachAction(AnyOf(Act::kRemove, Act::kRename), [&](size_t p, size_t, const Action& change) {
-      if (job_.texts[change.name] == hazard.path && job_.texts[change.site] == hazard.site)
+      if (job_.texts[change.path()] == hazard.path && job_.texts[change.site] == hazard.site)
         removers.insert(p);
     });
     std::set<TextId> sites;
     ForEachAction(AnyOf(Act::kOpen), [&](size_t p, size_t, const Action& open) {
-      const std::string& path = job_.texts[open.name];
-      if (open.mode != OpenMode::kRead || open.error != 0 || removers.size() == removers.count(p) ||
+      const std::string& path = job_.texts[open.path()];
+      if (open.mode != OpenMode::kRead || open.Failed() || removers.size() == removers.count(p) ||
           (path != hazard.path && !path.starts_with(hazard.path + "/")) ||
           !sites.insert(open.site).second)
         return;

@@ -14,7 +14,7 @@ namespace {
 using Key = std::array<uint64_t, 8>;
 
 bool IsPlace(const Action& action) {
-  if (action.error != 0) return false;
+  if (action.Failed()) return false;
   return action.CountsAsCall() || action.act == Act::kInit || action.act == Act::kOpen ||
          (action.act == Act::kAlloc && !action.Has(kSegment));
 }
@@ -26,7 +26,7 @@ bool IsProbe(const Actions& actions, size_t index) {
   while (++index < actions.size() && actions.Peek(index).UsesOpenFile()) {
   }
   return index < actions.size() && actions.Peek(index).act == Act::kRemove &&
-         actions.Peek(index).name == open.name;
+         actions.Peek(index).path() == open.path();
 }
 
 Phase PhaseOf(uint64_t step, uint64_t first, uint64_t steps) {
@@ -40,7 +40,7 @@ Key KeyOf(const Job& job, const Action& action, const Place& place, Member membe
       static_cast<uint64_t>(action.act), action.site, static_cast<uint64_t>(place.phase),
       static_cast<uint64_t>(place.follows_call) * 2 + static_cast<uint64_t>(place.precedes_call)};
   if (action.act == Act::kOpen) key[4] = static_cast<uint64_t>(action.mode);
-  if (action.site == 0) key[5] = action.act == Act::kAlloc ? std::bit_width(action.amount) : 0;
+  if (action.site == 0) key[5] = action.act == Act::kAlloc ? std::bit_width(action.bytes()) : 0;
   if (action.HasGroup()) key[6] = job.groups[action.group].size();
   if (action.act != Act::kCall) return key;
   key[4] = static_cast<uint64_t>(action.Shown());
@@ -78,8 +78,8 @@ std::map<Key, Place> PlacesOf(const Job& job, size_t p) {
         kept = place;
     }
     if (action.act == Act::kInit && !job.groups[action.group].on_host) ++place.nth;
-    if (action.act == Act::kOmittedSteps) first = place.before.steps += action.amount;
-    if (action.act == Act::kOmittedCalls) place.before.calls += action.amount;
+    if (action.act == Act::kOmittedSteps) first = place.before.steps += action.omitted();
+    if (action.act == Act::kOmittedCalls) place.before.calls += action.omitted();
     place.before.steps += action.act == Act::kStep ? 1 : 0;
     place.before.calls += action.CountsAsCall() ? 1 : 0;
     place.follows_call = place.follows_call || action.CountsAsCall();

@@ -30,11 +30,11 @@ void MarkIdleTensors(const Actions& actions, std::vector<bool>& idle) {
 
 // Whether the wait at `index` is for the newest call, which is of its own step.
 bool AwaitsNewestCall(const Actions& actions, size_t index) {
-  const TextId event = actions.Peek(index).name;
+  const TextId event = actions.Peek(index).event();
   const Action* record = nullptr;
   while (index-- > 0 && actions.Peek(index).act != Act::kStep) {
     const Action& action = actions.Peek(index);
-    if (record == nullptr && action.act == Act::kEventRecord && action.name == event)
+    if (record == nullptr && action.act == Act::kEventRecord && action.event() == event)
       record = &action;
     if (action.act == Act::kCall)
       return record != nullptr && record->stream == action.stream && !action.IsEmptyCollective();
@@ -55,11 +55,11 @@ void MarkIdleStreamWaits(const Actions& actions, std::vector<bool>& idle) {
     if (action.act == Act::kStep) watched_in_later_step = watched;
     const bool waits = action.act == Act::kEventWait;
     if (waits) idle[i] = !watched.contains(action.stream);
-    if ((waits && !idle[i]) || action.Has(kEvent)) wanted.insert(action.name);
+    if ((waits && !idle[i]) || action.Has(kEvent)) wanted.insert(action.event());
     const bool renews = waits ? AwaitsNewestCall(actions, i)
                               : action.act == Act::kCall && !action.IsEmptyCollective();
     if (renews && !watched_in_later_step.contains(action.stream)) watched.erase(action.stream);
-    if (action.act == Act::kEventRecord) idle[i] = !wanted.contains(action.name);
+    if (action.act == Act::kEventRecord) idle[i] = !wanted.contains(action.event());
     if (action.act == Act::kEventRecord ? !idle[i]
                                         : action.act == Act::kSync && !action.Has(kEvent))
       watched.insert(action.stream);

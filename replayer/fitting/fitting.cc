@@ -53,7 +53,7 @@ absl::StatusOr<std::vector<bool>> ParseAbsent(const std::string& text, int ranks
 bool OmitsCall(const Actions& actions, uint64_t call) {
   return std::ranges::any_of(actions.Find(AnyOf(Act::kOmittedCalls)), [&](size_t index) {
     const uint64_t before = actions.CountsBefore(index).calls;
-    return before <= call && call < before + actions.Peek(index).amount;
+    return before <= call && call < before + actions.Peek(index).omitted();
   });
 }
 

@@ -67,11 +67,11 @@ void Regroup(Actions& actions, const std::vector<SmallerGroup>& smaller,
       actions.push_back(action);
     }
     if (in_batch || dropped == 0) continue;
-    actions.push_back({.act = Act::kOmittedCalls,
-                       .thread = action.thread,
-                       .amount = std::exchange(dropped, 0),
-                       .start = action.start,
-                       .end = action.start});
+    actions.push_back(Action{.act = Act::kOmittedCalls,
+                             .thread = action.thread,
+                             .start = action.start,
+                             .end = action.start}
+                          .set_omitted(std::exchange(dropped, 0)));
   }
 }
 

@@ -44,16 +44,15 @@ void Scale(Fitted& fitted, double factor) {
     // By handle. A file has one size, in whichever pieces it is written and read.
     std::map<uint32_t, uint64_t> moved;
     program.actions.Filter(0, [&](Action& action) {
-      if (action.act == Act::kAlloc) action.amount = Scaled(action.amount, factor);
-      if (action.act == Act::kClose) moved.erase(action.handle);
+      if (action.act == Act::kAlloc) action.set_bytes(Scaled(action.bytes(), factor));
+      if (action.act == Act::kClose) moved.erase(action.handle());
       if (action.act == Act::kWrite || action.act == Act::kRead) {
-        uint64_t& total = moved[action.handle];
-        const uint64_t before = std::exchange(total, total + action.amount);
-        action.amount = Scaled(total, factor) - Scaled(before, factor);
+        uint64_t& total = moved[action.handle()];
+        const uint64_t before = std::exchange(total, total + action.bytes());
+        action.set_bytes(Scaled(total, factor) - Scaled(before, factor));
       }
       if (action.act == Act::kCall && action.CallBytes() > kSmallCall) {
-        action.amount = calls.at(action.CallBytes()) / Info(action.dtype).bytes;
-        action.name = 0;
+        action.set_count(calls.at(action.CallBytes()) / Info(action.dtype).bytes).set_shape(0);
       }
       return true;
     });

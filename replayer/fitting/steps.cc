@@ -16,7 +16,7 @@ size_t AfterSteps(const Actions& actions, uint64_t steps) {
   if (steps == 0) return 0;
   for (const size_t index : actions.Find(AnyOf(Act::kStep, Act::kOmittedSteps))) {
     const Action& action = actions.Peek(index);
-    done += action.act == Act::kStep ? 1 : action.amount;
+    done += action.act == Act::kStep ? 1 : action.omitted();
     if (done >= steps) return index + 1;
   }
   return SIZE_MAX;
@@ -29,14 +29,14 @@ std::set<size_t> Lasting(const Actions& actions, size_t end) {
   std::map<uint32_t, size_t> files;
   for (size_t i = 0; i < end; ++i) {
     const Action& action = actions.Peek(i);
-    if ((action.act >= Act::kInit && action.act <= Act::kAbort) || action.act == Act::kStream ||
-        action.act == Act::kState)
+    if (action.Is(trait::kChangesGroups) || action.act == Act::kStream || action.act == Act::kState)
       lasting.insert(i);
-    if (action.act == Act::kAlloc && action.error == 0) allocations[action.name].push_back(i);
-    if (action.act == Act::kFree && !allocations[action.name].empty())
-      allocations[action.name].pop_back();
-    if (action.act == Act::kOpen && action.error == 0) files[action.handle] = i;
-    if (action.act == Act::kClose) files.erase(action.handle);
+    if (action.act == Act::kAlloc && !action.Failed())
+      allocations[action.allocation()].push_back(i);
+    if (action.act == Act::kFree && !allocations[action.allocation()].empty())
+      allocations[action.allocation()].pop_back();
+    if (action.act == Act::kOpen && !action.Failed()) files[action.handle()] = i;
+    if (action.act == Act::kClose) files.erase(action.handle());
   }
   for (const auto& [name, live] : allocations) lasting.insert(live.begin(), live.end());
   for (const auto& [handle, index] : files) lasting.insert(index);
@@ -56,8 +56,8 @@ void KeepSpan(Program& program, size_t first, size_t end) {
   };
   for (const size_t index : Lasting(whole, first)) add(whole.Peek(index));
   const Counts before = whole.CountsBefore(first);
-  if (before.steps > 0) add({.act = Act::kOmittedSteps, .amount = before.steps});
-  if (before.calls > 0) add({.act = Act::kOmittedCalls, .amount = before.calls});
+  if (before.steps > 0) add(Action{.act = Act::kOmittedSteps}.set_omitted(before.steps));
+  if (before.calls > 0) add(Action{.act = Act::kOmittedCalls}.set_omitted(before.calls));
   for (size_t i = first; i < std::min(end, whole.size()); ++i) program.actions.Append(whole, i);
 }
 

@@ -16,11 +16,11 @@ class Tidier {
 
   // Returns whether it was added.
   bool Add(const Action& action) {
-    if (action.act == Act::kAlloc && action.error == 0) ++live_[action.name];
-    if (action.act == Act::kFree && live_[action.name] == 0) return false;
-    if (action.act == Act::kFree) --live_[action.name];
-    if (action.act == Act::kOpen) open_.insert(action.handle);
-    if (action.UsesOpenFile() && !open_.contains(action.handle)) return false;
+    if (action.act == Act::kAlloc && !action.Failed()) ++live_[action.allocation()];
+    if (action.act == Act::kFree && live_[action.allocation()] == 0) return false;
+    if (action.act == Act::kFree) --live_[action.allocation()];
+    if (action.act == Act::kOpen) open_.insert(action.handle());
+    if (action.UsesOpenFile() && !open_.contains(action.handle())) return false;
     if (action.act == Act::kBatchEnd && actions_.back().act == Act::kBatchBegin) {
       actions_.Truncate(actions_.size() - 1);
       return false;
@@ -37,9 +37,11 @@ class Tidier {
 
 void Count(const Action& action, Counts& counts) {
   counts.steps += action.act == Act::kStep           ? 1
-                  : action.act == Act::kOmittedSteps ? action.amount
+                  : action.act == Act::kOmittedSteps ? action.omitted()
                                                      : 0;
-  counts.calls += action.CountsAsCall() ? 1 : action.act == Act::kOmittedCalls ? action.amount : 0;
+  counts.calls += action.CountsAsCall()              ? 1
+                  : action.act == Act::kOmittedCalls ? action.omitted()
+                                                     : 0;
 }
 
 // Rebuilds each program from the actions that `change` keeps. A fault's position is counted on its

@@ -56,7 +56,7 @@ class Units {
     const auto group = static_cast<uint64_t>(action.group);
     if (unit_ == Unit::kGroup) return {group};
     if (unit_ == Unit::kLine || unit_ == Unit::kLineInStep)
-      return {act, static_cast<uint64_t>(action.operation), action.site, action.name};
+      return {act, static_cast<uint64_t>(action.operation), action.site, action.Subject()};
     if (!IsPointToPoint(action.operation)) return {group};
     const auto peer = static_cast<uint64_t>(job_.groups[group].members[Index(action.peer)]);
     return action.operation == Operation::kSend ? Key{group, 1, p, peer} : Key{group, 1, peer, p};
@@ -278,7 +278,7 @@ class Search {
     const auto kind_of = [](const Action& action) {
       const bool has_size = action.act == Act::kCall || action.act == Act::kAlloc ||
                             action.act == Act::kRead || action.act == Act::kWrite;
-      return std::pair(action.act, has_size ? action.amount : 0);
+      return std::pair(action.act, has_size ? action.Quantity() : 0);
     };
     std::set<std::pair<Act, uint64_t>> kinds;
     for (const Program& program : best_.job.programs) {
@@ -288,8 +288,8 @@ class Search {
       const auto lower_to = [&](uint64_t amount) {
         const auto lower = [&](Action& action) {
           if (kind_of(action) != kind) return true;
-          action.amount = amount;
-          if (action.act == Act::kCall) action.name = 0;
+          action.act == Act::kCall ? action.set_count(amount).set_shape(0)
+                                   : action.set_bytes(amount);
           return true;
         };
         if (amount >= kind.second || !Accept(Changed(lower))) return false;

@@ -33,27 +33,27 @@ ranktape_outcome Allocations::Allocate(const Action& action) {
   device_.Select(action.device);
   uint64_t& live_bytes = live_bytes_[DeviceOf(device_.rank(), action)];
   const bool is_segment = action.Has(kSegment);
-  const bool fits = capacity_ == 0 || live_bytes + action.amount <= capacity_;
+  const bool fits = capacity_ == 0 || live_bytes + action.bytes() <= capacity_;
   // A segment that does not fit is the program's failure, and not one that its cache absorbs.
-  const Switch segments(ranktape_set_segments, is_segment && (fits || action.error != 0));
+  const Switch segments(ranktape_set_segments, is_segment && (fits || action.Failed()));
   void* pointer = nullptr;
-  if (action.error != 0 || !fits) {
+  if (action.Failed() || !fits) {
     Refuse(action);
-    if (action.error != 0) return RANKTAPE_GO_ON;
+    if (action.Failed()) return RANKTAPE_GO_ON;
   } else if (const cudaError_t result = Ask(action, &pointer); result == cudaSuccess) {
-    live_bytes += action.amount;
-    live_[action.name].push_back({pointer, action.amount, action.flags});
+    live_bytes += action.bytes();
+    live_[action.allocation()].push_back({pointer, action.bytes(), action.flags});
     return RANKTAPE_GO_ON;
   } else if (result == cudaErrorMemoryAllocation &&
              (is_segment || Annotate(ranktape_last_outcome) == RANKTAPE_GO_ON)) {
     // It fits the tape's GPU and met no fault, so this GPU is what falls short.
-    device_.Require(result, ("allocate the tape's " + RoundBytes(action.amount)).c_str());
+    device_.Require(result, ("allocate the tape's " + RoundBytes(action.bytes())).c_str());
   }
   return is_segment ? RANKTAPE_FAIL : std::max(Annotate(ranktape_last_outcome), RANKTAPE_FAIL);
 }
 
 void Allocations::Free(const Action& action) {
-  std::vector<Live>& stack = live_[action.name];
+  std::vector<Live>& stack = live_[action.allocation()];
   if (stack.empty()) return;
   const Live live = stack.back();
   stack.pop_back();
@@ -69,23 +69,23 @@ void Allocations::Free(const Action& action) {
 
 ranktape_outcome Allocations::AllocateTensor(const Action& action) {
   const ranktape_outcome outcome =
-      action.error != 0 ? RANKTAPE_GO_ON
-                        : Annotate(ranktape_before_tensor, action.amount, device_.Number());
+      action.Failed() ? RANKTAPE_GO_ON
+                      : Annotate(ranktape_before_tensor, action.bytes(), device_.Number());
   void* pointer = nullptr;
-  if (action.error == 0 && outcome == RANKTAPE_GO_ON) {
+  if (!action.Failed() && outcome == RANKTAPE_GO_ON) {
     static std::atomic<uintptr_t> tensors = 0;
     // Odd, so that it is never the address of a real allocation.
     pointer = reinterpret_cast<void*>(2 * tensors++ + 1);
-    live_[action.name].push_back({pointer, 0, action.flags});
+    live_[action.allocation()].push_back({pointer, 0, action.flags});
   }
-  Annotate(ranktape_tensor_allocated, pointer, action.amount, device_.Number(action.device));
+  Annotate(ranktape_tensor_allocated, pointer, action.bytes(), device_.Number(action.device));
   return outcome;
 }
 
 cudaError_t Allocations::Ask(const Action& action, void** pointer) const {
   const cudaError_t result =
-      action.Has(kPooled) ? cudaMallocAsync(pointer, action.amount, device_.Stream(action.stream))
-                          : cudaMalloc(pointer, action.amount);
+      action.Has(kPooled) ? cudaMallocAsync(pointer, action.bytes(), device_.Stream(action.stream))
+                          : cudaMalloc(pointer, action.bytes());
   if (result != cudaSuccess) {
     const Quiet quiet;
     cudaGetLastError();  // Or NCCL would take it for its own.

@@ -97,7 +97,7 @@ Buffers::Placed Buffers::Place(const Step& call, int group_size, int member) {
   const CallPattern pattern{.operation = action.operation,
                             .dtype = action.dtype,
                             .reduction = action.reduction,
-                            .count = action.amount,
+                            .count = action.count(),
                             .group_size = group_size,
                             .member = member,
                             .peer = Index(action.peer),

@@ -83,7 +83,7 @@ bool IsOutputElement(const CallPattern& call, int block, uint64_t phase, const s
   const OperationInfo& info = Info(call.operation);
   const size_t width = Info(call.dtype).bytes;
   // Where inputs have a block for each member, this member gets its own.
-  const bool is_dealt = info.input == Blocks::kAll || info.input == Blocks::kAllAtRoot;
+  const bool is_dealt = HoldsAllBlocks(info.input);
   const int source_block = is_dealt ? call.member : 0;
   uint64_t expected = 0;
   if (info.reduces) {

@@ -39,7 +39,7 @@ void Calls::AllocateBuffers() {
 
 void Calls::Perform(const Step& step) {
   const Action& action = step.action;
-  if (step.role == Cue::kLastStretch) return buffers_.LoseAllAfter(action.amount);
+  if (step.role == Cue::kLastStretch) return buffers_.LoseAllAfter(action.finished_calls());
   if (step.role == Cue::kGraphBegin) return void(pending_.in_graph = true);
   if (step.role == Cue::kGraphLaunch) return LaunchGraph(action.stream);
   if (pending_.in_graph) pending_.graph.push_back(step);
@@ -79,9 +79,9 @@ void Calls::Place(const Step& call) {
 void Calls::Issue(const Action& call, const Buffers::Placed& placed, cudaStream_t stream) {
   if (call.Has(kContinues)) Annotate(ranktape_continue_call);
   const bool is_framed =
-      call.outer != Operation::kNone || call.name != 0 || MayBeUneven(call.operation);
+      call.outer != Operation::kNone || call.shape() != 0 || MayBeUneven(call.operation);
   if (is_framed)
-    Annotate(ranktape_begin_call, Info(call.outer).name.data(), stage_.Text(call.name), nullptr);
+    Annotate(ranktape_begin_call, Info(call.outer).name.data(), stage_.Text(call.shape()), nullptr);
   std::byte* memory = placed.arena->memory;
   const ncclResult_t result = CallNccl(placed.pattern, memory + placed.input,
                                        memory + placed.output, groups_.Handle(call.group), stream);

@@ -10,7 +10,7 @@ namespace {
 
 bool NeedsDevice(const Action& action) {
   return !action.IsFile() && (!action.Has(kTensor) || action.device != kNoRank) &&
-         action.act != Act::kStep && action.act != Act::kError && action.act < Act::kPost;
+         action.act != Act::kStep && action.act != Act::kError && !action.OnlyOrders();
 }
 
 bool NamesEvent(const Action& action) {
@@ -42,7 +42,7 @@ void Device::Prepare(const Action& action) {
   Select();
   if (action.act == Act::kCaptureBegin && !action.Has(kMay) && captured_ == nullptr)
     captured_ = NewStream();
-  if (NamesEvent(action) && !events_.contains(action.name)) events_[action.name] = NewEvent();
+  if (NamesEvent(action) && !events_.contains(action.event())) events_[action.event()] = NewEvent();
   // A stream with no declaration is made now, since its first use may be inside a batch.
   if (action.stream == 0 || !streams_.try_emplace(action.stream).second) return;
   if (action.act != Act::kStream) DeclareStream({.stream = action.stream});
@@ -71,16 +71,16 @@ void Device::DeclareStream(const Action& action) {
 }
 
 void Device::RecordEvent(const Action& action) const {
-  ExitOnError(cudaEventRecord(events_.at(action.name), Stream(action.stream)));
+  ExitOnError(cudaEventRecord(events_.at(action.event()), Stream(action.stream)));
 }
 
 void Device::WaitForEvent(const Action& action) const {
-  ExitOnError(cudaStreamWaitEvent(Stream(action.stream), events_.at(action.name), 0));
+  ExitOnError(cudaStreamWaitEvent(Stream(action.stream), events_.at(action.event()), 0));
 }
 
 void Device::Synchronize(const Action& action) const {
   if (action.Has(kDevice)) return ExitOnError(cudaDeviceSynchronize());
-  if (action.Has(kEvent)) return ExitOnError(cudaEventSynchronize(events_.at(action.name)));
+  if (action.Has(kEvent)) return ExitOnError(cudaEventSynchronize(events_.at(action.event())));
   ExitOnError(cudaStreamSynchronize(Stream(action.stream)));
 }
 
@@ -107,7 +107,7 @@ void Device::Capture(const Action& action) {
 // Only in a capture does the answer matter. Elsewhere it could pass for a wait.
 void Device::Query(const Action& action) const {
   if (!is_capturing_) return;
-  const cudaError_t result = action.Has(kEvent) ? cudaEventQuery(events_.at(action.name))
+  const cudaError_t result = action.Has(kEvent) ? cudaEventQuery(events_.at(action.event()))
                                                 : cudaStreamQuery(Stream(action.stream));
   if (result != cudaErrorNotReady) ExitOnError(result);
 }

@@ -41,7 +41,7 @@ void FilePattern::Fill(uint64_t offset, std::span<char> piece) const {
 }
 
 void FileChecker::Add(std::string_view piece) {
-  for (size_t i = 0; i < piece.size() && state_ <= State::kSealed; ++i, ++offset_) {
+  for (size_t i = 0; i < piece.size() && !IsDecided(); ++i, ++offset_) {
     // Once a label's worth has passed, all that repeats it passes too. The last byte may be a seal.
     if (i == kLabelBytes && state_ == State::kInside) {
       const size_t middle = piece.size() - 1 - i;

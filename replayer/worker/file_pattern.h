@@ -33,6 +33,8 @@ class FileChecker {
   enum class State : uint8_t { kInside, kSealed, kUnchecked, kTorn };
 
   State After(char byte);
+  // Whether no further byte can change the answer.
+  bool IsDecided() const { return state_ == State::kUnchecked || state_ == State::kTorn; }
 
   State state_ = State::kInside;
   uint64_t offset_ = 0;

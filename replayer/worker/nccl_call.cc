@@ -96,6 +96,7 @@ ncclResult_t CallNccl(const CallPattern& call, const std::byte* input, std::byte
       return ncclRecv(output, call.count, type, call.peer, communicator, stream);
     case Operation::kNone:
     case Operation::kBarrier:
+    case Operation::kCount:
       break;
   }
   return ncclInvalidArgument;

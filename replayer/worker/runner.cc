@@ -159,7 +159,7 @@ class Runner {
 
   void Perform(const Step& step, Actor& actor) {
     const Action& action = step.action;
-    if (action.act <= Act::kAbort) return actor.calls.Perform(step);
+    if (action.Is(trait::kCommunicates)) return actor.calls.Perform(step);
     if (action.IsFile()) return files_.Perform(action, part_.texts);
     switch (action.act) {
       case Act::kStream:
@@ -177,7 +177,7 @@ class Runner {
         return actor.device.Capture(action);
       case Act::kPost:
       case Act::kAwait:
-        return Annotate(ranktape_order, action.name == 0 ? nullptr : stage_.Text(action.name),
+        return Annotate(ranktape_order, action.label() == 0 ? nullptr : stage_.Text(action.label()),
                         action.act == Act::kAwait);
       case Act::kAlloc:
         return Allocate(action, actor.allocations);
@@ -186,16 +186,16 @@ class Runner {
       case Act::kStep:
         return Annotate(ranktape_step);
       case Act::kOmittedSteps:
-        return Annotate(ranktape_omitted, action.amount, uint64_t{0});
+        return Annotate(ranktape_omitted, action.omitted(), uint64_t{0});
       case Act::kOmittedCalls:
-        return Annotate(ranktape_omitted, uint64_t{0}, action.amount);
+        return Annotate(ranktape_omitted, uint64_t{0}, action.omitted());
       case Act::kState:
-        return Annotate(ranktape_state, stage_.Text(action.name), stage_.Text(action.target),
-                        static_cast<int>(action.amount));
+        return Annotate(ranktape_state, stage_.Text(action.state_name()),
+                        stage_.Text(action.state_type()), static_cast<int>(action.moment()));
       case Act::kThreadDied:
-        return Annotate(ranktape_thread_exception, stage_.Text(action.name), nullptr);
+        return Annotate(ranktape_thread_exception, stage_.Text(action.exception()), nullptr);
       case Act::kError:
-        return Annotate(ranktape_call_failed, stage_.Text(action.name), action.error);
+        return Annotate(ranktape_call_failed, stage_.Text(action.function()), action.result());
       default:  // What a history observed is not for a program to do.
         return;
     }

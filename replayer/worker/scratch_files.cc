@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "replayer/worker/annotations.h"
+#include "tape/text_keywords.h"
 
 namespace ranktape {
 namespace {
@@ -33,39 +34,35 @@ int OpenFlags(OpenMode mode) {
 // Whether a fault has failed this thread's file call, which ends the program.
 bool WasInjected() { return Annotate(ranktape_last_outcome) == RANKTAPE_FAIL; }
 
-const char* Verb(Act act) {
-  constexpr std::array kVerbs = {"open",  "write",  "read",   "fsync",
-                                 "close", "rename", "remove", "link"};
-  return kVerbs[static_cast<size_t>(act) - static_cast<size_t>(Act::kOpen)];
-}
+const char* Verb(Act act) { return VerbOf(act).data(); }
 
 }  // namespace
 
 void ScratchFiles::Prepare(const Action& action) {
-  if (action.IsFile() && action.error == 0) totals_[action.handle] += action.amount;
+  if (action.IsFile() && !action.Failed()) totals_[action.handle()] += action.bytes();
 }
 
 void ScratchFiles::Perform(const Action& action, const Texts& texts) {
-  const auto entry = open_.find(action.handle);
+  const auto entry = open_.find(action.handle());
   OpenFile* file = entry == open_.end() ? nullptr : &entry->second;
   // Its open was in a step that was skipped.
   if (file == nullptr && action.UsesOpenFile()) return;
 
-  const std::string& path = texts[action.name];
-  const std::string& target = texts[action.target];
-  const Alias alias(path.c_str(), action.target != 0 ? target.c_str() : nullptr);
+  const std::string& path = texts[action.path()];
+  const std::string& target = texts[action.new_path()];
+  const Alias alias(path.c_str(), action.new_path() != 0 ? target.c_str() : nullptr);
   // A close that fails still gives up its descriptor.
-  if (action.error != 0 && action.act != Act::kClose) {
+  if (action.Failed() && action.act != Act::kClose) {
     return Annotate(ranktape_file_failed, Verb(action.act), file == nullptr ? -1 : file->fd.get(),
-                    action.act == Act::kOpen ? OpenFlags(action.mode) : 0, action.error);
+                    action.act == Act::kOpen ? OpenFlags(action.mode) : 0, action.os_error());
   }
   switch (action.act) {
     case Act::kOpen:
       return Open(action, path);
     case Act::kWrite:
-      return Write(*file, action.amount, path);
+      return Write(*file, action.bytes(), path);
     case Act::kRead:
-      if (Read(*file, action.amount, path) && !std::exchange(file->found_torn, true)) {
+      if (Read(*file, action.bytes(), path) && !std::exchange(file->found_torn, true)) {
         Annotate(ranktape_bad_data, path.c_str());
       }
       return;
@@ -140,8 +137,8 @@ void ScratchFiles::Provide(const std::string& path, uint64_t bytes) const {
 }
 
 void ScratchFiles::Open(const Action& action, const std::string& path) {
-  OpenFile& file = open_[action.handle];
-  const uint64_t total = totals_[action.handle];
+  OpenFile& file = open_[action.handle()];
+  const uint64_t total = totals_[action.handle()];
   const bool truncates = action.mode == OpenMode::kWrite;
   file.mode = action.mode;
   while (!file.fd) {
@@ -150,7 +147,7 @@ void ScratchFiles::Open(const Action& action, const std::string& path) {
     Require(file.fd || (!truncates && errno == ENOENT && !WasInjected()), "open", path);
   }
   if (!truncates) return;
-  file.pattern = {.total = total, .generation = ++generations_[action.name]};
+  file.pattern = {.total = total, .generation = ++generations_[action.path()]};
   if (total != 0) return;
   // An empty file reads as torn, so one that is meant to be empty gets a byte.
   const Quiet quiet;

@@ -105,13 +105,11 @@ class SnapshotReader {
     } else if (action == "segment_map" || action == "segment_unmap") {
       Map(action == "segment_map" ? static_cast<int64_t>(bytes) : -static_cast<int64_t>(bytes));
     } else if (action == "oom") {
-      witness_.memory.push_back({.act = Act::kAlloc,
-                                 .flags = kTensor,
-                                 .name = evidence_.texts.Add("refused"),
-                                 .stack = StackOf(event),
-                                 .error = kOutOfMemory,
-                                 .amount = bytes,
-                                 .start = time_});
+      witness_.memory.push_back(
+          Action{.act = Act::kAlloc, .flags = kTensor, .stack = StackOf(event), .start = time_}
+              .set_allocation(evidence_.texts.Add("refused"))
+              .set_result(kOutOfMemory)
+              .set_bytes(bytes));
       // What the allocator could have had, without the context and other programs.
       evidence_.capacity = std::max(
           evidence_.capacity, std::min(reserved_ + Bytes(event.Member("device_free")), kMaxBytes));
@@ -125,7 +123,7 @@ class SnapshotReader {
     Free(key);
     held_[key] = bytes;
     reserved_ += key.first == kSegment ? bytes : 0;
-    Push({.act = Act::kAlloc, .stack = stack, .amount = bytes}, key);
+    Push(Action{.act = Act::kAlloc, .stack = stack}.set_bytes(bytes), key);
   }
 
   void Free(Key key) {
@@ -143,8 +141,8 @@ class SnapshotReader {
 
   void Push(Action action, Key key) {
     action.flags = key.first;
-    action.name =
-        evidence_.texts.Add(absl::StrCat(key.first == kSegment ? "s" : "t", absl::Hex(key.second)));
+    action.set_allocation(evidence_.texts.Add(
+        absl::StrCat(key.first == kSegment ? "s" : "t", absl::Hex(key.second))));
     action.start = time_;
     witness_.memory.push_back(action);
   }

@@ -232,15 +232,15 @@ class LogReader {
     if (info->peer != Peer::kNone && *peer >= static_cast<uint64_t>(communicator.size)) return;
     communicator.has_messages = communicator.has_messages || info->peer == Peer::kOther;
     const uint64_t custom = static_cast<uint64_t>(Reduction::kCustom);
-    calls_.push_back(
-        {own->second,
-         {.act = Act::kCall,
-          .operation = static_cast<Operation>(info - kOperations.begin()),
-          .dtype = static_cast<Dtype>(*dtype),
-          .reduction = static_cast<Reduction>(info->reduces ? std::min(*reduction, custom) : 0),
-          .peer = static_cast<Member>(info->peer == Peer::kNone ? 0 : *peer),
-          .amount = *count},
-         *ordinal});
+    calls_.push_back({own->second,
+                      Action{.act = Act::kCall,
+                             .operation = info->operation,
+                             .dtype = static_cast<Dtype>(*dtype),
+                             .reduction = static_cast<Reduction>(
+                                 info->reduces ? std::min(*reduction, custom) : 0),
+                             .peer = static_cast<Member>(info->peer == Peer::kNone ? 0 : *peer)}
+                          .set_count(*count),
+                      *ordinal});
   }
 
   void NoteWarnings() {

@@ -141,12 +141,14 @@ class TraceReader {
     if (args.Member("Device Type").Integer() != kCuda || bytes == 0) return;
     // What was allocated before the window is not on the tape.
     if (bytes > 0 ? !live_.insert(address).second : live_.erase(address) == 0) return;
-    witness_.memory.push_back({.act = bytes > 0 ? Act::kAlloc : Act::kFree,
-                               .flags = kTensor,
-                               .name = evidence_.texts.Add(absl::StrCat("t", absl::Hex(address))),
-                               .stack = bytes > 0 ? StackOf(open) : 0,
-                               .amount = bytes > 0 ? std::min<uint64_t>(bytes, kMaxBytes) : 0,
-                               .start = span.start});
+    Action action{
+        .act = bytes > 0 ? Act::kAlloc : Act::kFree, .flags = kTensor, .start = span.start};
+    action.set_allocation(evidence_.texts.Add(absl::StrCat("t", absl::Hex(address))));
+    if (bytes > 0) {
+      action.stack = StackOf(open);
+      action.set_bytes(std::min<uint64_t>(bytes, kMaxBytes));
+    }
+    witness_.memory.push_back(action);
   }
 
   // A Python frame is named "train.py(12): main", with the line at which its function begins.

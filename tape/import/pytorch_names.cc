@@ -28,6 +28,21 @@ std::string Letters(std::string_view name) {
   return letters;
 }
 
+// One name can hold another, as "allreduce" holds "reduce", so the longest wins. But PyTorch's
+// "all_reduce_barrier" is a barrier.
+Operation OperationWithin(const std::string& letters) {
+  if (letters.find(Info(Operation::kBarrier).name) != std::string::npos) return Operation::kBarrier;
+  Operation found = Operation::kNone;
+  size_t longest = 0;
+  for (const OperationInfo& info : kOperations) {
+    const std::string part = Letters(info.name);
+    if (part.size() <= longest || letters.find(part) == std::string::npos) continue;
+    found = info.operation;
+    longest = part.size();
+  }
+  return found;
+}
+
 // A type that NCCL lacks travels as several of another.
 std::pair<Dtype, int> ReadDtype(std::string_view name) {
   constexpr std::tuple<std::string_view, Dtype, int> kNames[] = {
@@ -82,27 +97,11 @@ Tensors ReadTensors(Value shapes) {
 }
 
 NamedCall ReadCallName(std::string_view name) {
-  // In the order in which they must be tried, since one name holds another.
-  constexpr std::pair<std::string_view, Operation> kParts[] = {
-      {"barrier", Operation::kBarrier},
-      {"allreduce", Operation::kAllReduce},
-      {"allgather", Operation::kAllGather},
-      {"reducescatter", Operation::kReduceScatter},
-      {"alltoall", Operation::kAllToAll},
-      {"broadcast", Operation::kBroadcast},
-      {"reduce", Operation::kReduce},
-      {"gather", Operation::kGather},
-      {"scatter", Operation::kScatter},
-      {"send", Operation::kSend},
-      {"recv", Operation::kRecv}};
   NamedCall call{.on_host = name.starts_with("gloo:")};
   name.remove_prefix(name.find(':') + 1);
   const std::string letters = Letters(name);
   call.ends_batch = letters == "coalesced";
-  for (const auto& [part, operation] : kParts) {
-    if (call.operation == Operation::kNone && letters.find(part) != std::string::npos)
-      call.operation = operation;
-  }
+  call.operation = OperationWithin(letters);
   if (!IsPointToPoint(call.operation)) return call;
   const std::vector<std::string> words =
       absl::StrSplit(std::string(name), absl::ByAnyChar(" <->"), absl::SkipEmpty());
@@ -115,7 +114,8 @@ NamedCall ReadCallName(std::string_view name) {
 Action MakeCall(Operation operation, const Tensors& input, const Tensors& output,
                 std::string_view dtype, int members, Texts& texts) {
   if (operation == Operation::kBarrier)
-    return {.act = Act::kCall, .operation = Operation::kAllReduce, .outer = operation, .amount = 1};
+    return Action{.act = Act::kCall, .operation = Operation::kAllReduce, .outer = operation}
+        .set_count(1);
   const OperationInfo& info = Info(operation);
   // The side that is one block. Where the source lacks it, the other side is divided.
   const bool is_output = info.output == Blocks::kOne && info.input != Blocks::kOne;
@@ -124,17 +124,15 @@ Action MakeCall(Operation operation, const Tensors& input, const Tensors& output
   const Blocks blocks = is_output == has_it ? info.output : info.input;
   const auto [type, factor] = ReadDtype(dtype);
   uint64_t count = std::min(tensors.elements * factor, kMaxBytes / Info(type).bytes);
-  const bool is_divided = blocks >= Blocks::kAll && members > 0;
+  const bool is_divided = HoldsAllBlocks(blocks) && members > 0;
   if (is_divided) count = (count + members - 1) / members;
   // Only the root of a gather or scatter has all blocks, and lists may hold unequal ones.
-  const bool is_uneven = MayBeUneven(operation) && operation != Operation::kAllGather &&
-                         operation != Operation::kReduceScatter;
-  return {.act = Act::kCall,
-          .flags = is_uneven ? kUneven : 0,
-          .operation = operation,
-          .dtype = type,
-          .name = is_divided ? 0 : texts.Add(tensors.shape),
-          .amount = count};
+  const bool is_uneven =
+      MayBeUneven(operation) && (info.peer == Peer::kRoot || IsExchange(operation));
+  return Action{
+      .act = Act::kCall, .flags = is_uneven ? kUneven : 0, .operation = operation, .dtype = type}
+      .set_shape(is_divided ? 0 : texts.Add(tensors.shape))
+      .set_count(count);
 }
 
 std::vector<Rank> ReadRankList(Value ranks) {

@@ -40,13 +40,11 @@ void AddOom(std::string_view message, const End& end, Witness& witness, Evidence
   evidence.capacity = std::max(evidence.capacity, capacity);
   const auto add = [&](const char* name, Flags kind, uint64_t bytes, bool fails) {
     if (bytes == 0 && !fails) return;
-    witness.memory.push_back({.act = Act::kAlloc,
-                              .flags = kind,
-                              .name = evidence.texts.Add(name),
-                              .stack = fails ? end.stack : 0,
-                              .error = fails ? kOutOfMemory : 0,
-                              .amount = std::min(bytes, kMaxBytes),
-                              .start = kNever - 1});
+    witness.memory.push_back(Action{
+        .act = Act::kAlloc, .flags = kind, .stack = fails ? end.stack : 0, .start = kNever - 1}
+                                 .set_allocation(evidence.texts.Add(name))
+                                 .set_result(fails ? kOutOfMemory : 0)
+                                 .set_bytes(std::min(bytes, kMaxBytes)));
   };
   // The context, NCCL and other programs.
   if (const size_t at = message.find(" is free"); at != message.npos) {
@@ -150,7 +148,7 @@ class TracebackReader {
     if (rank == kNoRank && evidence_.nameless) return;
     Witness& witness = rank == kNoRank ? evidence_.nameless.emplace() : evidence_.ranks[rank];
     const bool had_oom =
-        std::ranges::any_of(witness.memory, [](const Action& action) { return action.error != 0; });
+        std::ranges::any_of(witness.memory, [](const Action& action) { return action.Failed(); });
     if (witness.end && witness.end->Failed() && (!is_chained || had_oom)) return;
     if (frames.empty() && witness.has_timed_out) return;
     std::string stack;

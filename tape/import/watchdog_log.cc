@@ -102,8 +102,8 @@ class TimeoutReader {
     const auto [known, is_new] = timeouts_.try_emplace(*rank, timeout);
     // With no prefix, the same number may be the ranks of two groups.
     if (!is_new && line.rank == kNoRank && known->second.number == *number &&
-        std::pair(known->second.call.operation, known->second.call.amount) !=
-            std::pair(timeout.call.operation, timeout.call.amount))
+        std::pair(known->second.call.operation, known->second.call.count()) !=
+            std::pair(timeout.call.operation, timeout.call.count()))
       is_mixed_ = true;
   }
 

@@ -35,7 +35,7 @@ TEST(Gloo, APeerThatFailsJustBeforeATimeoutIsRecordedIsItsVictim) {
       sync.flags |= kOnHost;
       sync.start = kSecond;
       sync.end = failed;
-      sync.error = static_cast<int>(rank == 0 ? HostFailure::kTimeout : HostFailure::kPeerLost);
+      sync.set_failure(rank == 0 ? HostFailure::kTimeout : HostFailure::kPeerLost);
     });
     own.end = {.code = 1, .time = failed + kMillisecond};
     own.process = rank + 1;

@@ -105,19 +105,22 @@ TEST(Elements, HaveTheirFormatsBits) {
 }
 
 TEST(CallPattern, PassesEveryCollectiveInEveryDtypeAndReduction) {
-  for (size_t op = 1; op <= static_cast<size_t>(Operation::kScatter); ++op) {
-    const size_t reductions = kOperations[op].reduces ? kReductions.size() : 1;
+  using enum Operation;
+  // Those that OutputOf describes.
+  for (const Operation op : {kAllReduce, kBroadcast, kReduce, kAllGather, kReduceScatter, kAllToAll,
+                             kGather, kScatter}) {
+    const size_t reductions = Info(op).reduces ? kReductions.size() : 1;
     for (size_t dtype = 0; dtype < kDtypes.size(); ++dtype) {
       for (size_t reduction = 0; reduction < reductions; ++reduction) {
         for (const int size : {1, 2, 5}) {
-          EXPECT_TRUE(AllPass(Everyone({.operation = static_cast<Operation>(op),
+          EXPECT_TRUE(AllPass(Everyone({.operation = op,
                                         .dtype = static_cast<Dtype>(dtype),
                                         .reduction = static_cast<Reduction>(reduction),
                                         .count = 130,
                                         .group_size = size,
                                         .peer = size / 2,
                                         .number = 9})))
-              << kOperations[op].name << " " << kDtypes[dtype].name << " " << kReductions[reduction]
+              << Info(op).name << " " << kDtypes[dtype].name << " " << kReductions[reduction]
               << " on " << size;
         }
       }

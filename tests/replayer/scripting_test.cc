@@ -55,7 +55,7 @@ TEST(Scripts, MoreDistinctCallsThanTheTableHoldsComeBackInOrder) {
   ASSERT_EQ(steps.size(), 1 + 2 * kSizes);
   for (uint32_t number = 0; number < 2 * kSizes; ++number) {
     ASSERT_EQ(steps[1 + number].number, number);
-    ASSERT_EQ(steps[1 + number].action.amount, 1 + number % kSizes);
+    ASSERT_EQ(steps[1 + number].action.count(), 1 + number % kSizes);
   }
 }
 

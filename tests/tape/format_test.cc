@@ -149,20 +149,16 @@ TEST(Layout, KindsAreNumberedAsInTheSchema) {
 }
 
 TEST(Layout, OperationsAreNumberedAsInTheSchema) {
-  using enum Operation;
-  ExpectAlike<schema::Operation, Operation>({{"none", kNone},
-                                             {"allReduce", kAllReduce},
-                                             {"broadcast", kBroadcast},
-                                             {"reduce", kReduce},
-                                             {"allGather", kAllGather},
-                                             {"reduceScatter", kReduceScatter},
-                                             {"allToAll", kAllToAll},
-                                             {"gather", kGather},
-                                             {"scatter", kScatter},
-                                             {"send", kSend},
-                                             {"recv", kRecv},
-                                             {"barrier", kBarrier}});
-  EXPECT_EQ(kOperations.size(), capnp::Schema::from<schema::Operation>().getEnumerants().size());
+  const auto operations = capnp::Schema::from<schema::Operation>().getEnumerants();
+  ASSERT_EQ(kOperations.size(), operations.size());
+  for (const auto operation : operations) {
+    std::string name;  // The schema's allReduce is the table's all_reduce.
+    for (const char c : operation.getProto().getName()) {
+      if (std::isupper(c) != 0) name += '_';
+      name += static_cast<char>(std::tolower(c));
+    }
+    EXPECT_EQ(kOperations.at(operation.getOrdinal()).name, name == "none" ? "" : name);
+  }
 }
 
 TEST(Layout, DtypesAndReductionsAreNumberedAsInTheSchema) {

@@ -92,10 +92,11 @@ void ExpectSamePrograms(const Job& one, const Job& other) {
       const Program& program = job.programs[p];
       std::vector<std::string> all = {program.name, job.texts[program.end.message]};
       for (const Action& a : program.actions) {
-        all.insert(all.end(), {job.texts[a.name], job.texts[a.target], job.texts[a.stream],
-                               job.texts[a.site], job.groups[a.group].name});
-        all.push_back(absl::StrCat(static_cast<int>(a.act), " ", a.flags, " ", a.amount, " ",
-                                   a.error, " ", a.turn, " ", Index(a.peer)));
+        all.insert(all.end(),
+                   {job.texts[a.Subject()], job.texts[a.new_path()], job.texts[a.state_type()],
+                    job.texts[a.stream], job.texts[a.site], job.groups[a.group].name});
+        all.push_back(absl::StrCat(static_cast<int>(a.act), " ", a.flags, " ", a.Quantity(), " ",
+                                   a.Code(), " ", a.turn, " ", Index(a.peer)));
       }
       return all;
     };

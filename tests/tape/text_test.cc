@@ -47,7 +47,7 @@ TEST(Text, BlocksAppendToTheirRanks) {
   EXPECT_EQ(job.programs[3].actions.size(), 1U + 500);
   const Actions& actions = job.programs[0].actions;
   ASSERT_EQ(actions.size(), 2U + 503);
-  EXPECT_EQ(actions[2].amount, uint64_t{2} << 30);
+  EXPECT_EQ(actions[2].bytes(), uint64_t{2} << 30);
   EXPECT_EQ(actions[3].CallBytes(), 4U << 20);
   EXPECT_EQ(job.texts[actions[3].site], "train.py:41");
   EXPECT_EQ(DescribeCall(job, actions[502]), "all_gather i64[8,40]");
@@ -162,13 +162,13 @@ TEST(Text, AnyNameSurvivesPrinting) {
     const Action actions[] = {
         {.act = Act::kInit, .group = 1},
         {.act = Act::kStream, .stream = stream},
-        {.act = Act::kAlloc, .name = id, .site = id, .amount = 8},
-        {.act = Act::kEventRecord, .stream = stream, .name = id},
-        {.act = Act::kSync, .flags = kEvent, .name = id},
+        Action{.act = Act::kAlloc, .site = id}.set_allocation(id).set_bytes(8),
+        Action{.act = Act::kEventRecord, .stream = stream}.set_event(id),
+        Action{.act = Act::kSync, .flags = kEvent}.set_event(id),
         {.act = Act::kSync, .stream = stream},
-        {.act = Act::kRename, .name = id, .target = id},
-        {.act = Act::kError, .name = id, .error = 2},
-        {.act = Act::kFree, .name = id},
+        Action{.act = Act::kRename}.set_path(id).set_new_path(id),
+        Action{.act = Act::kError}.set_function(id).set_result(2),
+        Action{.act = Act::kFree}.set_allocation(id),
     };
     for (const Action& action : actions) job.programs[0].actions.push_back(action);
     job.programs[0].end = {.code = 1, .message = id, .site = id};
@@ -180,7 +180,7 @@ TEST(Text, AnyNameSurvivesPrinting) {
     EXPECT_EQ(PrintText(*back), text);
     EXPECT_EQ(back->groups[1].name, name);
     EXPECT_EQ(back->programs[1].name, name);
-    EXPECT_EQ(back->texts[back->programs[0].actions[2].name], name);
+    EXPECT_EQ(back->texts[back->programs[0].actions[2].allocation()], name);
     EXPECT_EQ(back->texts[back->programs[0].actions[5].stream], job.texts[stream]);
     EXPECT_EQ(back->texts[back->programs[0].end.message], name);
   }

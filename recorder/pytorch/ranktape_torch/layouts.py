@@ -6,7 +6,7 @@ Nothing is assumed from a release's number, and an address that is not mapped re
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ranktape_torch import guard, native
@@ -24,27 +24,35 @@ def options() -> ctypes.Array[ctypes.c_int]:
     c10d: Any = torch._C._distributed_c10d
     names = ("SUM", "AVG", "PRODUCT", "MIN", "MAX")
     types = {number: getattr(c10d.ReduceOp, name) for number, name in enumerate(names)}
-    reductions = {
-        _offset(getattr(c10d, f"{kind}Options")(), "reduceOp", types, mask=0xFF)
-        for kind in ("Allreduce", "AllreduceCoalesced", "Reduce", "ReduceScatter")
-    }
+    reductions = {_offset(c10d.AllreduceCoalescedOptions(), "reduceOp", types, mask=0xFF)}
+    ranks = {rank: rank for rank in (3, 1 << 40)}
+    roots, asyncs = [], []
+    for name, has_root, reduces in _operations():
+        # A release that lacks an operation's options lacks its methods too.
+        make = getattr(c10d, name, None)
+        if make and reduces:
+            reductions.add(_offset(make(), "reduceOp", types, mask=0xFF))
+        roots.append(_offset(make(), "rootRank", ranks) if make and has_root else -1)
+        asyncs.append(_async_offset(make()) if make else -1)
     if len(reductions) > 1:
         raise guard.UnsupportedError("this PyTorch's options keep reduceOp in several places")
-    roots = [
-        _offset(getattr(c10d, f"{kind}Options")(), "rootRank", {n: n for n in (3, 1 << 40)})
-        for kind in ("Broadcast", "Reduce", "Gather", "Scatter")
-    ]
-    # In the order of tape/operations.h.
-    kinds = ["", "Allreduce", "Broadcast", "Reduce", "Allgather", "ReduceScatter", "AllToAll"]
-    kinds += ["Gather", "Scatter", "", "", "Barrier"]
-    offsets = [*reductions, *roots, *(_async_offset(c10d, kind) for kind in kinds)]
+    offsets = [*reductions, *roots, *asyncs]
     return (ctypes.c_int * len(offsets))(*offsets)
 
 
-def _async_offset(c10d: Any, kind: str) -> int:
+def _operations() -> Iterator[tuple[str, bool, bool]]:
+    """For each operation: the class of its options, whether it has a root, whether it reduces."""
+    has_root, reduces = ctypes.c_bool(), ctypes.c_bool()
+    describe = native.adapter().ranktape_torch_operation
+    index = 0
+    while (name := describe(index, ctypes.byref(has_root), ctypes.byref(reduces))) is not None:
+        yield name.decode(), has_root.value, reduces.value
+        index += 1
+
+
+def _async_offset(bound: object) -> int:
     """Older releases have no such field, which only saves the hooks a little time."""
     try:
-        bound = getattr(c10d, f"{kind}Options")()
         return _offset(bound, "asyncOp", {1: True, 0: False}, mask=0xFF)
     except (AttributeError, guard.UnsupportedError):
         return -1

@@ -44,6 +44,7 @@ def adapter() -> ctypes.PyDLL:
         ("start_stacks", ctypes.c_bool, []),
         ("watch_backend", ctypes.c_bool, [ctypes.c_void_p, ctypes.c_char_p]),
         ("peek", ctypes.c_uint64, [ctypes.c_void_p]),
+        ("operation", ctypes.c_char_p, [ctypes.c_size_t, ctypes.c_void_p, ctypes.c_void_p]),
         ("hook_gloo", ctypes.c_bool, [ctypes.c_void_p]),
         ("begin_join", ctypes.c_uint64, [ctypes.c_uint64, *[ctypes.c_int] * 2, ctypes.c_char_p]),
         ("end_join", None, [ctypes.c_uint64, ctypes.c_char_p]),
