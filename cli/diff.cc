@@ -22,7 +22,8 @@ absl::StatusOr<int> DiffCommand(const DiffArguments& arguments) {
   RETURN_IF_ERROR(PrintResult(arguments.json
                                   ? ComparisonJson(comparison)
                                   : ComparisonText(comparison, arguments.first, arguments.second)));
-  return comparison.IsSame() ? kPassed : kFailureFound;
+  if (!comparison.IsSame()) return kFailureFound;
+  return first.gaps.empty() && second.gaps.empty() ? kPassed : kUndecided;
 }
 
 }  // namespace ranktape::cli

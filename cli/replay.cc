@@ -62,6 +62,10 @@ absl::StatusOr<int> ReplayCommand(const ReplayArguments& arguments) {
   Comparison fidelity = *verdict.fidelity;
   fidelity.notes.insert(fidelity.notes.begin(), fitted.notes.begin(), fitted.notes.end());
   verdict.fidelity = std::make_shared<Comparison>(std::move(fidelity));
+  if (verdict.outcome == Outcome::kUnknown) {
+    for (const std::string& gap : input.history.gaps)
+      verdict.notes.push_back(arguments.input + " is incomplete: " + gap);
+  }
   AddReproduction(verdict, arguments.input, arguments.selection.attempt, arguments.faults);
   if (!verdict.reproduce.empty()) verdict.reproduce += FlagsOfReplay(arguments);
   ASSIGN_OR_RETURN(const int code, PrintVerdict(verdict, arguments.json, false));

@@ -32,13 +32,6 @@ absl::Status CheckInstalled(const std::string& library) {
   return CannotRun(library + " is missing; ranktape's bin and lib folders belong together");
 }
 
-absl::Status Store(const std::vector<std::string>& entries, char (&list)[Additions::kMaxBytes]) {
-  const std::string text = absl::StrJoin(entries, std::string(1, '\0'));
-  if (text.size() + 2 > sizeof list) return CannotRun("the path of ranktape's folder is too long");
-  text.copy(list, text.size());
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 std::string LibraryFolder() {
@@ -56,7 +49,7 @@ std::string LibraryFolderOfJob(const std::string& session_folder) {
 absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recording,
                                                         const std::string& session_folder,
                                                         const std::string& simulator_folder,
-                                                        Additions& additions) {
+                                                        Session& session) {
   Variables variables;
   for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
   for (const std::string& assignment : recording.environment) Set(variables, assignment);
@@ -66,18 +59,11 @@ absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recordi
     return CannotRun(WithErrno("cannot create " + lib));
   }
 
-  std::string preload = lib + "/libranktape_preload.so";
-  std::string python_path = lib + "/python";
-  RETURN_IF_ERROR(CheckInstalled(preload));
-  // A program built with AddressSanitizer would refuse to start behind a preload. The comma tells
-  // our option from the same one of the job's own.
-  Variables hidden = {absl::StrCat(kSessionVariable, "=", session_folder),
-                      "ASAN_OPTIONS=verify_asan_link_order=0,"};
-  Variables settings;
+  RETURN_IF_ERROR(CheckInstalled(lib + "/" + kPreloadLibrary));
   if (const Simulation& simulation = recording.simulation; simulation.gpus > 0) {
     if (mkdir(simulator_folder.c_str(), 0700) != 0 && errno != EEXIST)
       return CannotRun(WithErrno("cannot create " + simulator_folder));
-    settings = {
+    Variables settings = {
         "RANKTAPE_SIM_DIR=" + simulator_folder, absl::StrCat("RANKTAPE_SIM_GPUS=", simulation.gpus),
         absl::StrCat("RANKTAPE_SIM_MEMORY=", simulation.memory),
         absl::StrCat("RANKTAPE_SIM_SENDS=", simulation.rendezvous ? "rendezvous" : "eager")};
@@ -95,15 +81,10 @@ absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recordi
     for (const std::string& setting : settings) Set(variables, setting);
     // It names real devices, and is often set to hide them all.
     Unset(variables, "CUDA_VISIBLE_DEVICES");
-    RETURN_IF_ERROR(CheckInstalled(lib + "/sim/libranktape_sim.so"));
-    preload += ":" + lib + "/sim/libranktape_sim.so";
-    python_path += ":" + lib + "/sim/python";
-    hidden.push_back("LD_LIBRARY_PATH=" + lib + "/sim");
+    RETURN_IF_ERROR(CheckInstalled(lib + "/" + kSimulatorLibrary));
+    absl::StrJoin(settings, std::string(1, '\0'))
+        .copy(session.simulator_settings, sizeof session.simulator_settings - 2);
   }
-  hidden.push_back("LD_PRELOAD=" + preload);
-  RETURN_IF_ERROR(Store(hidden, additions.hidden));
-  RETURN_IF_ERROR(Store(settings, additions.settings));
-  RETURN_IF_ERROR(Store({python_path}, additions.python_path));
   return variables;
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "recorder/job_environment.h"
+#include "recorder/session.h"
 #include "recorder/supervisor.h"
 
 namespace ranktape {
@@ -12,12 +12,12 @@ namespace ranktape {
 // ../lib/ranktape, seen from the running program.
 std::string LibraryFolder();
 
-// Returns the environment that the job sees, and fills in what is added to it to record the job.
+// Returns the environment that the job sees, and notes the simulator's settings in `session`.
 // Creates the simulator's folder if it is not there, and what else it needs in the session's.
 absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recording,
                                                         const std::string& session_folder,
                                                         const std::string& simulator_folder,
-                                                        Additions& additions);
+                                                        Session& session);
 
 // The library folder as the job sees it.
 std::string LibraryFolderOfJob(const std::string& session_folder);

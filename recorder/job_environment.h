@@ -9,6 +9,7 @@
 
 #include <climits>
 #include <cstddef>
+#include <cstdio>
 #include <cstring>
 #include <initializer_list>
 
@@ -18,17 +19,42 @@ namespace ranktape {
 // that of another `ranktape record`, or is meant to go unrecorded.
 inline constexpr char kSessionVariable[] = "RANKTAPE_SESSION";
 
+// Within ranktape's library folder.
+inline constexpr char kPreloadLibrary[] = "libranktape_preload.so";
+inline constexpr char kSimulatorLibrary[] = "sim/libranktape_sim.so";
+
 // Each list holds "NAME=value" entries that end in a null, and then an empty one.
 struct Additions {
   static constexpr size_t kMaxEntries = 16;
-  static constexpr size_t kMaxBytes = 4 * PATH_MAX;
+  static constexpr size_t kMaxBytes = 5 * PATH_MAX;
 
   // Put before the job's own value with a colon, and hidden from the job. The session comes first.
   char hidden[kMaxBytes];
-  // The settings of the simulated machine, added where they are missing.
-  char settings[kMaxBytes];
   // Folders that only a starting Python interpreter finds in PYTHONPATH.
   char python_path[kMaxBytes];
+  // The settings of the simulated machine, which are added where they are missing.
+  const char* settings;
+
+  // A process works this out for itself, since the session may be gone by the time that it starts.
+  void Fill(const char* session, const char* lib, bool is_simulated) {
+    char* next = hidden;
+    const auto add = [&](const char* format, auto... values) {
+      next += std::snprintf(next, hidden + sizeof hidden - next, format, values...) + 1;
+    };
+    add("%s=%s", kSessionVariable, session);
+    // A program built with AddressSanitizer would refuse to start behind a preload. The comma tells
+    // our option from the same one of the job's own.
+    add("ASAN_OPTIONS=%s", "verify_asan_link_order=0,");
+    if (is_simulated) {
+      add("LD_LIBRARY_PATH=%s/sim", lib);
+      add("LD_PRELOAD=%s/%s:%s/%s", lib, kPreloadLibrary, lib, kSimulatorLibrary);
+    } else {
+      add("LD_PRELOAD=%s/%s", lib, kPreloadLibrary);
+    }
+    *next = '\0';
+    std::snprintf(python_path, sizeof python_path,
+                  is_simulated ? "%s/python:%s/sim/python" : "%s/python", lib, lib);
+  }
 };
 
 inline const char* NextEntry(const char* entry) { return entry + std::strlen(entry) + 1; }
@@ -78,7 +104,7 @@ class RecordedEnvironment {
     char* text = static_cast<char*>(room) + PointerBytes();
     size_t count = 0;
     for (; count < count_; ++count) entries[count] = Extend(own_[count], text);
-    for (const char* list : {additions_.hidden, additions_.settings}) {
+    for (const char* list : {+additions_.hidden, additions_.settings}) {
       for (const char* addition = list; *addition != '\0'; addition = NextEntry(addition)) {
         if (!Has(addition)) entries[count++] = const_cast<char*>(addition);
       }

@@ -75,7 +75,8 @@ struct Session {
   std::atomic<uint64_t> ring_bytes;
   // Where the job was started, for relative globs.
   char start_folder[PATH_MAX];
-  Additions additions;
+  // As Additions::settings.
+  char simulator_settings[2 * PATH_MAX];
 };
 
 }  // namespace ranktape

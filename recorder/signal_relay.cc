@@ -93,9 +93,12 @@ void SignalRelay::Poll() {
   // from the next one to our pid, however soon it follows.
   HearWitness(is_due() || (IsBusy() && ReadProcStat(witness_).is_running));
   std::erase_if(witnessed_, [&](const Signal& seen) {
-    // One report covers all that wait, since `timeout` signals its child and then its group.
+    // A report stands for one of our signals. It also covers any that had been waiting, since
+    // `timeout` signals its child and then its group.
+    bool has_paired = false;
     const size_t matched = std::erase_if(waiting_, [&](const Signal& signal) {
-      return signal.number == seen.number && signal.sender == seen.sender;
+      return signal.number == seen.number && signal.sender == seen.sender &&
+             (signal.time < polled_ || !std::exchange(has_paired, true));
     });
     if (matched > 0) NoteArrival(seen.number);
     // Our own copy may come later, so a report is kept until the inbox has been read again.

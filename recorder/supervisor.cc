@@ -107,7 +107,10 @@ class Supervisor {
         children_(inbox, header.ring_folder),
         collector_(std::move(writer), header, session),
         vigil_(recording, {}),
-        visitors_started_(recording.plan.size()) {}
+        visitors_started_(recording.plan.size()) {
+    additions_.Fill(header.ring_folder.c_str(), header.own_folder.c_str(), header.simulated);
+    additions_.settings = session.simulator_settings;
+  }
 
   absl::Status StartCommands() {
     for (const Command& command : recording_.commands) {
@@ -166,7 +169,7 @@ class Supervisor {
     std::vector<char*> own;
     for (std::string& entry : environment_) own.push_back(entry.data());
     own.push_back(nullptr);
-    const RecordedEnvironment recorded(session_.additions, own.data());
+    const RecordedEnvironment recorded(additions_, own.data());
     std::vector<char*> room(recorded.Bytes() / sizeof(char*) + 1);
     return children_.Start(command, recorded.Build(room.data()), recording_.folder, recording_.log,
                            quiet_input);
@@ -300,6 +303,7 @@ class Supervisor {
   const Recording& recording_;
   Session& session_;
   std::vector<std::string> environment_;
+  Additions additions_;
   SignalInbox& inbox_;
   Children children_;
   std::optional<SignalRelay> relay_;  // While a command runs that someone sits in front of.
@@ -341,7 +345,7 @@ absl::StatusOr<Recorded> RunSession(const Recording& recording, SignalInbox& inb
   }
   const std::string simulator_folder = shared ? shared->path() : folder.path() + "/sim";
   ASSIGN_OR_RETURN(std::vector<std::string> environment,
-                   JobEnvironment(recording, folder.path(), simulator_folder, session->additions));
+                   JobEnvironment(recording, folder.path(), simulator_folder, *session));
   Header header = MakeHeader(recording, folder.path());
   RETURN_IF_ERROR(FillSession(*session, recording, header));
   ASSIGN_OR_RETURN(Destination place, CreateTape(recording, header));

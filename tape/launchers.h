@@ -39,7 +39,8 @@ inline constexpr RemoteLauncher kRemoteLaunchers[] = {
 
 // Null for any other program. MPI's launchers come in variants such as mpiexec.hydra.
 inline const RemoteLauncher* FindRemoteLauncher(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
+  std::string_view name = path;
+  name.remove_prefix(name.rfind('/') + 1);
   const RemoteLauncher* found =
       std::ranges::find_if(kRemoteLaunchers, [&](const RemoteLauncher& known) {
         return known.name.starts_with("mpi") ? name.starts_with(known.name) : name == known.name;

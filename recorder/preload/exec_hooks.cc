@@ -15,6 +15,9 @@
 #include "recorder/preload/real.h"
 
 namespace ranktape::preload {
+
+Additions additions;
+
 namespace {
 
 // Found at the start, since looking a function up is not safe after vfork.
@@ -43,7 +46,8 @@ const auto& RealExec() {
 // an error about our library.
 bool CanRecordNextProgram() {
   const KeepErrno keep;
-  return mapped_session != nullptr && syscall(SYS_faccessat, AT_FDCWD, session_folder, W_OK) == 0 &&
+  return additions.settings != nullptr &&
+         syscall(SYS_faccessat, AT_FDCWD, session_folder, W_OK) == 0 &&
          syscall(SYS_faccessat, AT_FDCWD, OwnModule().path(), R_OK) == 0;
 }
 
@@ -51,7 +55,7 @@ bool CanRecordNextProgram() {
 template <typename Run>
 auto WithAdditions(char* const* own, Run run) {
   if (!CanRecordNextProgram()) return run(own);
-  const RecordedEnvironment recorded(mapped_session->additions, own);
+  const RecordedEnvironment recorded(additions, own);
   if (recorded.is_another_sessions()) return run(own);
   void* room = alloca(recorded.Bytes());
   return run(recorded.Build(room));
@@ -108,7 +112,7 @@ char* CommandWithAdditions(const char* command) {
       while (*words != '\0') putc(*words++, out);
     };
     print("export");
-    for (const Additions& additions = mapped_session->additions; *all != nullptr; ++all) {
+    for (; *all != nullptr; ++all) {
       if (FindEntry(additions.hidden, *all) != nullptr ||
           FindEntry(additions.settings, *all) != nullptr)
         PrintQuoted(out, *all);
@@ -121,14 +125,30 @@ char* CommandWithAdditions(const char* command) {
   });
 }
 
+// Returns false if this process was not started with them.
+bool FindAdditions() {
+  const char* preload = secure_getenv("LD_PRELOAD");
+  const char* own = OwnModule().path();
+  const char* slash = std::strrchr(own, '/');
+  if (*session_folder == '\0' || preload == nullptr || slash == nullptr) return false;
+  char lib[PATH_MAX];
+  std::snprintf(lib, sizeof lib, "%.*s", static_cast<int>(slash - own), own);
+  additions.Fill(session_folder, lib, true);
+  if (FindItems(preload, FindEntry(additions.hidden, "LD_PRELOAD=") + NameLength("LD_PRELOAD=")) ==
+      nullptr)
+    additions.Fill(session_folder, lib, false);
+  additions.settings = mapped_session != nullptr ? mapped_session->simulator_settings : "";
+  return true;
+}
+
 }  // namespace
 
 // The entries that the kernel laid out stay as they are. Go reads those and not `environ`, and
 // starts programs without libc, so its children inherit the additions.
 void HideAdditions() {
   RealExec();
-  if (mapped_session == nullptr || environ == nullptr) return;
-  const char* hidden = mapped_session->additions.hidden;
+  if (!FindAdditions()) return;
+  const char* hidden = additions.hidden;
   size_t count = 0;
   size_t text_bytes = 0;
   for (; environ[count] != nullptr; ++count) {

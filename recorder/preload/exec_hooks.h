@@ -2,7 +2,12 @@
 // recorder/job_environment.h says why.
 #pragma once
 
+#include "recorder/job_environment.h"
+
 namespace ranktape::preload {
+
+// Empty in a process that was started without them.
+extern Additions additions;
 
 // Called once as the process starts, after the session has been mapped.
 void HideAdditions();

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -22,6 +23,7 @@
 #include "recorder/preload/open_files.h"
 #include "recorder/preload/ranks.h"
 #include "recorder/preload/real.h"
+#include "tape/launchers.h"
 
 namespace ranktape::preload {
 namespace {
@@ -30,6 +32,13 @@ bool RecordingHere() { return Recording() && IsOwnProcess(); }
 
 // The parent may get far ahead before its child first runs.
 constinit thread_local uint64_t forked_at __attribute__((tls_model("initial-exec"))) = 0;
+
+// A script goes by its interpreter's name, unless it is a launcher, as sites often wrap `srun`.
+const char* ProgramName() {
+  const auto* path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  const RemoteLauncher* launcher = path != nullptr ? FindRemoteLauncher(path) : nullptr;
+  return launcher != nullptr ? basename(path) : program_invocation_short_name;
+}
 
 void Start(bool forked) {
   const KeepErrno keep;
@@ -42,7 +51,7 @@ void Start(bool forked) {
   Emit({.time = forked ? forked_at : 0,
         .object = static_cast<uint64_t>(getppid()),
         .amount = static_cast<uint64_t>(launch.world),
-        .text = TextId(program_invocation_short_name),
+        .text = TextId(ProgramName()),
         .peer = launch.rank,
         .number = static_cast<uint32_t>(launch.restarts),
         .kind = Kind::kStart});

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "recorder/preload/exec_hooks.h"
 #include "recorder/preload/journal.h"
 #include "recorder/preload/real.h"
 #include "recorder/preload/stacks.h"
@@ -18,14 +19,14 @@ std::atomic<bool> was_asked{false};
 
 char* PythonPath(char* given) {
   was_asked = true;
-  if (mapped_session == nullptr) return given;
+  if (*additions.python_path == '\0') return given;
   const KeepErrno keep;
   // An interpreter that a program loads for itself came too late for the weak symbol.
   auto* is_initialized = Py_IsInitialized;
   if (is_initialized == nullptr)
     is_initialized = reinterpret_cast<int (*)()>(FindReal("Py_IsInitialized"));
   if (is_initialized == nullptr || is_initialized() != 0) return given;
-  const char* folder = mapped_session->additions.python_path;
+  const char* folder = additions.python_path;
   const char* rest = given != nullptr ? given : "";
   if (std::strstr(rest, folder) != nullptr) return given;
   // It is never freed, like the rest of the environment.

@@ -29,7 +29,8 @@ std::string FirstLacking(std::initializer_list<const char*> files) {
 
 void CheckInstallation(Checkup& checkup) {
   const std::string lacking = FirstLacking({"libranktape_preload.so", "python/sitecustomize.py",
-                                            "python/ranktape_torch/libranktape_pytorch.so"});
+                                            "python/ranktape_torch/libranktape_pytorch.so",
+                                            "python/ranktape_torch/libranktape_taps.so"});
   if (!lacking.empty())
     return checkup.Add(Checkup::kMissed, "ranktape", lacking + " is missing", "Install it again.");
   checkup.Add(Checkup::kFine, "ranktape",

@@ -46,7 +46,7 @@ def test_a_daemon_outlives_the_recording_and_still_runs_programs(tmp_path):
     script = "setsid sh -c 'while kill -0 $0 2>&-; do sleep 0.05; done; env; echo done' $PPID &"
     command = [RANKTAPE, "record", "-o", tmp_path / "tape", "--", "sh", "-c", script]
     pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(command, text=True, **pipes) as process:
+    with subprocess.Popen(command, env={"PATH": os.defpath}, text=True, **pipes) as process:
         assert process.wait(DEADLINE) == 0
         out, err = process.communicate(timeout=DEADLINE)
     assert out.endswith("done\n")

@@ -93,6 +93,13 @@ def test_a_launcher_that_is_a_script(tmp_path):
     assert brief(verdict("explain", record(tmp_path, "./docker", "run"))) == UNKNOWN
 
 
+def test_a_script_that_runs_a_launcher_that_is_a_script(tmp_path):
+    (tmp_path / "ssh").write_text("#!/usr/bin/env sh\ntrue\n")
+    (tmp_path / "ssh").chmod(0o755)
+    run("record", "-o", tmp_path / "tape", "--", "sh", "-c", "./ssh node job; true", cwd=tmp_path)
+    assert verdict("explain", tmp_path / "tape")["outcome"] == "unknown"
+
+
 def test_a_launcher_that_inherits_a_rank(tmp_path):
     tape = record(tmp_path, "env", "RANK=0", "WORLD_SIZE=1", mock(tmp_path, "docker"))
     assert brief(verdict("explain", tape)) == UNKNOWN
