@@ -11,12 +11,14 @@ include(cmake/Dependencies.cmake)
 include(cmake/Nvidia.cmake)
 enable_testing()
 
-# A folder may use only those above it. The simulator uses none.
+# A folder may use only those above it. The simulator uses none. scripts/lint checks that.
+add_subdirectory(base)
 add_subdirectory(tape)
-add_subdirectory(terminal)
 add_subdirectory(faults)
+add_subdirectory(model)
 add_subdirectory(analysis)
 add_subdirectory(recorder)
+add_subdirectory(doctor)
 add_subdirectory(replayer)
 add_subdirectory(cli)
 add_subdirectory(simulator)

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "bench/recorded.h"
-#include "recorder/annotate.h"
+#include "recorder/shared/annotate.h"
 
 namespace ranktape::bench {
 namespace {

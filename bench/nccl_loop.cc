@@ -11,7 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "tape/record.h"
+#include "tape/format/record.h"
 
 namespace ranktape::bench {
 namespace {

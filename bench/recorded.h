@@ -6,11 +6,11 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "base/files.h"
 #include "bench/idle_library.h"
-#include "recorder/proc_stat.h"
-#include "recorder/session.h"
-#include "tape/files.h"
-#include "tape/ring.h"
+#include "recorder/shared/proc_stat.h"
+#include "recorder/shared/session.h"
+#include "tape/format/ring.h"
 
 namespace ranktape::bench {
 

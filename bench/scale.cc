@@ -14,9 +14,9 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
-#include "tape/files.h"
-#include "tape/frames.h"
-#include "tape/reader.h"
+#include "base/files.h"
+#include "tape/format/frames.h"
+#include "tape/format/reader.h"
 
 namespace ranktape {
 namespace {

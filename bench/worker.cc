@@ -12,14 +12,14 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/recorded.h"
+#include "analysis/load/recorded.h"
+#include "base/files.h"
+#include "base/words.h"
 #include "bench/nccl_loop.h"
-#include "recorder/installation.h"
-#include "recorder/proc_stat.h"
+#include "recorder/shared/proc_stat.h"
+#include "recorder/supervisor/installation.h"
 #include "replayer/replay.h"
-#include "tape/files.h"
-#include "tape/text.h"
-#include "tape/words.h"
+#include "tape/text/text.h"
 
 namespace ranktape::bench {
 namespace {

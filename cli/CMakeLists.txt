@@ -1,9 +1,8 @@
-add_executable(ranktape
-  diff.cc doctor.cc explain.cc explore.cc export.cc faults.cc main.cc output.cc record.cc replay.cc
-  show.cc shrink.cc)
+ranktape_sources(sources .)
+add_executable(ranktape ${sources})
 set_target_properties(ranktape PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${RANKTAPE_BIN_DIR})
 target_compile_definitions(ranktape PRIVATE RANKTAPE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ranktape PRIVATE explore pictures terminal toolkit CLI11::CLI11
+target_link_libraries(ranktape PRIVATE explore pictures doctor CLI11::CLI11
                       nlohmann_json::nlohmann_json)
 ranktape_sanitize(ranktape)
 ranktape_join(ranktape)

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "analysis/pictures/pictures.h"
-#include "analysis/recorded.h"
-#include "analysis/verdict.h"
+#include "analysis/diagnosis/verdict.h"
+#include "analysis/load/recorded.h"
+#include "analysis/report/pictures/pictures.h"
+#include "base/status.h"
 #include "replayer/replay.h"
-#include "tape/status.h"
 
 namespace ranktape::cli {
 

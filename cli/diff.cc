@@ -1,8 +1,8 @@
-#include "analysis/comparison/report.h"
-#include "analysis/diagnosis.h"
-#include "analysis/input.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/load/input.h"
+#include "analysis/report/diff/report.h"
+#include "base/progress.h"
 #include "cli/commands.h"
-#include "terminal/progress.h"
 
 namespace ranktape::cli {
 

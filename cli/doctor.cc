@@ -5,11 +5,11 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/colour.h"
+#include "base/progress.h"
+#include "base/words.h"
 #include "cli/commands.h"
-#include "replayer/toolkit/checkup.h"
-#include "tape/words.h"
-#include "terminal/colour.h"
-#include "terminal/progress.h"
+#include "doctor/checkup.h"
 
 namespace ranktape::cli {
 namespace {

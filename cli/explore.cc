@@ -1,9 +1,9 @@
 #include "replayer/explore/explore.h"
 
+#include "base/files.h"
+#include "base/progress.h"
 #include "cli/commands.h"
 #include "replayer/scenarios/saving.h"
-#include "tape/files.h"
-#include "terminal/progress.h"
 
 namespace ranktape::cli {
 namespace {

@@ -1,10 +1,10 @@
 #include <fcntl.h>
 
-#include "analysis/diagnosis.h"
-#include "analysis/input.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/load/input.h"
+#include "base/files.h"
+#include "base/progress.h"
 #include "cli/commands.h"
-#include "tape/files.h"
-#include "terminal/progress.h"
 
 namespace ranktape::cli {
 

@@ -4,14 +4,14 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "analysis/privacy/secrets.h"
-#include "analysis/report.h"
+#include "analysis/report/report.h"
+#include "base/colour.h"
+#include "base/files.h"
+#include "base/privacy/secrets.h"
+#include "base/progress.h"
+#include "base/words.h"
 #include "cli/commands.h"
 #include "cli/verdict_text.h"
-#include "tape/files.h"
-#include "tape/words.h"
-#include "terminal/colour.h"
-#include "terminal/progress.h"
 
 namespace ranktape::cli {
 

@@ -4,14 +4,14 @@
 #include <ctime>
 
 #include "absl/cleanup/cleanup.h"
-#include "analysis/diagnosis.h"
-#include "analysis/input.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/load/input.h"
+#include "base/words.h"
 #include "cli/commands.h"
 #include "cli/verdict_text.h"
-#include "recorder/supervisor.h"
+#include "recorder/supervisor/supervisor.h"
 #include "replayer/scenarios/saving.h"
-#include "tape/words.h"
-#include "tape/writer.h"
+#include "tape/format/writer.h"
 
 namespace ranktape::cli {
 namespace {

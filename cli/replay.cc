@@ -1,13 +1,13 @@
 #include "replayer/replay.h"
 
-#include "analysis/comparison/comparison.h"
-#include "analysis/input.h"
+#include "analysis/load/input.h"
+#include "analysis/report/diff/comparison.h"
+#include "base/progress.h"
+#include "base/words.h"
 #include "cli/commands.h"
 #include "replayer/fitting/fitting.h"
 #include "replayer/scenarios/saving.h"
-#include "tape/text.h"
-#include "tape/words.h"
-#include "terminal/progress.h"
+#include "tape/text/text.h"
 
 namespace ranktape::cli {
 namespace {

@@ -1,12 +1,12 @@
-#include "analysis/input.h"
-#include "analysis/record_lines.h"
-#include "analysis/redaction.h"
-#include "analysis/report.h"
+#include "analysis/load/input.h"
+#include "analysis/load/record_lines.h"
+#include "analysis/report/redaction.h"
+#include "analysis/report/report.h"
+#include "base/files.h"
+#include "base/progress.h"
+#include "base/words.h"
 #include "cli/commands.h"
-#include "tape/files.h"
-#include "tape/text.h"
-#include "tape/words.h"
-#include "terminal/progress.h"
+#include "tape/text/text.h"
 
 namespace ranktape::cli {
 

@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
-#include "analysis/input.h"
+#include "analysis/load/input.h"
+#include "base/progress.h"
+#include "base/words.h"
 #include "cli/commands.h"
 #include "cli/verdict_text.h"
 #include "replayer/scenarios/saving.h"
-#include "tape/text.h"
-#include "tape/words.h"
-#include "terminal/progress.h"
+#include "tape/text/text.h"
 
 namespace ranktape::cli {
 

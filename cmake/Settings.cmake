@@ -64,8 +64,31 @@ function(ranktape_join target)
   endif()
 endfunction()
 
+# Sets `variable` to the sources of those folders, so that a new file needs no edit here.
+function(ranktape_sources variable)
+  list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# A static library of the sources of those folders.
 function(ranktape_library target)
-  add_library(${target} STATIC ${ARGN})
+  ranktape_sources(sources ${ARGN})
+  add_library(${target} STATIC ${sources})
   ranktape_sanitize(${target})
   ranktape_join(${target})
+endfunction()
+
+# Compiles a Cap'n Proto schema into a library. Its header is included as "PATH.capnp.h".
+function(ranktape_schema target schema)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/${schema})
+  add_custom_command(
+    OUTPUT ${output}.c++ ${output}.h
+    COMMAND ${CAPNP} compile -oc++:${PROJECT_BINARY_DIR} --src-prefix=${PROJECT_SOURCE_DIR}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
+    DEPENDS ${schema})
+  set_source_files_properties(${output}.c++ PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_sources(${target} PRIVATE ${output}.c++)
+  target_include_directories(${target} SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
+  target_link_libraries(${target} PUBLIC PkgConfig::capnp)
 endfunction()

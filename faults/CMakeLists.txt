@@ -1,2 +1,2 @@
-ranktape_library(faults kinds.cc plan.cc)
-target_link_libraries(faults PUBLIC tape_text)
+ranktape_library(faults .)
+target_link_libraries(faults PUBLIC tape_job)

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <cstdio>
 
-#include "tape/record.h"
+#include "tape/format/record.h"
 
 namespace ranktape {
 

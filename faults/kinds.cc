@@ -4,8 +4,8 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
-#include "tape/job.h"
-#include "tape/words.h"
+#include "base/words.h"
+#include "tape/job/job.h"
 
 namespace ranktape {
 namespace {

@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
+#include "base/words.h"
 #include "faults/kinds.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

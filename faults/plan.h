@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/status.h"
 #include "faults/fault.h"
-#include "tape/status.h"
 
 namespace ranktape {
 

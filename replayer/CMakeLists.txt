@@ -1,13 +1,17 @@
-ranktape_library(script script.cc)
-target_link_libraries(script PUBLIC tape_text)
+# The worker reads scripts too, and needs nothing else of this folder.
+ranktape_library(script script)
+target_link_libraries(script PUBLIC tape_job)
 
-ranktape_library(replayer
-  casting.cc engines.cc nccl_twin.cc replay.cc replay_plan.cc scripting.cc worker_job.cc workers.cc
-  fitting/fitting.cc fitting/ranks.cc fitting/scale.cc fitting/steps.cc)
-target_link_libraries(replayer PUBLIC recorder PRIVATE script toolkit ${CMAKE_DL_LIBS})
+ranktape_library(replayer . fitting)
+target_link_libraries(replayer PUBLIC recorder PRIVATE script doctor ${CMAKE_DL_LIBS})
 
-add_subdirectory(explore)
-add_subdirectory(scenarios)
-add_subdirectory(shrink)
-add_subdirectory(toolkit)
+ranktape_library(shrink shrink)
+target_link_libraries(shrink PUBLIC replayer)
+
+ranktape_library(scenario_runner scenarios)
+target_link_libraries(scenario_runner PUBLIC replayer PkgConfig::yaml nlohmann_json::nlohmann_json)
+
+ranktape_library(explore explore)
+target_link_libraries(explore PUBLIC scenario_runner shrink)
+
 add_subdirectory(worker)

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "base/words.h"
 #include "replayer/scripting.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
-#include "tape/words.h"
+#include "base/words.h"
 
 namespace ranktape {
 namespace {

@@ -2,7 +2,7 @@
 // them.
 #pragma once
 
-#include "tape/job.h"
+#include "tape/job/job.h"
 
 namespace ranktape {
 

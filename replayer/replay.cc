@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "analysis/comparison/comparison.h"
-#include "analysis/diagnosis.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/report/diff/comparison.h"
+#include "base/words.h"
 #include "replayer/engines.h"
 #include "replayer/nccl_twin.h"
 #include "replayer/replay_plan.h"
 #include "replayer/workers.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

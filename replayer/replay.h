@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "analysis/verdict.h"
+#include "analysis/diagnosis/verdict.h"
 #include "faults/plan.h"
-#include "recorder/launch.h"
+#include "recorder/supervisor/cluster/launch.h"
 
 namespace ranktape {
 

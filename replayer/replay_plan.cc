@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "tape/words.h"
+#include "base/words.h"
 
 namespace ranktape {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "faults/plan.h"
-#include "tape/job.h"
+#include "tape/job/job.h"
 
 namespace ranktape {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "recorder/annotate.h"
+#include "recorder/shared/annotate.h"
 
 namespace ranktape {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "analysis/model.h"
-#include "replayer/script.h"
+#include "model/model.h"
+#include "replayer/script/script.h"
 
 namespace ranktape {
 

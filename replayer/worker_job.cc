@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "analysis/turns.h"
+#include "analysis/load/turns.h"
 
 namespace ranktape {
 namespace {

@@ -1,7 +1,7 @@
 // What a replay's workers are given of a job, and what their tape then lacks of it.
 #pragma once
 
-#include "analysis/model.h"
+#include "model/model.h"
 
 namespace ranktape {
 

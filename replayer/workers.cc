@@ -10,15 +10,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/recorded.h"
-#include "recorder/installation.h"
-#include "recorder/proc_stat.h"
-#include "recorder/supervisor.h"
-#include "replayer/board.h"
+#include "analysis/load/recorded.h"
+#include "base/words.h"
+#include "doctor/nvidia.h"
+#include "recorder/shared/proc_stat.h"
+#include "recorder/supervisor/installation.h"
+#include "recorder/supervisor/supervisor.h"
+#include "replayer/script/board.h"
 #include "replayer/scripting.h"
-#include "replayer/toolkit/nvidia.h"
 #include "replayer/worker_job.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

@@ -1,7 +1,7 @@
 // Runs a job in worker processes, under the recorder.
 #pragma once
 
-#include "analysis/model.h"
+#include "model/model.h"
 #include "replayer/casting.h"
 
 namespace ranktape {

@@ -4,11 +4,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "analysis/finding.h"
+#include "analysis/diagnosis/finding.h"
 #include "analysis/import/lining_up.h"
 #include "analysis/import/members.h"
-#include "analysis/sites.h"
-#include "tape/words.h"
+#include "base/words.h"
+#include "tape/job/sites.h"
 
 namespace ranktape {
 namespace {

@@ -1,8 +1,8 @@
 // The evidence of other tools as a history.
 #pragma once
 
-#include "analysis/history.h"
-#include "tape/import/evidence.h"
+#include "analysis/import/evidence.h"
+#include "tape/job/history.h"
 
 namespace ranktape {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/devices.h"
-#include "analysis/finding.h"
+#include "analysis/diagnosis/finding.h"
+#include "model/devices.h"
 
 namespace ranktape {
 namespace {

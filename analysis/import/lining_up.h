@@ -7,7 +7,7 @@
 
 #include <set>
 
-#include "tape/import/evidence.h"
+#include "analysis/import/evidence.h"
 
 namespace ranktape {
 

@@ -1,7 +1,7 @@
 // Settles how many ranks an imported job has, and who is in each group.
 #pragma once
 
-#include "tape/import/evidence.h"
+#include "analysis/import/evidence.h"
 
 namespace ranktape {
 

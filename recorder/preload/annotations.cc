@@ -9,13 +9,13 @@
 #include <cstdio>
 #include <cstring>
 
-#include "recorder/preload/file_choice.h"
-#include "recorder/preload/interpreter.h"
+#include "recorder/preload/files/file_choice.h"
+#include "recorder/preload/files/open_files.h"
 #include "recorder/preload/journal.h"
-#include "recorder/preload/open_files.h"
+#include "recorder/preload/loader/real.h"
 #include "recorder/preload/ranks.h"
-#include "recorder/preload/real.h"
-#include "recorder/preload/stacks.h"
+#include "recorder/preload/stacks/interpreter.h"
+#include "recorder/preload/stacks/stacks.h"
 
 namespace ranktape::preload {
 

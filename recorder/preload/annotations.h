@@ -4,8 +4,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include "recorder/annotate.h"
-#include "tape/operations.h"
+#include "recorder/shared/annotate.h"
+#include "tape/format/operations.h"
 
 namespace ranktape::preload {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <csignal>
 
+#include "recorder/preload/files/open_files.h"
 #include "recorder/preload/handle_table.h"
-#include "recorder/preload/open_files.h"
-#include "recorder/preload/real.h"
+#include "recorder/preload/loader/real.h"
 
 namespace ranktape::preload {
 namespace {

@@ -1,11 +1,11 @@
-#include "recorder/host_calls.h"
+#include "recorder/shared/host_calls.h"
 
 #include <utility>
 
 #include "recorder/preload/handle_table.h"
 #include "recorder/preload/journal.h"
 #include "recorder/preload/ranks.h"
-#include "recorder/preload/stacks.h"
+#include "recorder/preload/stacks/stacks.h"
 
 constinit thread_local ranktape::HostThread ranktape::ranktape_host_thread
     __attribute__((tls_model("initial-exec"))){};

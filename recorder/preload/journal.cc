@@ -7,8 +7,8 @@
 
 #include <climits>
 
-#include "recorder/preload/real.h"
-#include "recorder/proc_stat.h"
+#include "recorder/preload/loader/real.h"
+#include "recorder/shared/proc_stat.h"
 
 namespace ranktape::preload {
 

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "recorder/session.h"
-#include "tape/ring.h"
+#include "recorder/shared/session.h"
+#include "tape/format/ring.h"
 
 // The hooks then reach all this directly, and not through the dynamic linker's tables.
 #pragma GCC visibility push(hidden)

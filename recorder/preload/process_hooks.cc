@@ -15,15 +15,15 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/launchers.h"
 #include "recorder/preload/annotations.h"
-#include "recorder/preload/communicators.h"
-#include "recorder/preload/exec_hooks.h"
+#include "recorder/preload/files/open_files.h"
 #include "recorder/preload/journal.h"
-#include "recorder/preload/libraries.h"
-#include "recorder/preload/open_files.h"
+#include "recorder/preload/loader/exec_hooks.h"
+#include "recorder/preload/loader/libraries.h"
+#include "recorder/preload/loader/real.h"
+#include "recorder/preload/nccl/communicators.h"
 #include "recorder/preload/ranks.h"
-#include "recorder/preload/real.h"
-#include "tape/launchers.h"
 
 namespace ranktape::preload {
 namespace {

@@ -8,10 +8,10 @@
 #include <new>
 #include <optional>
 
-#include "recorder/preload/driver_queries.h"
+#include "recorder/preload/cuda/driver_queries.h"
 #include "recorder/preload/handle_table.h"
-#include "recorder/preload/real.h"
-#include "recorder/preload/stacks.h"
+#include "recorder/preload/loader/real.h"
+#include "recorder/preload/stacks/stacks.h"
 
 namespace ranktape::preload {
 namespace {

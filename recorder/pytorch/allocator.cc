@@ -12,8 +12,8 @@
 #include <typeinfo>
 #include <vector>
 
-#include "recorder/annotate.h"
 #include "recorder/pytorch/patch.h"
+#include "recorder/shared/annotate.h"
 
 namespace ranktape::pytorch {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-#include "tape/operations.h"
+#include "tape/format/operations.h"
 
 namespace ranktape::pytorch {
 

@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 
-#include "recorder/annotate.h"
 #include "recorder/pytorch/address_map.h"
 #include "recorder/pytorch/methods.h"
-#include "recorder/safe_reader.h"
+#include "recorder/shared/annotate.h"
+#include "recorder/shared/safe_reader.h"
 
 namespace ranktape::pytorch {
 namespace {

@@ -5,14 +5,14 @@
 #include <cstdint>
 #include <exception>
 
-#include "recorder/host_calls.h"
 #include "recorder/pytorch/allocator.h"
 #include "recorder/pytorch/backends.h"
-#include "recorder/pytorch/gloo_calls.h"
-#include "recorder/pytorch/gloo_waits.h"
+#include "recorder/pytorch/gloo/calls.h"
+#include "recorder/pytorch/gloo/waits.h"
 #include "recorder/pytorch/host_allocator.h"
 #include "recorder/pytorch/stacks.h"
-#include "recorder/safe_reader.h"
+#include "recorder/shared/host_calls.h"
+#include "recorder/shared/safe_reader.h"
 
 namespace ranktape::pytorch {
 namespace {

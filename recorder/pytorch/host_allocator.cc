@@ -4,9 +4,9 @@
 #include <cerrno>
 #include <cstddef>
 
-#include "recorder/host_calls.h"
-#include "recorder/pytorch/gloo_waits.h"
+#include "recorder/pytorch/gloo/waits.h"
 #include "recorder/pytorch/patch.h"
+#include "recorder/shared/host_calls.h"
 
 namespace ranktape::pytorch {
 namespace {

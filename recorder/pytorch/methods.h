@@ -10,7 +10,7 @@
 
 #include "recorder/pytorch/arguments.h"
 #include "recorder/pytorch/patch.h"
-#include "tape/operations.h"
+#include "tape/format/operations.h"
 
 namespace ranktape::pytorch {
 

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include "recorder/annotate.h"
+#include "recorder/shared/annotate.h"
 
 namespace ranktape::pytorch {
 namespace {

@@ -5,9 +5,9 @@
 #include <exception>
 #include <utility>
 
-#include "recorder/annotate.h"
 #include "recorder/pytorch/python_api.h"
 #include "recorder/pytorch/stacks.h"
+#include "recorder/shared/annotate.h"
 
 namespace ranktape::pytorch {
 namespace {

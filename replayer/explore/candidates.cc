@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/words.h"
 #include "replayer/explore/places.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "analysis/input.h"
-#include "recorder/supervisor.h"
+#include "analysis/load/input.h"
+#include "recorder/supervisor/supervisor.h"
 #include "replayer/explore/findings.h"
 #include "replayer/explore/pool.h"
 #include "replayer/replay.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/verdict.h"
+#include "analysis/diagnosis/verdict.h"
 #include "replayer/explore/candidates.h"
 
 namespace ranktape {

@@ -5,15 +5,15 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/diagnosis.h"
-#include "analysis/masking.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/load/masking.h"
+#include "base/files.h"
+#include "base/progress.h"
+#include "base/words.h"
 #include "replayer/explore/explore.h"
 #include "replayer/scenarios/saving.h"
 #include "replayer/scenarios/secret_variables.h"
 #include "replayer/scenarios/unattended.h"
-#include "tape/files.h"
-#include "tape/words.h"
-#include "terminal/progress.h"
 
 namespace ranktape {
 namespace {

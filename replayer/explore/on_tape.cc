@@ -4,13 +4,13 @@
 #include <cstdio>
 #include <cstring>
 
-#include "analysis/diagnosis.h"
-#include "analysis/model.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "model/model.h"
 #include "replayer/explore/explore.h"
 #include "replayer/explore/thinning.h"
 #include "replayer/scenarios/saving.h"
 #include "replayer/shrink/shrink.h"
-#include "tape/text.h"
+#include "tape/text/text.h"
 
 namespace ranktape {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "tape/job.h"
+#include "tape/job/job.h"
 
 namespace ranktape {
 

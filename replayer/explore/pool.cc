@@ -13,8 +13,8 @@
 #include <csignal>
 #include <cstring>
 
-#include "tape/files.h"
-#include "tape/words.h"
+#include "base/files.h"
+#include "base/words.h"
 
 namespace ranktape {
 namespace {

@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "tape/status.h"
+#include "base/status.h"
 
 namespace ranktape {
 

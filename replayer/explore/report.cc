@@ -1,14 +1,14 @@
 // A search's result as text for people, and as JSON for programs.
 
-#include "analysis/report.h"
+#include "analysis/report/report.h"
 
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/words.h"
 #include "replayer/explore/findings.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

@@ -1,7 +1,7 @@
 // Most of a framework's tape can make no difference to a search, and would only slow it down.
 #pragma once
 
-#include "tape/job.h"
+#include "tape/job/job.h"
 
 namespace ranktape {
 

@@ -5,10 +5,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "analysis/diagnosis.h"
-#include "analysis/model.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "base/words.h"
+#include "model/model.h"
 #include "replayer/replay_plan.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

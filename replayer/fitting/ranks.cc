@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include "base/words.h"
 #include "replayer/fitting/fitting.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

@@ -9,9 +9,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "tape/characters.h"
-#include "tape/files.h"
-#include "tape/words.h"
+#include "base/characters.h"
+#include "base/files.h"
+#include "base/words.h"
 
 namespace ranktape {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "tape/status.h"
+#include "base/status.h"
 
 namespace ranktape {
 

@@ -4,10 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/comparison/comparison.h"
-#include "analysis/report.h"
+#include "analysis/report/diff/comparison.h"
+#include "analysis/report/report.h"
+#include "base/words.h"
 #include "replayer/scenarios/document.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

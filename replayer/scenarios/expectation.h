@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/verdict.h"
-#include "tape/status.h"
+#include "analysis/diagnosis/verdict.h"
+#include "base/status.h"
 
 namespace ranktape {
 

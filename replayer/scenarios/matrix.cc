@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/words.h"
 #include "replayer/scenarios/document.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

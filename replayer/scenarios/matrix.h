@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "tape/status.h"
+#include "base/status.h"
 
 namespace ranktape {
 

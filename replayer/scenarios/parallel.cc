@@ -8,8 +8,8 @@
 #include <csignal>
 #include <map>
 
-#include "tape/files.h"
-#include "tape/words.h"
+#include "base/files.h"
+#include "base/words.h"
 
 namespace ranktape {
 namespace {

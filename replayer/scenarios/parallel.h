@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tape/status.h"
+#include "base/status.h"
 
 namespace ranktape {
 

@@ -6,8 +6,8 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
+#include "base/words.h"
 #include "replayer/scenarios/unattended.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "analysis/privacy/secrets.h"
-#include "tape/characters.h"
-#include "tape/words.h"
+#include "base/characters.h"
+#include "base/privacy/secrets.h"
+#include "base/words.h"
 
 namespace ranktape {
 namespace {

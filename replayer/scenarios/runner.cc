@@ -7,17 +7,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "analysis/privacy/secrets.h"
+#include "base/colour.h"
+#include "base/files.h"
+#include "base/privacy/secrets.h"
+#include "base/progress.h"
+#include "base/words.h"
 #include "replayer/scenarios/parallel.h"
 #include "replayer/scenarios/requirements.h"
 #include "replayer/scenarios/results.h"
 #include "replayer/scenarios/scenario.h"
 #include "replayer/scenarios/search.h"
 #include "replayer/scenarios/trial.h"
-#include "tape/files.h"
-#include "tape/words.h"
-#include "terminal/colour.h"
-#include "terminal/progress.h"
 
 namespace ranktape {
 namespace {

@@ -10,15 +10,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/diagnosis.h"
-#include "analysis/masking.h"
-#include "analysis/model.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/load/masking.h"
+#include "base/files.h"
+#include "base/progress.h"
+#include "base/words.h"
+#include "model/model.h"
 #include "replayer/scenarios/secret_variables.h"
 #include "replayer/scenarios/trial.h"
-#include "tape/files.h"
-#include "tape/text.h"
-#include "tape/words.h"
-#include "terminal/progress.h"
+#include "tape/text/text.h"
 
 namespace ranktape {
 namespace {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "analysis/verdict.h"
-#include "recorder/supervisor.h"
-#include "tape/status.h"
+#include "analysis/diagnosis/verdict.h"
+#include "base/status.h"
+#include "recorder/supervisor/supervisor.h"
 
 namespace ranktape {
 

@@ -6,12 +6,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "analysis/input.h"
+#include "analysis/load/input.h"
+#include "base/files.h"
+#include "base/words.h"
 #include "replayer/replay_plan.h"
 #include "replayer/scenarios/document.h"
 #include "replayer/scenarios/matrix.h"
-#include "tape/files.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

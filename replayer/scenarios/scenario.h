@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
+#include "base/status.h"
 #include "faults/plan.h"
-#include "recorder/supervisor.h"
+#include "recorder/supervisor/supervisor.h"
 #include "replayer/scenarios/expectation.h"
-#include "tape/status.h"
 
 namespace ranktape {
 

@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <set>
 
-#include "tape/files.h"
-#include "tape/words.h"
+#include "base/files.h"
+#include "base/words.h"
 
 namespace ranktape {
 namespace {

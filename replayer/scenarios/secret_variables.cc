@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "tape/words.h"
+#include "base/words.h"
 
 namespace ranktape {
 

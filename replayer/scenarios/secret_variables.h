@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/privacy/secrets.h"
+#include "base/privacy/secrets.h"
 #include "faults/plan.h"
 
 namespace ranktape {

@@ -7,14 +7,14 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/diagnosis.h"
-#include "analysis/input.h"
-#include "analysis/masking.h"
-#include "analysis/report.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/load/input.h"
+#include "analysis/load/masking.h"
+#include "analysis/report/report.h"
+#include "base/files.h"
+#include "base/words.h"
 #include "replayer/scenarios/secret_variables.h"
 #include "replayer/scenarios/unattended.h"
-#include "tape/files.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

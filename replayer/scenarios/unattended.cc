@@ -7,9 +7,9 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "analysis/input.h"
-#include "tape/files.h"
-#include "tape/words.h"
+#include "analysis/load/input.h"
+#include "base/files.h"
+#include "base/words.h"
 
 namespace ranktape {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "analysis/privacy/secrets.h"
-#include "analysis/recorded.h"
-#include "recorder/supervisor.h"
+#include "analysis/load/recorded.h"
+#include "base/privacy/secrets.h"
+#include "recorder/supervisor/supervisor.h"
 
 namespace ranktape {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "faults/fault.h"
-#include "tape/job.h"
+#include "tape/job/job.h"
 
 namespace ranktape {
 

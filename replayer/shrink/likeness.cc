@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "analysis/diagnosis.h"
-#include "analysis/model.h"
-#include "analysis/wait_graph.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "model/model.h"
+#include "model/wait_graph.h"
 
 namespace ranktape {
 namespace {

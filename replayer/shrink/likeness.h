@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "analysis/history.h"
-#include "analysis/verdict.h"
+#include "analysis/diagnosis/verdict.h"
 #include "faults/plan.h"
 #include "replayer/shrink/cuts.h"
+#include "tape/job/history.h"
 
 namespace ranktape {
 

@@ -7,13 +7,13 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "analysis/diagnosis.h"
-#include "analysis/model.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "base/words.h"
+#include "model/model.h"
 #include "replayer/replay_plan.h"
 #include "replayer/shrink/cuts.h"
 #include "replayer/shrink/likeness.h"
-#include "tape/text.h"
-#include "tape/words.h"
+#include "tape/text/text.h"
 
 namespace ranktape {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/verdict.h"
+#include "analysis/diagnosis/verdict.h"
 #include "faults/plan.h"
 
 namespace ranktape {

@@ -1,8 +1,9 @@
 # What buffers and files should hold. It needs no CUDA, so that it can be tested alone.
-ranktape_library(worker_patterns call_pattern.cc file_pattern.cc)
+ranktape_library(worker_patterns data)
+target_link_libraries(worker_patterns PUBLIC base)
 
-add_executable(ranktape-worker allocations.cc buffers.cc calls.cc communicators.cc coordinator.cc
-               device.cc main.cc nccl_call.cc pacer.cc runner.cc scratch_files.cc threads.cc)
+ranktape_sources(sources .)
+add_executable(ranktape-worker ${sources})
 target_link_libraries(ranktape-worker PRIVATE worker_patterns script nvidia::cudart nvidia::nccl
                       Threads::Threads)
 # Only position-independent code looks its weak symbols up at run time.

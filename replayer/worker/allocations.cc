@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/words.h"
 #include "replayer/worker/annotations.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "recorder/annotate.h"
+#include "recorder/shared/annotate.h"
 #include "replayer/worker/device.h"
 
 namespace ranktape {

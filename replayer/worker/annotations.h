@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "recorder/annotate.h"
+#include "recorder/shared/annotate.h"
 
 namespace ranktape {
 

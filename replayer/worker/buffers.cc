@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/words.h"
 #include "replayer/worker/annotations.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <map>
 
-#include "replayer/worker/call_pattern.h"
+#include "replayer/worker/data/call_pattern.h"
 #include "replayer/worker/device.h"
 
 namespace ranktape {

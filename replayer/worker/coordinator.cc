@@ -2,9 +2,9 @@
 
 #include <cstdio>
 
-#include "recorder/proc_stat.h"
+#include "recorder/shared/proc_stat.h"
 #include "replayer/worker/annotations.h"
-#include "tape/record.h"
+#include "tape/format/record.h"
 
 namespace ranktape {
 namespace {

@@ -5,8 +5,8 @@
 #include <functional>
 #include <string>
 
-#include "replayer/board.h"
-#include "tape/files.h"
+#include "base/files.h"
+#include "replayer/script/board.h"
 
 namespace ranktape {
 

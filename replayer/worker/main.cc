@@ -1,5 +1,5 @@
 // ranktape-worker: an ordinary CUDA and NCCL program that acts out one process of a tape.
-// replayer/board.h gives its usage.
+// replayer/script/board.h gives its usage.
 
 #include <sys/prctl.h>
 #include <sys/resource.h>

@@ -3,7 +3,7 @@
 
 #include <nccl.h>
 
-#include "replayer/worker/call_pattern.h"
+#include "replayer/worker/data/call_pattern.h"
 
 namespace ranktape {
 

@@ -9,6 +9,7 @@
 #include <set>
 #include <thread>
 
+#include "base/words.h"
 #include "faults/fault.h"
 #include "replayer/worker/allocations.h"
 #include "replayer/worker/annotations.h"
@@ -16,7 +17,6 @@
 #include "replayer/worker/pacer.h"
 #include "replayer/worker/scratch_files.h"
 #include "replayer/worker/threads.h"
-#include "tape/words.h"
 
 namespace ranktape {
 namespace {

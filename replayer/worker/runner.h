@@ -1,4 +1,4 @@
-// Takes one script through its steps, in order, and to its end. analysis/model.cc does the same
+// Takes one script through its steps, in order, and to its end. model/model.cc does the same
 // without processes, and the two must agree.
 #pragma once
 

@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "replayer/worker/annotations.h"
-#include "tape/text_keywords.h"
+#include "tape/text/keywords.h"
 
 namespace ranktape {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "replayer/worker/coordinator.h"
-#include "replayer/worker/file_pattern.h"
-#include "tape/job.h"
+#include "replayer/worker/data/file_pattern.h"
+#include "tape/job/job.h"
 
 namespace ranktape {
 

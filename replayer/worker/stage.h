@@ -1,7 +1,7 @@
 // What all parts of a worker use.
 #pragma once
 
-#include "replayer/script.h"
+#include "replayer/script/script.h"
 #include "replayer/worker/coordinator.h"
 
 namespace ranktape {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "replayer/script.h"
+#include "replayer/script/script.h"
 
 namespace ranktape {
 

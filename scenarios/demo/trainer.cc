@@ -21,7 +21,7 @@
 #include <string>
 #include <vector>
 
-#include "recorder/annotate.h"
+#include "recorder/shared/annotate.h"
 #include "scenarios/native_job.h"
 
 namespace ranktape::jobs {

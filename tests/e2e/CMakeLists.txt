@@ -19,5 +19,3 @@ if(CUDART_STATIC_LIBRARY)
   target_link_libraries(static_job PRIVATE nvidia::headers ${CUDART_STATIC_LIBRARY}
                         Threads::Threads ${CMAKE_DL_LIBS} rt)
 endif()
-
-ranktape_python_tests(e2e)

@@ -7,7 +7,7 @@ import re
 import pytest
 from frames import zstd
 from program import brief, run, verdict
-from test_import_logs import RANKS, call, inits, timeouts
+from test_logs import RANKS, call, inits, timeouts
 
 TAPE = """ranks 2
 rank 0-1:

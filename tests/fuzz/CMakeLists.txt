@@ -5,7 +5,7 @@ set(scenarios ${PROJECT_SOURCE_DIR}/replayer/scenarios)
 add_library(fuzz_support STATIC EXCLUDE_FROM_ALL
   checks.cc ${scenarios}/document.cc ${scenarios}/expectation.cc ${scenarios}/matrix.cc
   ${scenarios}/scenario.cc ${PROJECT_SOURCE_DIR}/replayer/replay_plan.cc)
-target_link_libraries(fuzz_support PUBLIC analysis tape_import PkgConfig::yaml
+target_link_libraries(fuzz_support PUBLIC analysis analysis_import PkgConfig::yaml
                       nlohmann_json::nlohmann_json)
 ranktape_sanitize(fuzz_support)
 
@@ -17,13 +17,12 @@ foreach(parser fault log pickle scenario tape text)
 endforeach()
 
 if(RANKTAPE_SANITIZE MATCHES fuzzer)
-  foreach(library analysis faults tape tape_import tape_text)
+  foreach(library analysis analysis_diagnosis analysis_import analysis_load base faults model
+          tape tape_job)
     target_compile_options(${library} PRIVATE -O1 -D_GLIBCXX_ASSERTIONS)
   endforeach()
   # Tracing each comparison would take most of the time, and these read no magic words.
-  foreach(library analysis tape)
+  foreach(library analysis analysis_diagnosis analysis_load model tape)
     target_compile_options(${library} PRIVATE -fno-sanitize-coverage=trace-cmp,stack-depth)
   endforeach()
-  # In parts, so that a fix does not compile all of it again.
-  set_target_properties(analysis PROPERTIES UNITY_BUILD_BATCH_SIZE 9)
 endif()

@@ -2,15 +2,15 @@
 
 #include <cstdlib>
 
-#include "analysis/diagnosis.h"
-#include "analysis/input.h"
-#include "analysis/model.h"
-#include "analysis/redaction.h"
-#include "analysis/report.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/load/input.h"
+#include "analysis/report/redaction.h"
+#include "analysis/report/report.h"
+#include "base/characters.h"
+#include "base/files.h"
+#include "model/model.h"
 #include "replayer/replay_plan.h"
-#include "tape/characters.h"
-#include "tape/files.h"
-#include "tape/text.h"
+#include "tape/text/text.h"
 
 namespace ranktape::fuzz {
 namespace {

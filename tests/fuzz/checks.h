@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "analysis/history.h"
+#include "base/status.h"
 #include "faults/plan.h"
-#include "tape/status.h"
+#include "tape/job/history.h"
 
 namespace ranktape::fuzz {
 

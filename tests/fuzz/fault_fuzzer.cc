@@ -2,7 +2,7 @@
 // they run on the model.
 
 #include "absl/strings/str_split.h"
-#include "tape/text.h"
+#include "tape/text/text.h"
 #include "tests/fuzz/checks.h"
 
 namespace ranktape::fuzz {

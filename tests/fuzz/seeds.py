@@ -67,11 +67,11 @@ def recorded(tapes):
         for path in Path(scratch).rglob("events-*"):
             add("tape", path.read_bytes())
     with left_by(
-        "e2e/test_record",
-        "e2e/test_file_races",
-        "recorder/test_communicators",
-        "recorder/test_cuda",
-        "recorder/test_pytorch_gloo",
+        "recorder/supervisor/test_record",
+        "analysis/diagnosis/test_file_races",
+        "recorder/preload/test_communicators",
+        "recorder/preload/test_cuda",
+        "recorder/pytorch/test_pytorch_gloo",
     ) as folders:
         for path in (path for folder in folders for path in folder.rglob("events-*")):
             add("tape", path.read_bytes())
@@ -79,7 +79,7 @@ def recorded(tapes):
 
 def imported():
     with left_by(
-        "e2e/test_import_logs", "e2e/test_import_dumps", "e2e/test_import_snapshots"
+        *(f"analysis/import/test_{kind}" for kind in ("logs", "dumps", "snapshots"))
     ) as folders:
         for folder in folders:
             files = [path.read_bytes() for path in sorted(folder.iterdir()) if path.is_file()]
@@ -89,12 +89,12 @@ def imported():
 def words():
     """A dictionary for each parser: the short texts in its source."""
     for parser, patterns in {
-        "fault": ["faults/kinds.cc", "tape/operations.h"],
-        "log": ["tape/import/*_log.cc"],
-        "pickle": ["tape/import/[fmp]*.cc"],
+        "fault": ["faults/kinds.cc", "tape/format/operations.h"],
+        "log": ["analysis/import/logs/*_log.cc"],
+        "pickle": ["analysis/import/dumps/*.cc", "analysis/import/p*.cc"],
         "scenario": ["replayer/scenarios/scenario.cc", "replayer/scenarios/expectation.cc"],
-        "tape": ["analysis/sites.cc", "analysis/process_log.cc"],
-        "text": ["tape/text_[akp]*", "tape/operations.h"],
+        "tape": ["tape/job/sites.cc", "analysis/load/process_log.cc"],
+        "text": ["tape/text/[kps]*", "tape/format/operations.h"],
     }.items():
         code = "".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
         found = {

@@ -11,8 +11,8 @@
 #include <random>
 
 #include "absl/strings/str_join.h"
-#include "analysis/record_lines.h"
-#include "tape/frames.h"
+#include "analysis/load/record_lines.h"
+#include "tape/format/frames.h"
 #include "tests/fuzz/checks.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);

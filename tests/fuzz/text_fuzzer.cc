@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "tape/text.h"
-#include "tape/words.h"
+#include "base/words.h"
+#include "tape/text/text.h"
 #include "tests/fuzz/checks.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);

@@ -1,16 +1,14 @@
-ranktape_python_tests(recorder)
-
-add_executable(python_stack_tool python_stack_tool.cc)
+add_executable(python_stack_tool supervisor/python_stack_tool.cc)
 target_link_libraries(python_stack_tool PRIVATE recorder)
 ranktape_sanitize(python_stack_tool)
 
-add_executable(stdio_job stdio_job.cc)
+add_executable(stdio_job jobs/stdio_job.cc)
 target_compile_options(stdio_job PRIVATE -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 ranktape_unit_test(recorder.journal LIBRARIES tape Threads::Threads
-                   SOURCES journal_test.cc ${PROJECT_SOURCE_DIR}/recorder/preload/journal.cc)
+                   SOURCES preload/journal_test.cc ${PROJECT_SOURCE_DIR}/recorder/preload/journal.cc)
 string(COMPARE NOTEQUAL "${RANKTAPE_SANITIZE}" "" sanitized)
 target_compile_definitions(recorder_journal_test PRIVATE SANITIZED=${sanitized})
-ranktape_unit_test(recorder.symbols SOURCES symbols_test.cc LIBRARIES recorder)
+ranktape_unit_test(recorder.symbols SOURCES supervisor/symbols_test.cc LIBRARIES recorder)
 target_compile_options(recorder_symbols_test PRIVATE -g1)
 target_link_options(recorder_symbols_test PRIVATE LINKER:--wrap=open)
 

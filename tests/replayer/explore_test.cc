@@ -4,10 +4,10 @@
 
 #include <gtest/gtest.h>
 
-#include "analysis/diagnosis.h"
-#include "analysis/model.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "model/model.h"
 #include "replayer/explore/thinning.h"
-#include "tape/text.h"
+#include "tape/text/text.h"
 
 namespace ranktape {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "replayer/worker/call_pattern.h"
-#include "replayer/worker/file_pattern.h"
+#include "replayer/worker/data/call_pattern.h"
+#include "replayer/worker/data/file_pattern.h"
 
 namespace ranktape {
 namespace {

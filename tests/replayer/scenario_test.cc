@@ -7,9 +7,9 @@
 
 #include <filesystem>
 
+#include "base/files.h"
 #include "replayer/scenarios/results.h"
 #include "replayer/scenarios/search.h"
-#include "tape/files.h"
 
 namespace ranktape {
 namespace {

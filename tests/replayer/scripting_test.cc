@@ -4,7 +4,7 @@
 
 #include <gmock/gmock.h>
 
-#include "tape/text.h"
+#include "tape/text/text.h"
 
 namespace ranktape {
 namespace {

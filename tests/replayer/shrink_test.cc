@@ -5,7 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_cat.h"
-#include "tests/analysis/verdicts.h"
+#include "tests/support/verdicts.h"
 
 namespace ranktape {
 namespace {

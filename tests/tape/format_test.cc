@@ -11,10 +11,10 @@
 #include <filesystem>
 #include <map>
 
-#include "tape/reader.h"
-#include "tape/ring_reader.h"
-#include "tape/tape.capnp.h"
-#include "tape/writer.h"
+#include "tape/format/reader.h"
+#include "tape/format/ring_reader.h"
+#include "tape/format/tape.capnp.h"
+#include "tape/format/writer.h"
 
 namespace ranktape {
 namespace {

@@ -1,11 +1,11 @@
 // The ring's guarantees: nothing committed is lost, repeated, reordered or torn.
-// tests/recorder/journal_test.cc has the threads and the kills.
+// tests/recorder/preload/journal_test.cc has the threads and the kills.
 
 #include <gtest/gtest.h>
 
 #include <numeric>
 
-#include "tape/ring_reader.h"
+#include "tape/format/ring_reader.h"
 
 namespace ranktape {
 namespace {

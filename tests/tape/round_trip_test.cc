@@ -6,10 +6,10 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "tape/files.h"
-#include "tape/frames.h"
-#include "tape/text.h"
-#include "tape/words.h"
+#include "base/files.h"
+#include "base/words.h"
+#include "tape/format/frames.h"
+#include "tape/text/text.h"
 
 namespace ranktape {
 namespace {

@@ -1,12 +1,12 @@
 // Text tapes: what they mean, the ways that people spell them, and what a bad one is told.
 
-#include "tape/text.h"
+#include "tape/text/text.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_replace.h"
-#include "tape/words.h"
+#include "base/words.h"
 
 namespace ranktape {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "recorder/annotate.h"
+#include "recorder/shared/annotate.h"
 
 #define EXPECT(call, result) ::Expect(static_cast<long>(call), result, __FILE__, __LINE__)
 #define OK(call) EXPECT(call, 0)

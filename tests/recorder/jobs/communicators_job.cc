@@ -16,7 +16,7 @@
 #include <thread>
 #include <vector>
 
-#include "recorder/preload/nccl_releases.h"
+#include "recorder/preload/nccl/nccl_releases.h"
 
 // The library that this is linked against may be older than the one that it runs on.
 #pragma weak ncclCommGetUniqueId

@@ -9,7 +9,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "recorder/annotate.h"
+#include "recorder/shared/annotate.h"
 
 // After a call, this keeps it from becoming a jump, which would leave no frame.
 #define KEEP_FRAME() asm volatile("" ::: "memory")

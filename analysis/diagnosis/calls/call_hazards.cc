@@ -1,0 +1,93 @@
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "analysis/diagnosis/hazards.h"
+#include "analysis/diagnosis/waits/waits.h"
+#include "model/model.h"
+
+namespace ranktape {
+namespace {
+
+constexpr size_t kMaxThreadHazards = 8;
+
+bool AllEnded(const Job& job) {
+  return std::none_of(job.programs.begin(), job.programs.begin() + job.ranks,
+                      [](const Program& program) {
+                        return !program.actions.empty() &&
+                               program.actions.SettledBefore(kNever) < program.actions.size();
+                      });
+}
+
+// A deadlock that the run was spared only because its sends were eager.
+std::optional<Hazard> FindSendHazard(const Job& job) {
+  const auto sends = [](const Program& program) { return program.actions.Any(kSends); };
+  if (job.rendezvous || std::none_of(job.programs.begin(), job.programs.end(), sends))
+    return std::nullopt;
+  Job strict = job;
+  strict.rendezvous = true;
+  const Job run = RunModel(strict, {}).history.job;
+  // A cycle that the eager rule does not break either is an artefact of putting threads in order.
+  if (AllEnded(run) || WaitGraph(RunModel(job, {}).history.job, false).AnyStuck())
+    return std::nullopt;
+  const WaitGraph graph(run, true);
+  for (const Rank rank : graph.Cycle()) {
+    const std::optional<Devices::Call> call = graph.HeldUpBy(rank);
+    if (!call || graph.devices().ActionOf(*call).operation != Operation::kSend) continue;
+    const Action& send = graph.devices().ActionOf(*call);
+    return Hazard{.cause = Cause::kDeadlock,
+                  .site = run.texts[send.site],
+                  .what = "if a send cannot finish before its receiver starts, then " +
+                          absl::StrJoin(DescribeWaits(run, graph), "; "),
+                  .stack = run.texts[send.stack]};
+  }
+  return std::nullopt;
+}
+
+// Pairs of unlike collectives on one group, from two threads of which the first has not started
+// another since, and the second has not waited for one.
+void FindThreadRaces(const Job& job, Rank rank,
+                     std::map<std::pair<TextId, TextId>, Hazard>& found) {
+  const Actions& actions = job.programs[rank].actions;
+  if (!actions.Any(kActsOfThreads)) return;
+  std::map<int, size_t> latest;                    // By group.
+  std::map<std::pair<Act, TextId>, size_t> marks;  // By thread: its latest.
+  size_t relayed = 0;  // The latest wait after which the waiter has started a thread.
+  for (const size_t index : actions.Find(AnyOf(Act::kCall, Act::kPost, Act::kAwait))) {
+    const Action& action = actions.Peek(index);
+    if (action.act != Act::kCall) marks[{action.act, action.thread}] = index;
+    if (action.act == Act::kPost) relayed = std::max(relayed, marks[{Act::kAwait, action.thread}]);
+    if (action.act != Act::kCall || IsPointToPoint(action.operation)) continue;
+    const size_t before =
+        std::exchange(latest.try_emplace(action.group, index).first->second, index);
+    const Action& first = actions.Peek(before);
+    if (first.thread == action.thread || job.groups[action.group].size() < 2) continue;
+    if (std::max({marks[{Act::kPost, first.thread}], marks[{Act::kAwait, action.thread}],
+                  relayed}) > before)
+      continue;
+    if (Agree(first, action) && first.site == action.site) continue;
+    const std::pair<TextId, TextId> sites = std::minmax(first.site, action.site);
+    if (found.size() == kMaxThreadHazards || found.contains(sites)) continue;
+    const Action& aside = action.thread != 0 ? action : first;
+    found[sites] = {
+        .cause = Cause::kMismatch,
+        .site = job.texts[aside.site],
+        .what = absl::StrCat("two threads of rank ", rank, " make ", DescribeAction(job, first),
+                             " and ", DescribeAction(job, action),
+                             " with no recorded ordering, so another rank may swap them"),
+        .stack = job.texts[aside.stack]};
+  }
+}
+
+}  // namespace
+
+std::vector<Hazard> FindCallHazards(const Job& job) {
+  std::vector<Hazard> hazards;
+  if (std::optional<Hazard> hazard = FindSendHazard(job)) hazards.push_back(*hazard);
+  std::map<std::pair<TextId, TextId>, Hazard> races;
+  for (Rank rank = 0; rank < job.ranks; ++rank) FindThreadRaces(job, rank, races);
+  for (const auto& [sites, hazard] : races) hazards.push_back(hazard);
+  return hazards;
+}
+
+}  // namespace ranktape

@@ -1,0 +1,401 @@
+#include "analysis/diagnosis/calls/divergence.h"
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "analysis/diagnosis/calls/edits.h"
+#include "analysis/diagnosis/calls/handled_errors.h"
+#include "analysis/diagnosis/calls/routines.h"
+#include "analysis/diagnosis/errors/errors.h"
+
+namespace ranktape {
+namespace {
+
+using By = ChannelView::By;
+using Purpose = Devices::Purpose;
+
+// In one channel, so many unlike slots are looked into, and in each of them so many sides.
+constexpr size_t kMaxSlotsTried = 256;
+constexpr size_t kMaxSidesTried = 8;
+// So many like calls in a row show that two ranks are in line.
+constexpr size_t kAgreedAgain = 4;
+
+class ChannelCheck {
+ public:
+  // `awaited` is the first slot that stuck ranks wait in, if any.
+  ChannelCheck(const History& history, const WaitGraph& graph, int channel,
+               std::optional<size_t> awaited)
+      : history_(history),
+        job_(history.job),
+        graph_(graph),
+        view_(job_, graph.devices(), channel),
+        channel_(view_.channel()),
+        awaited_(awaited) {}
+
+  std::vector<Finding> Run() && {
+    const std::optional<Split> broken = FirstBrokenSlot();
+    fails_ = broken || AwaitsAStuckMember();
+    if (channel_.purpose == Purpose::kCollectives)
+      FindSilentShifts(broken ? broken->slot : channel_.slots.size());
+    if (broken) {
+      const Split rest =
+          findings_.empty() ? *broken : view_.SplitAt(broken->slot, By::kTerms, diverged_);
+      if (rest.sides.size() > 1) findings_.push_back(Explain(rest));
+    }
+    if (fails_ && (findings_.empty() || findings_[0].cause == Cause::kEarlyExit ||
+                   (findings_[0].culprits.empty() && findings_[0].fix.empty()))) {
+      if (std::optional<Finding> finding = FindBreakOfRoutine(history_, view_))
+        findings_ = {*finding};
+    }
+    for (Finding& finding : findings_) {
+      finding.outcome = OutcomeOf(broken);
+      finding.group = channel_.group;
+      if (broken) finding.chain.push_back(view_.Describe(*broken));
+      if (broken) finding.victims = Aborted(*broken);
+    }
+    if (findings_.empty() && channel_.purpose == Purpose::kCollectives && !awaited_) {
+      if (std::optional<Finding> skips = FindSkipsThatCancel(view_)) findings_.push_back(*skips);
+    }
+    return std::move(findings_);
+  }
+
+ private:
+  // The first in which calls disagree, or that a member left without.
+  std::optional<Split> FirstBrokenSlot() const {
+    size_t slot =
+        std::ranges::find_if(channel_.slots, &Devices::Slot::disagrees) - channel_.slots.begin();
+    for (size_t member = 0; member < channel_.members.size(); ++member) {
+      if (view_.Length(member) < slot && view_.LeftCleanly(channel_.members[member]))
+        slot = view_.Length(member);
+    }
+    if (slot == channel_.slots.size()) return std::nullopt;
+    const Split split = view_.SplitAt(slot, By::kTerms);
+    // A rank that left cleanly matters if somebody waits for it, or everybody has left.
+    const bool only_left = split.sides.size() == 2 && split.sides[1].call == nullptr;
+    if (split.sides.size() < 2 || (only_left && !awaited_ && !view_.AllAreGone()))
+      return std::nullopt;
+    return split;
+  }
+
+  bool AwaitsAStuckMember() const {
+    for (size_t member = 0; awaited_ && member < channel_.members.size(); ++member) {
+      const Rank rank = channel_.members[member];
+      if (rank != kNoRank && view_.Length(member) <= *awaited_ && graph_.IsStuck(rank) &&
+          !graph_.OnlyBusyHostsAreMissing())
+        return graph_.IsInCycle(rank);
+    }
+    return false;
+  }
+
+  Outcome OutcomeOf(const std::optional<Split>& broken) const {
+    const auto is_pending = [&](const Side& side) {
+      const auto call = graph_.devices().CallAt(channel_, side.members[0], broken->slot);
+      return call && !call->done;
+    };
+    const bool hangs = broken ? awaited_ || (channel_.slots[broken->slot].clashes &&
+                                             std::ranges::any_of(broken->sides, is_pending))
+                              : fails_;
+    if (!hangs) return Outcome::kCorruption;
+    if (!view_.AllAreGone()) return Outcome::kHang;
+    // Gloo fails on a message that is longer than it expects.
+    return job_.groups[channel_.group].on_host ? Outcome::kCrash : Outcome::kCorruption;
+  }
+
+  // A library that meets a mismatch may abort its process, as may a watchdog. Where no clock says
+  // so, a rank that fails after such a call is also known to have failed later.
+  std::vector<size_t> Aborted(const Split& split) const {
+    std::vector<size_t> victims;
+    for (const Side& side : split.sides) {
+      for (const Rank rank : side.ranks) {
+        const End& end = job_.programs[rank].end;
+        const bool follows =
+            end.how == End::How::kKilled ? end.code == SIGABRT : end.Failed() && history_.reenacted;
+        if (side.call != nullptr && channel_.slots[split.slot].clashes && follows)
+          victims.push_back(rank);
+      }
+    }
+    return victims;
+  }
+
+  const Line& LineOfSide(const Side& side) {
+    const auto [line, is_new] = lines_.try_emplace(side.ranks[0]);
+    if (!is_new) return line->second;
+    line->second =
+        LineOf(history_, side.ranks[0], [&](int group) { return group == channel_.group; });
+    line->second.ends = line->second.ends || view_.LeftCleanly(side.ranks[0]);
+    GuessWhatFollows(line->second);
+    return line->second;
+  }
+
+  // Whether most members make this call together, somewhere. If not, it marks a role, as the root's
+  // own line of a broadcast does.
+  bool IsCommon(const Action& call, const Side& most) const {
+    size_t tries = 0;
+    for (size_t slot = 0; slot < view_.Length(most.members[0]) && tries < kMaxSidesTried; ++slot) {
+      if (!IsSameCall(view_.CallOf(most.members[0], slot), call)) continue;
+      ++tries;
+      size_t count = 0;
+      for (size_t member = 0; member < channel_.members.size(); ++member)
+        count +=
+            slot < view_.Length(member) && IsSameCall(view_.CallOf(member, slot), call) ? 1 : 0;
+      if (2 * count > channel_.members.size()) return true;
+    }
+    return false;
+  }
+
+  // Whether, before they agree again, the sides make one call in different slots. If they do not,
+  // one only stands in for the other from lines of its own, as a rank that has run out of data
+  // does.
+  bool TradePlaces(const Side& most, const Side& odd, size_t slot) const {
+    std::array<std::vector<const Action*>, 2> made;
+    const size_t end = std::min(
+        {view_.Length(most.members[0]), view_.Length(odd.members[0]), slot + kMaxSlotsTried});
+    for (size_t agreed = 0; slot < end && agreed < kAgreedAgain; ++slot) {
+      const std::array calls = {&view_.CallOf(most.members[0], slot),
+                                &view_.CallOf(odd.members[0], slot)};
+      agreed = IsSameCall(*calls[0], *calls[1]) ? agreed + 1 : 0;
+      for (size_t side = 0; side < 2 && agreed == 0; ++side) {
+        const auto is_same = [&](const Action* call) { return IsSameCall(*call, *calls[side]); };
+        if (std::ranges::any_of(made[1 - side], is_same)) return true;
+        if (std::ranges::none_of(made[side], is_same)) made[side].push_back(calls[side]);
+      }
+    }
+    return false;
+  }
+
+  // Ranks may well make one call from different lines, or count steps differently. It takes more to
+  // say that calls which paired were not meant for each other.
+  bool IsConvincing(const Edit& edit, const Side& most, const Side& odd, size_t slot) {
+    if (edit.kind == Edit::kReplaced || edit.kind == Edit::kClock || edit.matched == 0)
+      return false;
+    if (edit.holds && fails_ && edit.kind != Edit::kSwapped) return true;
+    // With as many calls in each step, nothing has shifted: the ranks only took other branches.
+    if ((edit.kind != Edit::kSwapped || edit.crosses_steps) &&
+        LineOfSide(most).KeepsTimeWith(LineOfSide(odd)))
+      return false;
+    // A barrier carries no data.
+    if (odd.call->outer == Operation::kBarrier) return false;
+    if (!IsSameCall(*odd.call, *most.call))
+      return IsCommon(*odd.call, most) && TradePlaces(most, odd, slot);
+    const auto steps = [&](const Side& side) {
+      const Line& line = LineOfSide(side);
+      return std::count_if(line.tokens.begin(), line.tokens.begin() + line.known,
+                           [](const Line::Token& token) { return token.call == nullptr; });
+    };
+    return LineOfSide(most).ends && LineOfSide(odd).ends && steps(most) == steps(odd) &&
+           edit.matched > 1;
+  }
+
+  // A call that was left out or added may pair silently. Only sites, shapes or steps then differ.
+  void FindSilentShifts(size_t end) {
+    std::set<std::tuple<const Action*, int, uint32_t>> tried;
+    for (size_t slot = 0; slot < end && tried.size() < kMaxSlotsTried; ++slot) {
+      const Devices::Slot& summary = channel_.slots[slot];
+      if (summary.odd == 0 ||
+          !tried.emplace(&view_.CallOf(summary.first, slot), summary.steps, summary.odd).second)
+        continue;
+      const Split split = view_.SplitAt(slot, By::kOrigin, diverged_);
+      if (split.sides.size() < 2) continue;
+      const Side& most = split.Largest();
+      const bool has_majority = !split.Minority().empty();
+      for (size_t i = 0; i < std::min(split.sides.size(), kMaxSidesTried); ++i) {
+        const Side& odd = split.sides[i];
+        if (&odd == &most) continue;
+        const Edit edit = FindEdit(LineOfSide(most), LineOfSide(odd), slot);
+        if (!IsConvincing(edit, most, odd, slot)) continue;
+        const Split pair{slot, {most, odd}};
+        Finding finding = Blame(pair, edit, ExplainEdit(edit, most, odd, slot, has_majority),
+                                has_majority ? odd.ranks : std::vector<Rank>{});
+        finding.chain.push_back(
+            "from there, calls that were not meant for each other were paired in group " +
+            job_.groups[channel_.group].name);
+        findings_.push_back(std::move(finding));
+        diverged_.resize(channel_.members.size(), !has_majority);
+        for (const size_t member : odd.members) diverged_[member] = true;
+        if (!has_majority) return;
+      }
+    }
+  }
+
+  // A handled error, or threads that race, come before the edit that they led to.
+  Finding Blame(const Split& split, const Edit& edit, Finding finding,
+                const std::vector<Rank>& minority) {
+    // An old error explains a loop that was left early, but no call too many or too few within it.
+    const bool is_local = edit.kind == Edit::kExtra || edit.kind == Edit::kSwapped ||
+                          (edit.kind == Edit::kMissing && edit.resumes);
+    if (std::optional<Finding> error = FindHandledError(view_, split, is_local)) return *error;
+    if (finding.cause == Cause::kEarlyExit) return finding;
+    finding.culprits = minority;
+    if (finding.cause == Cause::kMismatch && edit.kind == Edit::kReplaced && !minority.empty())
+      finding.summary =
+          NameRanks(minority) + " made another call than the rest" + At(job_, finding.site);
+    const Side* raced =
+        edit.kind == Edit::kReplaced || edit.kind == Edit::kSwapped ? RacingThread(split) : nullptr;
+    if (raced != nullptr) {
+      finding = FindingAt(job_, view_.Where(raced->members[0], split.slot), Cause::kMismatch);
+      finding.culprits.clear();
+      finding.chain = {"two threads use group " + job_.groups[channel_.group].name +
+                       " in no fixed order, and on different ranks a different one came first"};
+      finding.fix = kFixForThreads;
+    } else if (minority.empty() && finding.cause == Cause::kMismatch && !AllSitesAgree(split)) {
+      finding.site = finding.stack = 0;
+    }
+    return finding;
+  }
+
+  // If the sides' calls belong to different threads, the side whose thread is not the main one.
+  const Side* RacingThread(const Split& split) {
+    if (channel_.purpose != Purpose::kCollectives || split.sides.size() < 2 ||
+        split.sides[1].call == nullptr)
+      return nullptr;
+    const Side& a = split.sides[0];
+    const Side& b = split.sides[1];
+    const auto has_both = [&](const Side& side, const Side& other) {
+      const Line& line = LineOfSide(side);
+      return std::any_of(line.tokens.begin(), line.tokens.begin() + line.known,
+                         [&](const Line::Token& token) {
+                           if (token.call == nullptr || token.call->thread == side.call->thread)
+                             return false;
+                           return IsSameCall(*token.call, *other.call) ||
+                                  (token.call->thread == 0 && other.call->thread == 0);
+                         });
+    };
+    const bool from_one_line =
+        a.call->site != 0 && a.call->site == b.call->site && a.call->stack == b.call->stack;
+    if (from_one_line || (!has_both(a, b) && !has_both(b, a))) return nullptr;
+    const auto key = [&](const Side& side) {
+      return std::pair(side.call->thread == 0, job_.texts[side.call->site]);
+    };
+    return key(a) <= key(b) ? &a : &b;
+  }
+
+  static bool AllSitesAgree(const Split& split) {
+    return std::all_of(split.sides.begin(), split.sides.end(), [&](const Side& side) {
+      return side.call != nullptr && side.call->site == split.sides[0].call->site;
+    });
+  }
+
+  Finding Mismatch(const Side& side, size_t slot) const {
+    Finding finding = FindingAt(job_, view_.Where(side.members[0], slot), Cause::kMismatch);
+    finding.chain = {"calls that were paired in group " + job_.groups[channel_.group].name +
+                     " differ"};
+    return finding;
+  }
+
+  Finding ExplainEdit(const Edit& edit, const Side& most, const Side& odd, size_t slot,
+                      bool has_majority) const {
+    Finding finding = Mismatch(odd, slot);
+    const std::string call = DescribeAction(job_, *edit.call);
+    const std::string more = edit.calls > 1 ? absl::StrCat(", and ", edit.calls - 1, " more") : "";
+    const bool is_missing = edit.kind == Edit::kMissing;
+    if (edit.kind == Edit::kSwapped) {
+      finding.chain = {NameRanks(odd.ranks) + " made " + call + " earlier than " +
+                       NameRanks(most.ranks)};
+      return finding;
+    }
+    const Side& maker = is_missing ? most : odd;
+    if (has_majority) {
+      finding.cause = is_missing ? Cause::kMissingCall : Cause::kExtraCall;
+      finding.chain = {NameRanks(odd.ranks) + (is_missing ? " left out " : " made an extra ") +
+                       call + more};
+    } else {
+      // Either side may be wrong. But a call that is part of the loop was left out, and not added.
+      if (view_.IsRoutine(maker.members[0], slot)) finding.cause = Cause::kMissingCall;
+      finding.chain = {"only " + NameRanks(maker.ranks) + " made " + call + more};
+    }
+    if (finding.cause == Cause::kMismatch) return finding;
+    finding.where.action = std::min(finding.where.action, edit.action);
+    finding.site = edit.call->site;
+    finding.stack = edit.call->stack;
+    return finding;
+  }
+
+  // What is left to say where no edit lines the calls up.
+  Finding Classify(const Split& split, const Side& odd, bool has_majority) const {
+    const Side& most = split.Largest();
+    const Side& last = split.sides.back();
+    if (last.call == nullptr && split.sides.size() == 2 && !(has_majority && &last == &most)) {
+      Finding finding = FindingAtEnd(job_, last.ranks[0], Cause::kEarlyExit);
+      finding.culprits = last.ranks;
+      finding.chain = {
+          NameRanks(last.ranks) +
+          (job_.programs[last.ranks[0]].end.IsGone() ? " exited with code 0" : " left the group") +
+          " while others still needed " + (last.ranks.size() == 1 ? "it" : "them")};
+      return finding;
+    }
+    Finding finding = Mismatch(odd.call != nullptr ? odd : most, split.slot);
+    const auto left_loop = [&](const Side& left, const Side& stayed) {
+      return left.call == nullptr ||
+             (stayed.call != nullptr && view_.IsRoutine(stayed.members[0], split.slot) &&
+              left.call->outer == Operation::kBarrier && stayed.call->outer != Operation::kBarrier);
+    };
+    if (has_majority && left_loop(most, odd)) {
+      finding.cause = Cause::kExtraCall;
+      finding.chain = {NameRanks(odd.ranks) + " made a call that the others never made"};
+    } else if (has_majority && odd.call != nullptr && left_loop(odd, most)) {
+      finding.cause = Cause::kMissingCall;
+      finding.site = most.call->site;
+      finding.stack = most.call->stack;
+      finding.chain = {NameRanks(odd.ranks) + " left a loop before the others"};
+    }
+    return finding;
+  }
+
+  Finding Explain(const Split& split) {
+    const Side& most = split.Largest();
+    const std::vector<Rank> minority = split.Minority();
+    const bool has_majority = !minority.empty();
+    const bool can_align = channel_.purpose == Purpose::kCollectives && most.call != nullptr &&
+                           (has_majority || split.sides.size() == 2);
+    std::optional<Finding> first;
+    Edit first_edit;
+    for (size_t i = 0; i < std::min(split.sides.size(), kMaxSidesTried); ++i) {
+      const Side& odd = split.sides[i];
+      if (&odd == &most) continue;
+      Edit edit = can_align && odd.call != nullptr
+                      ? FindEdit(LineOfSide(most), LineOfSide(odd), split.slot)
+                      : Edit{};
+      if (edit.kind == Edit::kClock || (!edit.holds && edit.matched < 2)) edit = {};
+      const Finding finding = edit.kind != Edit::kReplaced
+                                  ? ExplainEdit(edit, most, odd, split.slot, has_majority)
+                                  : Classify(split, odd, has_majority);
+      if (!first) first = finding, first_edit = edit;
+      if (finding.cause != first->cause)
+        first = Mismatch(odd.call != nullptr ? odd : most, split.slot);
+    }
+    return Blame(split, first_edit, first.value_or(Finding{}), minority);
+  }
+
+  const History& history_;
+  const Job& job_;
+  const WaitGraph& graph_;
+  ChannelView view_;
+  const Devices::Channel& channel_;
+  std::optional<size_t> awaited_;
+  bool fails_ = false;
+  std::map<Rank, Line> lines_;
+  std::vector<bool> diverged_;  // By member. Empty until one has.
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::vector<Finding> FindDivergences(const History& history, const WaitGraph& graph) {
+  std::map<int, size_t> awaited;
+  for (const WaitGraph::Slot slot : graph.SlotsBehindStuckRanks())
+    awaited.try_emplace(slot.channel, slot.index);
+  std::vector<Finding> findings;
+  const std::vector<Devices::Channel>& channels = graph.devices().channels();
+  for (int id = 0; id < static_cast<int>(channels.size()); ++id) {
+    const auto slot = awaited.find(id);
+    if (slot == awaited.end() && !Devices::CarriesCalls(channels[id].purpose)) continue;
+    ChannelCheck check(history, graph, id,
+                       slot == awaited.end() ? std::nullopt : std::optional(slot->second));
+    for (Finding& finding : std::move(check).Run()) findings.push_back(std::move(finding));
+  }
+  return findings;
+}
+
+}  // namespace ranktape

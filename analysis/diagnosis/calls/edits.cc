@@ -1,0 +1,199 @@
+#include "analysis/diagnosis/calls/edits.h"
+
+#include <algorithm>
+
+namespace ranktape {
+namespace {
+
+// How many places are tried as the one where the lines meet again.
+constexpr size_t kMaxShifts = 64;
+constexpr size_t kMaxSwapped = 64;
+
+bool IsSame(const Line::Token& a, const Line::Token& b) {
+  if (a.call == nullptr || b.call == nullptr) return a.call == b.call;
+  return a.call->group == b.call->group && IsSameCall(*a.call, *b.call);
+}
+
+bool Contains(const Line& line, size_t end, const Line::Token& token) {
+  return std::any_of(line.tokens.begin(), line.tokens.begin() + std::min(end, line.known),
+                     [&](const Line::Token& own) { return IsSame(own, token); });
+}
+
+class EditSearch {
+ public:
+  EditSearch(const Line& usual, const Line& other, size_t calls)
+      : usual_(usual), other_(other), i_(usual.After(calls)), j_(other.After(calls)) {
+    while (i_ < usual.known && j_ < other.known && IsSame(usual.tokens[i_], other.tokens[j_]))
+      ++i_, ++j_;
+  }
+
+  Edit Run() && {
+    if (i_ >= usual_.known || j_ >= other_.known) return {};
+    const Line::Token& own = other_.tokens[j_];
+    const Line::Token& expected = usual_.tokens[i_];
+    // In a loop, one call that differs also lines up as one that was added.
+    from_one_line_ = own.call != nullptr && expected.call != nullptr && own.call->site != 0 &&
+                     own.call->site == expected.call->site;
+    if (own.call != nullptr && expected.call != nullptr)
+      Try(Edit::kReplaced, 1, 1, from_one_line_ ? 4 : 0);
+    TrySwap();
+    // Of two calls that take turns, a rank more likely left one out than made the other twice.
+    TryShifts(usual_, i_, own, [&](size_t shift) { Try(Edit::kMissing, shift, 0, 0); });
+    const int doubt = own.call != nullptr && Contains(usual_, SIZE_MAX, own) ? -5 : 0;
+    TryShifts(other_, j_, expected, [&](size_t shift) { Try(Edit::kExtra, 0, shift, doubt); });
+    const size_t next = own.call != nullptr ? j_ : j_ + 1;
+    best_.resumes = next < other_.known && Contains(other_, next, other_.tokens[next]);
+    best_.action = own.action;
+    return best_;
+  }
+
+ private:
+  template <typename Visit>
+  static void TryShifts(const Line& line, size_t from, const Line::Token& token, Visit visit) {
+    size_t tries = 0;
+    for (size_t at = from + 1; at < line.tokens.size() && tries < kMaxShifts; ++at) {
+      if (!IsSame(line.tokens[at], token)) continue;
+      ++tries;
+      visit(at - from);
+    }
+  }
+
+  void TrySwap() {
+    const auto usual = usual_.tokens.begin() + i_;
+    const auto other = other_.tokens.begin() + j_;
+    for (size_t k = 2; k <= std::min({kMaxSwapped, usual_.known - i_, other_.known - j_}); ++k) {
+      if (usual[k - 1].call == nullptr || other[k - 1].call == nullptr || usual->call == nullptr ||
+          other->call == nullptr)
+        return;
+      if (std::is_permutation(usual, usual + k, other, IsSame)) return Try(Edit::kSwapped, k, k, 0);
+    }
+  }
+
+  // Whether a line that is used up contradicts what is left of the other.
+  static bool Allows(const Line& used_up, const Line& line, size_t from) {
+    return !used_up.ends || from >= line.known;
+  }
+
+  // Passes over so many tokens of each line, and scores how well the rest agree.
+  void Try(Edit::Kind kind, size_t of_usual, size_t of_other, int bonus) {
+    size_t i = i_ + of_usual;
+    size_t j = j_ + of_other;
+    Edit edit{.kind = kind, .matched = kind == Edit::kSwapped ? of_usual : 0};
+    for (; i < usual_.known && j < other_.known && IsSame(usual_.tokens[i], other_.tokens[j]);
+         ++i, ++j)
+      ++edit.matched;
+    edit.holds = (i >= usual_.known && Allows(usual_, other_, j)) ||
+                 (j >= other_.known && Allows(other_, usual_, i));
+    const bool is_guess = kind != Edit::kReplaced && edit.matched == 0;
+    if (is_guess && (from_one_line_ || !edit.holds)) return;
+
+    const auto first =
+        kind == Edit::kMissing ? usual_.tokens.begin() + i_ : other_.tokens.begin() + j_;
+    for (auto token = first; token != first + std::max(of_usual, of_other); ++token) {
+      if (token->call != nullptr && edit.calls++ == 0) edit.call = token->call;
+    }
+    if (edit.call == nullptr) edit.kind = Edit::kClock;
+    const auto matched = static_cast<int64_t>(edit.matched);
+    // A step that one rank did not count explains less than a call that it did not make.
+    const int64_t score = (edit.holds ? 4 * matched + 4 + is_guess : 2 * matched) +
+                          (edit.kind == Edit::kClock ? -3 : bonus);
+    if (score <= best_score_) return;
+    best_ = edit;
+    best_score_ = score;
+  }
+
+  const Line& usual_;
+  const Line& other_;
+  size_t i_;
+  size_t j_;
+  bool from_one_line_ = false;
+  Edit best_;
+  int64_t best_score_ = -1;
+};
+
+}  // namespace
+
+bool IsSameCall(const Action& a, const Action& b) {
+  return &a == &b || (HaveOneOrigin(a, b) && Agree(a, b));
+}
+
+size_t Line::After(size_t calls) const {
+  size_t index = 0;
+  for (; calls > 0 && index < known; ++index) calls -= tokens[index].call != nullptr ? 1 : 0;
+  return index;
+}
+
+Line Line::WithoutSteps() const {
+  Line line{.ends = ends};
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    if (tokens[i].call == nullptr) continue;
+    line.tokens.push_back(tokens[i]);
+    line.known += i < known ? 1 : 0;
+  }
+  return line;
+}
+
+bool Line::KeepsTimeWith(const Line& other) const {
+  bool has_steps = false;
+  for (size_t i = 0; i < std::min(known, other.known); ++i) {
+    if ((tokens[i].call == nullptr) != (other.tokens[i].call == nullptr)) return false;
+    has_steps = has_steps || tokens[i].call == nullptr;
+  }
+  return has_steps;
+}
+
+Line LineOf(const History& history, Rank rank, const std::function<bool(int)>& wanted,
+            size_t first) {
+  const Program& program = history.job.programs[rank];
+  Line line{.ends = program.end.IsGone() && !program.end.Failed()};
+  // Steps are no clock for another thread's calls, such as those of a save in the background.
+  TextId stepper = 0;
+  const Action* last_call = nullptr;
+  const auto add = [&](const Action& action, size_t index) {
+    // Ranks may have prepared differently, so steps count only from the first call.
+    if (action.act == Act::kStep && last_call != nullptr && last_call->thread == action.thread) {
+      stepper = action.thread;
+      line.tokens.push_back({nullptr, index});
+    }
+    if (action.act != Act::kCall || IsPointToPoint(action.operation) ||
+        action.IsEmptyCollective() || !wanted(action.group))
+      return;
+    while (action.thread != stepper && !line.tokens.empty() && line.tokens.back().call == nullptr)
+      line.tokens.pop_back();
+    line.tokens.push_back({last_call = &action, index});
+  };
+  for (size_t i = first; i < program.actions.size(); ++i) add(program.actions.Peek(i), i);
+  if (!history.futures.empty() && !program.end.IsGone()) {
+    const Future& future = history.futures[rank];
+    for (size_t i = 0; i < future.actions.size(); ++i)
+      add(future.actions.Peek(i), program.actions.size());
+    line.ends = future.is_whole;
+  }
+  line.known = line.tokens.size();
+  return line;
+}
+
+void GuessWhatFollows(Line& line) {
+  if (line.ends || line.tokens.empty()) return;
+  for (size_t before = line.known - 1; before-- > 0;) {
+    if (!IsSame(line.tokens[before], line.tokens[line.known - 1])) continue;
+    for (size_t i = before + 1; i + 1 < line.known; ++i) line.tokens.push_back(line.tokens[i]);
+    return;
+  }
+}
+
+// Ranks may count steps differently by design. Then the calls alone have to line up.
+Edit FindEdit(const Line& usual, const Line& other, size_t calls) {
+  const Edit edit = EditSearch(usual, other, calls).Run();
+  if (edit.holds && edit.kind != Edit::kClock) return edit;
+  const Line bare_usual = usual.WithoutSteps();
+  const Line bare_other = other.WithoutSteps();
+  if (calls >= std::min(bare_usual.known, bare_other.known) ||
+      IsSame(bare_usual.tokens[calls], bare_other.tokens[calls]))
+    return edit;
+  Edit bare = EditSearch(bare_usual, bare_other, calls).Run();
+  bare.crosses_steps = true;
+  return bare.holds || edit.kind == Edit::kClock || edit.call == nullptr ? bare : edit;
+}
+
+}  // namespace ranktape

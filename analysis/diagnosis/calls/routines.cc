@@ -1,0 +1,210 @@
+#include "analysis/diagnosis/calls/routines.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "analysis/diagnosis/calls/edits.h"
+#include "analysis/diagnosis/errors/errors.h"
+
+namespace ranktape {
+namespace {
+
+// So many other ranks are asked whether they did the same.
+constexpr int kMaxWitnesses = 64;
+
+// A member's calls on the channel, step by step. The last step is unfinished.
+struct Ledger {
+  struct Step {
+    size_t first_action;
+    std::vector<const Action*> calls;
+  };
+  Rank rank;
+  std::vector<Step> steps;
+  bool ends = false;
+
+  bool HasFinished(size_t step) const { return step + 1 < steps.size(); }
+  size_t Count(size_t step) const { return steps[step].calls.size(); }
+};
+
+class RoutineCheck {
+ public:
+  RoutineCheck(const History& history, const ChannelView& view)
+      : history_(history), job_(history.job), view_(view), ledgers_{LedgerOf(0), LedgerOf(1)} {}
+
+  std::optional<Finding> Run() const {
+    const auto& [a, b] = ledgers_;
+    const size_t last = std::min(a.steps.size(), b.steps.size()) - 1;
+    std::map<size_t, std::vector<size_t>> agreed;  // By count: the steps.
+    std::optional<size_t> since;
+    int64_t lead = 0;
+    for (size_t step = 0; step < last; ++step) {
+      if (a.Count(step) == b.Count(step)) agreed[a.Count(step)].push_back(step);
+      lead += std::ssize(a.steps[step].calls) - std::ssize(b.steps[step].calls);
+      since = lead == 0 ? std::nullopt : std::optional(since.value_or(step));
+    }
+    if (agreed.empty()) return std::nullopt;
+    if (!since && !a.HasFinished(last) && !b.HasFinished(last)) return CheckEnding(last);
+    const size_t step = since.value_or(last);
+    const size_t lacking = a.Count(step) < b.Count(step) ? 0 : 1;
+    const Ledger& fewer = ledgers_[lacking];
+    const Ledger& more = ledgers_[1 - lacking];
+    // A pipeline's stages may be a step apart by design, from the start.
+    if (a.Count(step) == b.Count(step) || !fewer.HasFinished(step) ||
+        view_.Length(lacking) > view_.Length(1 - lacking) ||
+        (step == 0 && (!a.ends || !b.ends || Total(a) == Total(b))))
+      return std::nullopt;
+
+    const auto& [usual, examples] = *std::ranges::max_element(
+        agreed, {}, [](const auto& entry) { return entry.second.size(); });
+    const bool keeps_to_it =
+        more.HasFinished(step) ? more.Count(step) == usual : more.Count(step) <= usual;
+    if (keeps_to_it) return Blame(fewer, more, step, examples.back(), Cause::kMissingCall);
+    // In the first step, what looks extra is more likely a set-up that the other lacks.
+    if (fewer.Count(step) != usual || step == 0) return std::nullopt;
+    return Blame(more, fewer, step, examples.back(), Cause::kExtraCall);
+  }
+
+ private:
+  static size_t Total(const Ledger& ledger) {
+    size_t total = 0;
+    for (const Ledger::Step& step : ledger.steps) total += step.calls.size();
+    return total;
+  }
+
+  bool IsOnChannel(const Action& action, size_t member) const {
+    const Devices::Channel& channel = view_.channel();
+    if (action.act != Act::kCall || action.group != channel.group) return false;
+    if (channel.purpose == Devices::Purpose::kCollectives)
+      return !IsPointToPoint(action.operation) && !action.IsEmptyCollective();
+    return action.operation == (member == 0 ? Operation::kSend : Operation::kRecv) &&
+           action.tag() == view_.CallOf(member, 0).tag() &&
+           job_.groups[channel.group].members[Index(action.peer)] == channel.members[1 - member];
+  }
+
+  Ledger LedgerOf(size_t member) const {
+    const Rank rank = view_.channel().members[member];
+    const Program& program = job_.programs[rank];
+    Ledger ledger{rank, {{0}}, program.end.IsGone() && !program.end.Failed()};
+    const auto add = [&](const Action& action, size_t next) {
+      if (action.act == Act::kStep) ledger.steps.push_back({next});
+      if (IsOnChannel(action, member)) ledger.steps.back().calls.push_back(&action);
+    };
+    for (size_t i = 0; i < program.actions.size(); ++i) add(program.actions.Peek(i), i + 1);
+    if (history_.futures.empty() || program.end.IsGone()) return ledger;
+    const Future& future = history_.futures[rank];
+    for (size_t i = 0; i < future.actions.size(); ++i) add(future.actions.Peek(i), SIZE_MAX);
+    ledger.ends = future.is_whole;
+    return ledger;
+  }
+
+  template <typename Visit>
+  void ForEachWitness(Visit visit) const {
+    for (int i = 1; i <= std::min(kMaxWitnesses, job_.ranks - 1); ++i) {
+      const Rank rank = (ledgers_[0].rank + i) % job_.ranks;
+      if (rank != ledgers_[1].rank) visit(job_.programs[rank]);
+    }
+  }
+
+  // By step: how many calls the program made from that line.
+  static std::map<size_t, size_t> CallsFrom(const Program& program, TextId site) {
+    std::map<size_t, size_t> counts;
+    size_t step = 0;
+    for (const size_t index : program.actions.Find(AnyOf(Act::kCall, Act::kStep))) {
+      const Action& action = program.actions.Peek(index);
+      if (action.act == Act::kStep) ++step;
+      if (action.act == Act::kCall && action.site == site && site != 0) ++counts[step];
+    }
+    return counts;
+  }
+
+  // Whether other ranks show that the break was meant, and that it is the partner who is wrong.
+  bool OthersDidTheSame(Rank rank, TextId site, size_t step) const {
+    const size_t own = CallsFrom(job_.programs[rank], site)[step];
+    int votes = 0;
+    ForEachWitness([&](const Program& program) {
+      std::map<size_t, size_t> counts = CallsFrom(program, site);
+      const bool is_past =
+          program.end.IsGone() || program.actions.CountsBefore(SIZE_MAX).steps > step;
+      if (!counts.empty() && (is_past || counts.contains(step)))
+        votes += counts[step] == own ? 1 : -1;
+    });
+    return votes > 0;
+  }
+
+  std::optional<Finding> Blame(const Ledger& odd, const Ledger& partner, size_t step,
+                               size_t example, Cause cause) const {
+    const size_t first = odd.steps[step].first_action;
+    if (first >= job_.programs[odd.rank].actions.size()) return std::nullopt;
+    const auto& own = odd.steps[step].calls;
+    const auto& usual = odd.steps[example].calls;
+    const auto is_same = [](const Action* x, const Action* y) { return IsSameCall(*x, *y); };
+    const auto [extra, missing] = std::ranges::mismatch(own, usual, is_same);
+    const Action& call = cause == Cause::kExtraCall ? **extra : **missing;
+
+    Finding finding = FindingAt(job_, {static_cast<size_t>(odd.rank), first}, cause);
+    finding.site = call.site;
+    finding.stack = call.stack;
+    const std::string what = DescribeAction(job_, call);
+    finding.chain = {absl::StrCat("in step ", step, ", rank ", odd.rank,
+                                  cause == Cause::kExtraCall ? " made an extra " : " left out ",
+                                  what)};
+    if (OthersDidTheSame(odd.rank, call.site, step)) {
+      finding.cause = cause == Cause::kExtraCall ? Cause::kMissingCall : Cause::kExtraCall;
+      finding.culprits = {partner.rank};
+      finding.chain = {absl::StrCat("in step ", step, ", rank ", partner.rank,
+                                    " kept to its usual calls, while its partner and other ranks",
+                                    cause == Cause::kExtraCall ? " added " : " left out ", what)};
+    }
+    if (job_.ranks == 2) finding.culprits.clear();
+    return finding;
+  }
+
+  // After the last step there is no routine, but the job's other ranks may have ended without it.
+  std::optional<Finding> CheckEnding(size_t step) const {
+    const size_t lacking = ledgers_[0].Count(step) < ledgers_[1].Count(step) ? 0 : 1;
+    const Ledger& more = ledgers_[1 - lacking];
+    const size_t count = ledgers_[lacking].Count(step);
+    if (view_.channel().purpose != Devices::Purpose::kCollectives || count == more.Count(step) ||
+        !view_.LeftCleanly(ledgers_[lacking].rank) ||
+        view_.Length(1 - lacking) <= view_.Length(lacking))
+      return std::nullopt;
+    const Action& call = *more.steps[step].calls[count];
+    int alike = 0;
+    bool is_alone = call.site != 0;
+    ForEachWitness([&](const Program& program) {
+      is_alone = is_alone && CallsFrom(program, call.site).empty();
+      alike += program.end.IsGone() && !program.end.Failed() ? 1 : 0;
+    });
+    if (!is_alone || alike < 2) return std::nullopt;
+    Finding finding =
+        FindingAt(job_, view_.Where(1 - lacking, view_.Length(lacking)), Cause::kExtraCall);
+    finding.chain = {absl::StrCat("only rank ", more.rank, " made ", DescribeAction(job_, call))};
+    return finding;
+  }
+
+  const History& history_;
+  const Job& job_;
+  const ChannelView& view_;
+  std::array<Ledger, 2> ledgers_;
+};
+
+}  // namespace
+
+std::optional<Finding> FindBreakOfRoutine(const History& history, const ChannelView& view) {
+  const Devices::Channel& channel = view.channel();
+  if (channel.purpose > Devices::Purpose::kMessages || channel.members.size() != 2 ||
+      channel.members[0] == channel.members[1])
+    return std::nullopt;
+  for (size_t member = 0; member < 2; ++member) {
+    if (channel.members[member] == kNoRank || view.Length(member) == 0) return std::nullopt;
+    // An error is the better explanation, and what is left out has no steps to compare.
+    const Program& program = history.job.programs[channel.members[member]];
+    if (!DeviceErrors(program).empty() ||
+        program.actions.Any(AnyOf(Act::kOmittedSteps, Act::kOmittedCalls)))
+      return std::nullopt;
+  }
+  return RoutineCheck(history, view).Run();
+}
+
+}  // namespace ranktape

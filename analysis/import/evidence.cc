@@ -1,0 +1,38 @@
+#include "analysis/import/evidence.h"
+
+#include <algorithm>
+
+namespace ranktape {
+
+uint32_t Evidence::AddKind(const Action& action) {
+  const absl::string_view bytes(reinterpret_cast<const char*>(&action), sizeof action);
+  const auto [entry, is_new] = kind_ids_.try_emplace(bytes, kinds.size());
+  if (is_new) kinds.push_back(action);
+  return entry->second;
+}
+
+int Evidence::AddGroup(const SeenGroup& group) {
+  const auto [entry, is_new] = group_ids_.try_emplace(
+      {group.name, group.on_host, group.is_default ? std::vector<Rank>() : group.members},
+      groups.size());
+  if (is_new) groups.push_back(group);
+  return entry->second;
+}
+
+uint64_t Evidence::CountMembers() const {
+  int size = std::max({world, world_at_least, ranks.empty() ? 0 : ranks.rbegin()->first + 1});
+  for (const SeenGroup& group : groups) {
+    if (!group.members.empty()) size = std::max(size, std::ranges::max(group.members) + 1);
+  }
+  uint64_t count = unlisted_members;
+  for (const SeenGroup& group : groups) count += group.is_default ? size : group.members.size();
+  return count;
+}
+
+void Evidence::Note(const std::string& text) {
+  constexpr size_t kMostKept = 100;
+  if (std::ranges::count(notes, text) > 0) return;
+  notes.size() < kMostKept ? notes.push_back(text) : Skip("further notes");
+}
+
+}  // namespace ranktape

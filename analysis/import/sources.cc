@@ -1,0 +1,245 @@
+#include "analysis/import/sources.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "analysis/import/dumps/importers.h"
+#include "analysis/import/file_ranks.h"
+#include "analysis/import/json.h"
+#include "analysis/import/logs/log_text.h"
+#include "analysis/import/logs/logs.h"
+#include "analysis/import/pickle.h"
+#include "analysis/import/unpack.h"
+#include "base/files.h"
+#include "base/limits.h"
+#include "base/words.h"
+
+namespace ranktape {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Enough for a folder for each run, host and rank.
+constexpr int kMaxDepth = 3;
+constexpr size_t kMaxNamed = 3;
+// How many values may be read from a file. Real ones take a few for each byte.
+constexpr int64_t kLeastReads = 4'000'000;
+constexpr int64_t kReadsPerByte = 32;
+
+bool IsPytorchLog(std::string_view text) { return HasTimeouts(text) || HasFailures(text); }
+
+// What a user may well try, and what to do instead. Empty for anything else.
+std::string Advice(std::string_view bytes) {
+  constexpr size_t kTarMagic = 257;
+  const bool is_tar = bytes.size() > kTarMagic && bytes.substr(kTarMagic).starts_with("ustar");
+  if (is_tar || bytes.starts_with("PK\3\4") || bytes.starts_with("BZh") ||
+      bytes.starts_with("\xfd"
+                        "7zXZ"))
+    return "it is an archive; unpack it, and name what it holds";
+  return "";
+}
+
+class Importer {
+ public:
+  explicit Importer(bool is_alone) : is_alone_(is_alone) {}
+
+  // NotFound if it is of no known kind. AlreadyExists is final.
+  absl::Status Add(const std::string& name, Rank named, std::string bytes) {
+    const int64_t allowance = kLeastReads + kReadsPerByte * std::ssize(bytes);
+    document_.bytes = std::move(bytes);
+    if (LooksLikePickle(document_.bytes)) {
+      RETURN_IF_ERROR(ParsePickle(document_));
+    } else if (LooksLikeJson(document_.bytes) && !IsLog(document_.bytes)) {
+      RETURN_IF_ERROR(ParseJson(document_, IsUsefulTraceEvent));
+    } else if (const std::string advice = Advice(document_.bytes); !advice.empty()) {
+      return BadInput(advice);
+    } else {
+      const std::string text = PlainLog(document_.bytes);
+      // A rank's own log may hold nothing but the counters that its watchdog printed.
+      if (!IsNcclLog(text) && !IsPytorchLog(text) && !(Holds(text, "[PG ") && !is_alone_))
+        return absl::NotFoundError("");
+      if (text.ends_with(kCutLog)) evidence_.gaps.push_back(name + " is cut short");
+      absl::StrAppend(&logs_, text, "\n");
+      return absl::OkStatus();
+    }
+    document_.allowance = allowance;
+    absl::Status status = AddDocument(name, named);
+    if (document_.allowance >= 0) return status;
+    return absl::AlreadyExistsError(
+        absl::StrCat(name, " uses its own parts so often that it has more than ", kReadsPerByte,
+                     " values for each byte"));
+  }
+
+  bool HasAny() const {
+    return !dumps_.empty() || !traces_.empty() || !snapshots_.empty() || !logs_.empty();
+  }
+
+  absl::StatusOr<Evidence> Finish(const std::string& path) && {
+    Evidence evidence = std::move(*this).Combine();
+    if (evidence.CountMembers() <= kMaxMembers) return evidence;
+    return BadInput(
+        absl::StrCat(path, ": its groups have more than ", kMaxMembers, " members in all"));
+  }
+
+ private:
+  using Owners = std::map<Rank, std::string>;
+
+  absl::Status AddDocument(const std::string& name, Rank named) {
+    const Value root(document_);
+    if (IsFlightRecorderDump(root)) {
+      if (const int world = WorldOfDump(root); world > 0 && named >= world) {
+        if (!is_alone_)
+          return BadInput(absl::StrCat("its name says rank ", named, ", and its job has ", world,
+                                       "; name it like rank_3"));
+        named = kNoRank;
+      }
+      ASSIGN_OR_RETURN(const Rank rank, Claim(dumps_, name, kNoRank, named));
+      if (rank != kNoRank) ReadFlightRecorderDump(root, rank, evidence_);
+    } else if (IsProfilerTrace(root)) {
+      ASSIGN_OR_RETURN(const Rank rank, Claim(traces_, name, RankOfProfilerTrace(root), named));
+      if (rank != kNoRank) ReadProfilerTrace(root, rank, traced_);
+    } else if (IsMemorySnapshot(root)) {
+      ASSIGN_OR_RETURN(const Rank rank, Claim(snapshots_, name, kNoRank, named));
+      if (rank != kNoRank) ReadMemorySnapshot(root, rank, evidence_);
+    } else {
+      return BadInput("it is no Flight Recorder dump, profiler trace or memory snapshot");
+    }
+    return absl::OkStatus();
+  }
+
+  // Dumps, snapshots and logs are of the moment of failure. A trace is of some earlier one.
+  Evidence Combine() && {
+    const bool has_others = !dumps_.empty() || !snapshots_.empty();
+    if (!traces_.empty() && !has_others && !IsPytorchLog(logs_)) {
+      if (!logs_.empty()) traced_.Note("the logs beside the traces were not used");
+      return std::move(traced_);
+    }
+    if (!traces_.empty())
+      evidence_.Skip("profiler traces, which are read only where nothing later is", traces_.size());
+    const bool has_calls = !dumps_.empty() || (IsNcclLog(logs_) && ReadNcclLog(logs_, evidence_));
+    if (!evidence_.has_several_runs) {
+      ReadTimeouts(logs_, has_calls, evidence_);
+      ReadFailures(logs_, evidence_);
+    } else if (IsPytorchLog(logs_)) {
+      evidence_.gaps.emplace_back(
+          "the log holds several runs, and one of them failed; cut it down to that one");
+    }
+    const auto has_ended = [](const auto& rank) { return rank.second.end.has_value(); };
+    if (dumps_.empty() && logs_.empty() && std::ranges::none_of(evidence_.ranks, has_ended)) {
+      evidence_.gaps.emplace_back(
+          "a memory snapshot shows no calls, and no failed allocation ends it");
+    }
+    return std::move(evidence_);
+  }
+
+  // A log may begin with a line of JSON, or be all such lines.
+  static bool IsLog(std::string_view bytes) {
+    const size_t last = bytes.find_last_not_of(" \t\r\n");
+    const bool is_one_value = (bytes[last] == '}' || bytes[last] == ']') && !Holds(bytes, "}\n{");
+    return !is_one_value && (IsNcclLog(bytes) || IsPytorchLog(bytes));
+  }
+
+  Evidence& EvidenceOf(const Owners& owners) { return &owners == &traces_ ? traced_ : evidence_; }
+
+  // kNoRank if the file is to be passed over.
+  absl::StatusOr<Rank> Claim(Owners& owners, const std::string& name, Rank rank, Rank named) {
+    // The numbers in a trace's name, or in a lone snapshot's, are mostly times and steps.
+    const bool is_named = &owners == &dumps_ || Holds(Lower(name), "rank") || !is_alone_;
+    if (rank == kNoRank && is_named) rank = named;
+    if (rank == kNoRank && (is_alone_ || &owners != &dumps_) && owners.empty()) {
+      rank = 0;
+      EvidenceOf(owners).Note(name + " does not say its rank, and is taken as rank 0");
+    }
+    if (rank == kNoRank) return BadInput("its name has no rank; name it like rank_3");
+    const auto [owner, is_new] = owners.emplace(rank, name);
+    if (is_new) return rank;
+    // A copy, or a later window of the profiler. In another folder it is of another run.
+    if (fs::path(owner->second).parent_path() == fs::path(name).parent_path()) {
+      EvidenceOf(owners).Skip("further files of a rank, after its first by name");
+      return kNoRank;
+    }
+    return absl::AlreadyExistsError(absl::StrCat(owner->second, " and ", name, " are both of rank ",
+                                                 rank, "; name the folder of one run"));
+  }
+
+  bool is_alone_;
+  Document document_;
+  Evidence evidence_;
+  Evidence traced_;
+  std::string logs_;
+  Owners dumps_;
+  Owners traces_;
+  Owners snapshots_;
+};
+
+std::vector<std::string> FilesIn(const std::string& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied,
+                                         error);
+  for (; !error && entry != fs::end(entry); entry.increment(error)) {
+    const bool is_hidden = entry->path().filename().string().starts_with('.');
+    if (is_hidden || entry.depth() >= kMaxDepth) entry.disable_recursion_pending();
+    std::error_code ignored;
+    if (!is_hidden && entry->is_regular_file(ignored))
+      names.push_back(entry->path().lexically_relative(folder));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string NameSome(std::vector<std::string> names, const char* separator) {
+  const size_t more = names.size() - std::min(names.size(), kMaxNamed);
+  names.resize(names.size() - more);
+  if (more > 0) names.push_back(absl::StrCat("and ", more, " more"));
+  return absl::StrJoin(names, separator);
+}
+
+}  // namespace
+
+absl::StatusOr<Evidence> ImportFile(const std::string& path, std::string bytes) {
+  Importer importer(true);
+  const absl::Status status =
+      importer.Add(BaseName(path), RanksInNames({BaseName(path)})[0], std::move(bytes));
+  if (status.ok()) return std::move(importer).Finish(path);
+  return absl::IsNotFound(status) ? status : BadInput(path + ": " + MessageOf(status));
+}
+
+absl::StatusOr<Evidence> ImportFolder(const std::string& folder) {
+  Importer importer(false);
+  std::vector<std::string> strays;
+  std::vector<std::string> broken;
+  const std::vector<std::string> names = FilesIn(folder);
+  const std::vector<Rank> ranks = RanksInNames(names);
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::string& name = names[i];
+    absl::StatusOr<std::string> bytes = ReadFile(absl::StrCat(folder, "/", name));
+    if (bytes.ok()) bytes = Unpack(*std::move(bytes));
+    const absl::Status status = !bytes.ok()      ? bytes.status()
+                                : bytes->empty() ? BadInput("it is empty")
+                                                 : importer.Add(name, ranks[i], *std::move(bytes));
+    if (absl::IsAlreadyExists(status)) return BadInput(folder + ": " + MessageOf(status));
+    if (absl::IsNotFound(status))
+      strays.push_back(name);
+    else if (!status.ok())
+      broken.push_back(name + ": " + MessageOf(status));
+  }
+  if (!importer.HasAny()) {
+    return BadInput(folder +
+                    ": not a tape: the folder has no file named like events-000001, and no dump, "
+                    "log, trace or snapshot that can be read" +
+                    (broken.empty() ? "" : ". " + NameSome(broken, "; ")));
+  }
+  ASSIGN_OR_RETURN(Evidence evidence, std::move(importer).Finish(folder));
+  if (!broken.empty())
+    evidence.Note("could not use " + Counted(broken.size(), "file") + ": " +
+                  NameSome(broken, "; "));
+  if (!strays.empty())
+    evidence.Note("passed over " + Counted(strays.size(), "other file") + ": " +
+                  NameSome(strays, ", "));
+  return evidence;
+}
+
+}  // namespace ranktape

@@ -1,0 +1,237 @@
+#include "analysis/load/claims.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ranktape {
+namespace {
+
+class Election {
+ public:
+  Election(const Processes& processes, const TapeContext& context, uint64_t since, uint64_t until)
+      : processes_(processes), context_(context), attempt_{since, until} {}
+
+  // If ranks are started again before `until`, it only moves the attempt's end there.
+  Attempt Run() && {
+    CollectClaims();
+    if (HasRivals()) UseLargestCommunicators();
+    Accept();
+    return std::move(attempt_);
+  }
+
+ private:
+  bool TakesPart(const ProcessLog& log) const {
+    return log.start >= attempt_.since && log.start < attempt_.until;
+  }
+  const ProcessLog& Log(const Claim& claim) const { return processes_.logs[claim.process]; }
+
+  void CollectClaims() {
+    for (size_t i = 0; i < processes_.logs.size(); ++i) {
+      const ProcessLog& log = processes_.logs[i];
+      if (!TakesPart(log)) continue;
+      const int process = static_cast<int>(i);
+      const bool is_declared = log.declared && log.declared->peer != kNoRank;
+      if (log.declared && (log.declared->flags & kHelper) != 0) continue;
+      const int world = is_declared ? static_cast<int>(log.declared->amount) : log.launcher_world;
+      std::map<Rank, Claim> joined;
+      for (const ProcessLog::Membership& membership : log.memberships) {
+        Claim& claim = joined
+                           .try_emplace(membership.rank,
+                                        Claim{process, membership.rank, Claim::kJoined, world})
+                           .first->second;
+        claim.world = std::max(claim.world, context_.communicators[membership.communicator].size);
+        claim.memberships.push_back(membership);
+      }
+      for (const auto& [rank, claim] : joined) claims_.push_back(claim);
+      if (!joined.empty()) continue;
+      const bool worked = log.used_device || log.stepped;
+      if (is_declared) {
+        claims_.push_back({process, log.declared->peer, Claim::kDeclared, world});
+      } else if (log.launcher_rank != kNoRank) {
+        claims_.push_back(
+            {process, log.launcher_rank, worked ? Claim::kWorked : Claim::kLaunched, world});
+      } else if (worked) {
+        loners_.push_back(process);
+      }
+    }
+    // With no launcher and no communicator, a process that trains is rank 0 of a job of one.
+    if (claims_.empty()) {
+      for (const int process : loners_) claims_.push_back({process, 0, Claim::kWorked, 1});
+    } else {
+      ClaimVacancies();
+    }
+  }
+
+  // Without a launcher, a process that never got to join has no rank of record. It is the missing
+  // one if its device has that number, or if no other process could be.
+  void ClaimVacancies() {
+    std::set<Rank> taken;
+    std::set<int> claimed;
+    std::set<std::pair<int, std::string>> families;
+    int world = 0;
+    for (const Claim& claim : claims_) {
+      taken.insert(claim.rank);
+      claimed.insert(claim.process);
+      families.emplace(processes_.parents[claim.process], Log(claim).program);
+      world = std::max(world, claim.world);
+    }
+    const bool is_one_host =
+        std::ranges::count(processes_.hosts, 0) == std::ssize(processes_.hosts);
+    std::vector<int> candidates;
+    for (int process = 0; process < static_cast<int>(processes_.logs.size()); ++process) {
+      const ProcessLog& log = processes_.logs[process];
+      if (claimed.contains(process) || log.declared || !TakesPart(log)) continue;
+      if (is_one_host && log.device >= 0 && log.device < world && taken.insert(log.device).second) {
+        claims_.push_back({process, log.device, Claim::kWorked, world});
+      } else if (families.contains({processes_.parents[process], log.program})) {
+        candidates.push_back(process);
+      }
+    }
+    if (candidates.size() != 1 || static_cast<int>(taken.size()) + 1 != world ||
+        !processes_.ends[candidates[0]].Failed())
+      return;
+    Rank vacant = 0;
+    while (taken.contains(vacant)) ++vacant;
+    claims_.push_back({candidates[0], vacant, Claim::kWorked, world});
+  }
+
+  bool Overlap(const Claim& earlier, const Claim& later) const {
+    const End& end = processes_.ends[earlier.process];
+    return !end.IsGone() || end.time > Log(later).start;
+  }
+
+  // Without a launcher, a process takes its rank from its first communicator, which may be small.
+  bool HasRivals() const {
+    std::map<Rank, const Claim*> holders;
+    for (const Claim& claim : claims_) {
+      if (claim.strength != Claim::kJoined) continue;
+      const Claim* earlier = std::exchange(holders[claim.rank], &claim);
+      if (earlier != nullptr && Overlap(*earlier, claim)) return true;
+    }
+    return false;
+  }
+
+  void UseLargestCommunicators() {
+    for (Claim& claim : claims_) {
+      int largest = 0;
+      for (const ProcessLog::Membership& membership : claim.memberships) {
+        const int size = context_.communicators[membership.communicator].size;
+        if (size > largest) claim.rank = Index(membership.member);
+        largest = std::max(largest, size);
+      }
+    }
+  }
+
+  // Runs that follow each other are joined into one program. After a failure, one is a restart.
+  void Accept() {
+    std::map<Rank, Claim::Strength> best;
+    int next_free = 0;
+    for (const Claim& claim : claims_) {
+      best[claim.rank] = std::max(best[claim.rank], claim.strength);
+      next_free = std::max(next_free, claim.rank + 1);
+    }
+    std::map<Rank, Claim> holders;
+    std::map<Rank, int> runs;
+    int awaiting_run = 0;
+    uint64_t first_failure = kNever;
+    for (Claim claim : claims_) {
+      if (claim.strength < best[claim.rank]) continue;
+      if (const auto holder = holders.find(claim.rank); holder != holders.end()) {
+        if (Overlap(holder->second, claim)) {
+          if (claim.strength != Claim::kJoined) continue;
+          claim.rank = next_free++;
+        } else if (first_failure < Log(claim).start &&
+                   Log(holder->second).start < Log(claim).start) {
+          attempt_.until = Log(claim).start;
+          return;
+        }
+      }
+      const End& end = processes_.ends[claim.process];
+      if (end.Failed()) first_failure = std::min(first_failure, end.time);
+      attempt_.world = std::max({attempt_.world, claim.world, claim.rank + 1});
+      holders.insert_or_assign(claim.rank, claim);
+      attempt_.claims[claim.process].push_back(claim);
+      const int run = ++runs[claim.rank];
+      if (AwaitsMembers(claim)) awaiting_run = std::max(awaiting_run, run);
+    }
+    for (const auto& [rank, holder] : holders) {
+      const End& end = processes_.ends[holder.process];
+      if (runs[rank] < awaiting_run && end.IsGone() && !end.Failed()) AwaitNextRun(rank, end.time);
+    }
+  }
+
+  bool AwaitsMembers(const Claim& claim) const {
+    return std::any_of(claim.memberships.begin(), claim.memberships.end(), [&](const auto& own) {
+      const Communicator& communicator = context_.communicators[own.communicator];
+      return static_cast<int>(communicator.joined.size()) < communicator.size;
+    });
+  }
+
+  // Its peers have begun the next run. Its own next process has not joined yet, or not even
+  // started.
+  void AwaitNextRun(Rank rank, uint64_t ended) {
+    const auto next = std::find_if(claims_.rbegin(), claims_.rend(), [&](const Claim& claim) {
+      const End& end = processes_.ends[claim.process];
+      return claim.rank == rank && Log(claim).start > ended && (!end.IsGone() || end.Failed());
+    });
+    if (next == claims_.rend()) return attempt_.not_started.push_back(rank);
+    attempt_.claims[next->process].push_back(*next);
+  }
+
+  const Processes& processes_;
+  const TapeContext& context_;
+  Attempt attempt_;
+  std::vector<Claim> claims_;
+  std::vector<int> loners_;
+};
+
+bool StartsRanks(const Processes& processes, int part, uint64_t since, uint64_t until) {
+  for (size_t i = 0; i < processes.logs.size(); ++i) {
+    const ProcessLog& log = processes.logs[i];
+    // Where all is in one part, an attempt always begins in it.
+    if (log.start >= since && log.start < until && processes.parts[i] == part &&
+        (log.launcher_rank != kNoRank || log.start == since))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::vector<Attempt> FindAttempts(const Processes& processes, const TapeContext& context) {
+  // Where the launcher counts restarts, even an attempt that got nowhere is told apart.
+  std::vector<uint64_t> ends;
+  std::map<uint64_t, int> restarted_parts;  // By time.
+  std::optional<uint32_t> restarts;
+  for (size_t i = 0; i < processes.logs.size(); ++i) {
+    const ProcessLog& log = processes.logs[i];
+    if (log.launcher_rank == kNoRank) continue;
+    if (restarts && log.restarts > *restarts) {
+      ends.push_back(log.start);
+      restarted_parts[log.start] = processes.parts[i];
+    }
+    restarts = std::max(restarts.value_or(0), log.restarts);
+  }
+  ends.push_back(kNever);
+
+  std::vector<Attempt> attempts;
+  for (auto end = ends.begin(); end != ends.end();) {
+    const uint64_t since = attempts.empty() ? 0 : attempts.back().until;
+    // Another host's ranks, whose launcher does not count this restart, were the first to begin it.
+    if (since > 0 && *end != kNever &&
+        !StartsRanks(processes, restarted_parts[*end], since, *end)) {
+      ++end;
+      continue;
+    }
+    Attempt attempt{.until = *end};
+    for (uint64_t tried = 0; tried != attempt.until;) {
+      tried = attempt.until;
+      attempt = Election(processes, context, since, tried).Run();
+    }
+    if (attempt.until == *end) ++end;
+    attempts.push_back(std::move(attempt));
+  }
+  return attempts;
+}
+
+}  // namespace ranktape

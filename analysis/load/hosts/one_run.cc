@@ -1,0 +1,95 @@
+#include "analysis/load/hosts/one_run.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "tape/format/parts.h"
+
+namespace ranktape {
+namespace {
+
+// Whether it saw NCCL set up a communicator, some of whose members are not on the tape.
+bool MetStrangers(const PartLog& part, const TapeContext& context) {
+  for (const ProcessLog& log : part.logs) {
+    for (const size_t index : log.entries.Find(AnyOf(Act::kInit))) {
+      const Action& init = log.entries.Peek(index);
+      const Communicator& communicator = context.communicators[init.group];
+      if (!init.IsOpen() && !init.Has(kMay) && !communicator.on_host &&
+          std::ssize(communicator.joined) < communicator.size)
+        return true;
+    }
+  }
+  return false;
+}
+
+bool HasCommunicator(const PartLog& part) {
+  return std::ranges::any_of(part.logs,
+                             [](const ProcessLog& log) { return !log.memberships.empty(); });
+}
+
+// For each part, a number that it has in common with those that communicators connect it to.
+std::vector<size_t> CirclesOf(const std::vector<PartLog>& parts) {
+  std::vector<size_t> circles(parts.size());
+  std::iota(circles.begin(), circles.end(), 0);
+  const auto root = [&](size_t part) {
+    while (circles[part] != part) part = circles[part] = circles[circles[part]];
+    return part;
+  };
+  std::map<int, size_t> first_users;
+  for (size_t p = 0; p < parts.size(); ++p) {
+    for (const ProcessLog& log : parts[p].logs) {
+      for (const ProcessLog::Membership& membership : log.memberships) {
+        const size_t first =
+            root(first_users.try_emplace(membership.communicator, p).first->second);
+        circles[root(p)] = first;
+      }
+    }
+  }
+  for (size_t p = 0; p < parts.size(); ++p) circles[p] = root(p);
+  return circles;
+}
+
+}  // namespace
+
+absl::Status CheckOneRun(const std::vector<PartLog>& parts, const TapeContext& context,
+                         bool is_live) {
+  const PartName& name = parts[0].info.header.part;
+  if (name.is_unique) return absl::OkStatus();
+  const std::vector<size_t> circles = CirclesOf(parts);
+  // Tapes that were recorded each for itself have nothing else to show.
+  const bool were_apart = name.count == 0;
+  const bool could_all_be_here = parts.size() >= name.count && !name.is_elastic &&
+                                 (is_live || std::ranges::all_of(parts, [](const PartLog& part) {
+                                    return part.info.finished;
+                                  }));
+  for (size_t p = 0; p < parts.size(); ++p) {
+    if (!were_apart && !(could_all_be_here && MetStrangers(parts[p], context))) continue;
+    for (size_t other = 0; other < parts.size(); ++other) {
+      if (circles[other] == circles[p] || !(were_apart || HasCommunicator(parts[other]))) continue;
+      return DifferentRuns(parts[p].folder, parts[other].folder,
+                           "their ranks share no communicator");
+    }
+    break;
+  }
+  return absl::OkStatus();
+}
+
+std::optional<Chunk> GlooRuns::Rename(const Chunk& chunk) {
+  std::optional<Chunk> renamed;
+  std::map<uint64_t, uint64_t>& runs = runs_[chunk.process];
+  for (size_t i = 0; i < chunk.records.size(); ++i) {
+    const Record& record = chunk.records[i];
+    if (record.kind == Kind::kInit && (record.flags & kOnHost) != 0) {
+      if (const uint64_t run = joins_[{record.object, record.peer}]++; run > 0)
+        runs[record.object] = run;
+    }
+    const bool names_communicator =
+        FamilyOf(record.kind) == KindFamily::kCommunication || record.kind == Kind::kOmitted;
+    if (runs.empty() || !names_communicator || !runs.contains(record.object)) continue;
+    if (!renamed) renamed = chunk;
+    renamed->records[i].object += runs[record.object];
+  }
+  return renamed;
+}
+
+}  // namespace ranktape

@@ -1,0 +1,145 @@
+#include "analysis/load/input.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/diagnosis/finding.h"
+#include "analysis/import/imported.h"
+#include "analysis/import/sources.h"
+#include "analysis/import/unpack.h"
+#include "analysis/load/masking.h"
+#include "base/files.h"
+#include "model/model.h"
+#include "tape/format/chunk.h"
+#include "tape/format/parts.h"
+#include "tape/text/text.h"
+
+namespace ranktape {
+namespace {
+
+// Below a folder of other tools' files, a tape of one host is only in the way.
+bool IsRecordedTape(const std::string& folder) {
+  const std::vector<std::string> tapes = FoldersWithEvents(folder);
+  const auto is_surely = [&](const std::string& tape) {
+    return tape == folder || BaseName(tape).starts_with(kPartPrefix);
+  };
+  return std::ranges::any_of(tapes, is_surely) ||
+         (!tapes.empty() &&
+          (tapes.size() == ListFolder(folder).size() || !ImportFolder(folder).ok()));
+}
+
+// The run cannot be followed across a break, but what went wrong before it may be the first cause.
+void NoteFailureBeforeBreak(const std::string& path, const Selection& selection, History& history) {
+  const absl::StatusOr<History> earlier = LoadBeforeBreak(path, selection);
+  if (!earlier.ok()) return;
+  const Verdict verdict = Diagnose(*earlier);
+  if (verdict.outcome == Outcome::kOk || verdict.outcome == Outcome::kUnknown) return;
+  history.notices.push_back(absl::StrCat(
+      "the files before the gap show a failure (", Name(verdict.cause),
+      verdict.step ? absl::StrCat(" in step ", *verdict.step) : "", "): ", verdict.summary));
+}
+
+absl::StatusOr<History> OpenAttempt(const std::string& path, const Selection& selection) {
+  ASSIGN_OR_RETURN(History first, LoadRecorded(path, selection));
+  if (selection.attempt || first.attempts == 1) return first;
+  // What ended the first attempt is only the trigger, if the job cannot resume from its files.
+  ASSIGN_OR_RETURN(History last, LoadRecorded(path, {first.attempts - 1, selection.max_records}));
+  return Diagnose(last).blames_earlier_run ? std::move(last) : std::move(first);
+}
+
+// A text tape may quote the messages by which a log is known.
+bool BeginsAsTextTape(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n\xEF\xBB\xBF\xC2\xA0";
+  size_t at = text.find_first_not_of(kBlanks);
+  while (at != text.npos && text[at] == '#')
+    at = text.find_first_not_of(kBlanks, text.find_first_of("\r\n", at));
+  return at != text.npos && absl::AsciiStrToLower(std::string(text.substr(at, 5))) == "ranks";
+}
+
+absl::StatusOr<Input> Imported(absl::StatusOr<Evidence> evidence) {
+  RETURN_IF_ERROR(evidence.status());
+  return Input{.history = HistoryFrom(*std::move(evidence)), .is_recorded = true};
+}
+
+absl::StatusOr<Input> OpenUnmasked(const std::string& path, const Selection& selection) {
+  if (IsRecordedTape(path)) {
+    ASSIGN_OR_RETURN(History history, OpenAttempt(path, selection));
+    if (history.lacks.contains(Lack::kBrokenFile)) NoteFailureBeforeBreak(path, selection, history);
+    return Input{.history = std::move(history), .is_recorded = true};
+  }
+  if (selection.attempt.value_or(0) > 0)
+    return BadInput(path + ": only a recorded tape has more than attempt 0");
+  if (IsFolder(path)) return Imported(ImportFolder(path));
+
+  ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
+  if (bytes.find('\0') != std::string::npos && bytes.rfind(kTapeMagic, 0) == 0) {
+    return BadInput(path + ": this is a part of a recorded tape; name the folder that holds it");
+  }
+  const absl::StatusOr<std::string> text = Unpack(std::move(bytes));
+  if (!text.ok()) return BadInput(path + ": " + MessageOf(text.status()));
+  const bool is_tape = BeginsAsTextTape(*text);
+  if (!is_tape) {
+    absl::StatusOr<Evidence> evidence = ImportFile(path, *text);
+    if (!absl::IsNotFound(evidence.status())) return Imported(std::move(evidence));
+  }
+  absl::StatusOr<Job> job = ParseText(*text, path);
+  if (job.ok()) return Input{.history = {.job = *std::move(job)}};
+  if (is_tape) return job.status();
+  return BadInput(MessageOf(job.status()) +
+                  ". If it is a log, it has no message of NCCL or PyTorch's watchdog, and no "
+                  "traceback of a rank; NCCL_DEBUG=INFO gives more");
+}
+
+}  // namespace
+
+absl::StatusOr<Input> OpenInput(const std::string& path, const Selection& selection) {
+  ASSIGN_OR_RETURN(Input input, OpenUnmasked(path, selection));
+  MaskSecrets(input.history);
+  return input;
+}
+
+std::string WhyNotReplayable(const History& history) {
+  if (history.engine != "imported") return "";
+  const auto is_partial = [](const Group& group) {
+    return std::ranges::count(group.members, kNoRank) > 0;
+  };
+  if (std::ranges::any_of(history.job.groups, is_partial))
+    return "it does not show all members of its groups";
+  const bool is_empty = std::ranges::all_of(history.job.programs, [](const Program& program) {
+    return !program.actions.Any(AnyOf(Act::kCall, Act::kAlloc, Act::kStep)) &&
+           !program.end.Failed();
+  });
+  return history.has_holes || is_empty ? "it shows no calls that can be lined up" : "";
+}
+
+absl::StatusOr<Input> OpenForReplay(const std::string& path, const Selection& selection) {
+  ASSIGN_OR_RETURN(Input input, OpenInput(path, selection));
+  History& history = input.history;
+  const auto refuse = [&](const std::string& why) {
+    return CannotRun(path + " cannot be replayed: " + why +
+                     ". `ranktape explain` says what it does show");
+  };
+  if (const std::string why = WhyNotReplayable(history); !why.empty()) return refuse(why);
+  // A replay is given only the job. Where that has no open end and no failure, it would pass.
+  Job& job = history.job;
+  if (history.gaps.empty() || !RanksWithoutEnd(job).empty() ||
+      Diagnose(history).outcome != Outcome::kUnknown)
+    return input;
+  if (job.ranks == 0 || history.lacks.contains(Lack::kBrokenFile) ||
+      history.lacks.contains(Lack::kElsewhere))
+    return refuse(history.gaps[0]);
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    End& end = job.programs[rank].end;
+    if (!end.Failed()) end = {.how = End::How::kCut, .time = end.time};
+  }
+  return input;
+}
+
+absl::StatusOr<History> HistoryOf(const std::string& path, const Selection& selection) {
+  ASSIGN_OR_RETURN(Input input, OpenInput(path, selection));
+  return input.is_recorded ? std::move(input.history) : RunModel(input.history.job, {}).history;
+}
+
+}  // namespace ranktape

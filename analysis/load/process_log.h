@@ -1,0 +1,179 @@
+// One process's records, turned into actions. Which rank they belong to is decided afterwards.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "base/launchers.h"
+#include "tape/format/chunk.h"
+#include "tape/job/history.h"
+
+namespace ranktape {
+
+struct Communicator {
+  int size = 0;
+  std::string name;
+  std::set<int> joined;  // Members.
+  bool on_host = false;
+  bool has_wildcard = false;  // A receive took any sender, so its messages cannot be paired.
+};
+
+// What the processes of a tape have in common.
+struct TapeContext {
+  Job job;  // Collects the texts.
+  std::string own_folder;
+  bool is_replay = false;
+  std::vector<Communicator> communicators;  // An action's `group` is an index here, at first.
+  std::unordered_map<uint64_t, int> communicator_ids;
+  std::vector<std::pair<uint64_t, uint64_t>> same_identities;
+  std::set<uint32_t> fired;
+  std::set<std::string> notices;
+  std::set<std::string> gaps;
+  uint32_t handles = 0;
+  uint64_t members = 0;  // Of all communicators.
+};
+
+struct ProcessLog {
+  struct Membership {
+    int communicator;
+    Member member;
+    int device;
+    Rank rank;
+  };
+
+  ProcessId id = 0;
+  int parent_pid = 0;
+  std::string program;
+  const RemoteLauncher* launcher = nullptr;  // If it ever ran one.
+  uint64_t start = 0;
+  Rank launcher_rank = kNoRank;
+  int launcher_world = 0;
+  uint32_t restarts = 0;
+  std::optional<Record> declared;  // Its `rank` record.
+  std::vector<Membership> memberships;
+  // Each `device` is the process's own number for it, or -1 for the host.
+  Actions entries;
+  std::set<TextId> calling_threads;  // Those that use a group in any way.
+  bool shares_calls = false;         // Several threads made calls for one device.
+  bool used_device = false;
+  int device = -1;  // The first that it selected or used.
+  bool stepped = false;
+  uint64_t capacity = 0;
+  uint64_t lost = 0;
+  std::vector<Library> libraries;
+  // The ways in which its end was seen.
+  std::optional<End> exception;
+  std::optional<End> exit;
+  std::optional<End> parked;
+  std::optional<Action> killed;  // The fault.
+  std::optional<Record> reaped;
+  uint64_t gone = 0;
+  // Its `reaped` and `signalled` records.
+  std::vector<Record> about_others;
+};
+
+class ProcessLogBuilder {
+ public:
+  ProcessLogBuilder(ProcessId id, TapeContext& context) : context_(context) {
+    log_.id = id;
+    log_.entries = Actions(context.job.table, true);
+  }
+
+  void Add(const Chunk& chunk);
+  // `now` is when the process was last known to be as its records leave it, or 0.
+  ProcessLog Finish(uint64_t now) &&;
+
+ private:
+  // Short names that are reused, so that equal steps read alike.
+  struct Names {
+    std::string prefix;
+    std::unordered_map<uint64_t, int> numbers;
+    std::set<int> unused;
+    int count = 0;
+
+    std::string Of(uint64_t handle);
+    void Forget(uint64_t handle);
+  };
+  struct Stream {
+    int device = -1;
+    bool undeclared = false;
+    TextId name = 0;
+  };
+  struct Place {
+    TextId site = 0;
+    TextId stack = 0;
+  };
+  struct Opened {
+    uint64_t sequence;
+    Kind kind;
+    size_t first;  // Its entries.
+    size_t end;
+    uint64_t object = 0;
+  };
+  struct Poll {
+    Record record;
+    uint64_t last_time;
+    size_t entries;  // How many there were when it began.
+  };
+
+  void Add(const Record& record);
+  void AddLifecycle(const Record& record);
+  void AddRemark(const Record& record);
+  void AddCommunication(const Record& record);
+  void AddOmitted(const Record& record);
+  bool FillCall(Action& action, const Record& record, Communicator& communicator);
+  void AddHostWait(const Record& record);
+  void AddStreamWork(const Record& record);
+  void AddMemory(const Record& record);
+  void AddFile(const Record& record);
+  bool Join(const Record& init);
+  void Returned(const Record& record);
+  void ReturnedFromGloo(const Opened& opened, const Record& record);
+  void KeepAsEvidenceIfOvertaken(size_t index, Action& wait) const;
+  void EndBatch(const Record& record);
+  void AddQuery(const Record& record);
+  void OpenPolls(uint64_t now);
+
+  Action Make(Act act, const Record& record);
+  Action MakeWait(Act act, const Record& record);
+  void ForgetHostCall(uint64_t sequence);
+  void OnStream(Action& action, uint64_t handle);
+  void Push(const Action& action) { log_.entries.push_back(action); }
+  void PushOpen(Action action, const Record& record);
+  void Open(const Opened& opened);
+  Place PlaceOf(uint32_t stack);
+  TextId ThreadOf(const Record& record);
+  TextId InternText(uint32_t id);
+  const std::string& Text(uint32_t id) { return definitions_[id].text; }
+  TextId Intern(const std::string& text) { return context_.job.texts.Add(text); }
+
+  TapeContext& context_;
+  ProcessLog log_;
+  std::unordered_map<uint32_t, Definition> definitions_;
+  absl::flat_hash_map<uint32_t, Place> places_;
+  absl::flat_hash_map<uint32_t, TextId> texts_;
+  std::map<uint32_t, TextId> threads_;
+  std::vector<Opened> opened_;
+  std::map<uint32_t, std::vector<Action>> batches_;  // By thread.
+  std::map<uint32_t, Poll> polls_;                   // By thread.
+  std::map<int, TextId> callers_;                    // By device: the first.
+  std::map<std::pair<uint64_t, int>, int> joined_;   // By identity and device.
+  std::unordered_map<uint64_t, Stream> streams_;
+  std::unordered_map<uint64_t, int> event_devices_;
+  std::unordered_map<uint64_t, Action> allocations_;
+  std::unordered_map<uint32_t, Action> files_;
+  // Gloo's calls that may still be waited for, by sequence. Each has a stream of its own.
+  std::map<uint64_t, Action> host_calls_;
+  Names host_names_{"w"};
+  Names stream_names_{"s"};
+  Names event_names_{"e"};
+  Names block_names_{"m"};
+  Names tensor_names_{"t"};
+};
+
+}  // namespace ranktape

@@ -1,0 +1,338 @@
+#include "analysis/load/roster.h"
+
+#include <algorithm>
+#include <csignal>
+#include <numeric>
+
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+#include "base/words.h"
+
+namespace ranktape {
+namespace {
+
+// "libnccl" of "/opt/libnccl.so.2".
+std::string Stem(const std::string& path) {
+  const std::string name = BaseName(path);
+  return name.substr(0, name.find_first_of(".-"));
+}
+
+constexpr TextId kNoThread = UINT32_MAX;
+
+// What a thread that uses no group does counts as the main thread's, unless it fails or blocks.
+bool KeepsThread(const ProcessLog& log, const Action& action) {
+  return action.thread == 0 || log.calling_threads.contains(action.thread) || action.IsOpen() ||
+         action.act == Act::kError || action.act == Act::kSeen;
+}
+
+class Roster {
+ public:
+  Roster(Processes& processes, const Attempt& attempt, TapeContext& context, History& history)
+      : processes_(processes),
+        attempt_(attempt),
+        context_(context),
+        history_(history),
+        job_(history.job) {}
+
+  std::vector<int> Run() {
+    job_.texts = std::move(context_.job.texts);
+    job_.table = context_.job.table;
+    job_.SetRanks(attempt_.world);
+    for (Program& program : job_.programs) program.actions = Actions(job_.table, true);
+    programs_.assign(processes_.logs.size(), -1);
+    sources_.assign(attempt_.world, -1);
+    BuildGroups();
+    FindHomes();
+    for (size_t process = 0; process < processes_.logs.size(); ++process) Deal(process);
+    for (const Rank rank : attempt_.not_started) job_.programs[rank].end = {.how = End::How::kCut};
+    history_.not_started = attempt_.not_started;
+    CutMissingRanks();
+    ListLibraries();
+    processes_.programs = std::move(programs_);
+    return std::move(sources_);
+  }
+
+ private:
+  void BuildGroups() {
+    std::vector<Group> groups;
+    for (const Communicator& communicator : context_.communicators) {
+      groups.push_back({communicator.name, {}, communicator.on_host});
+    }
+    std::set<std::pair<int, Rank>> placed;
+    for (const auto& [process, claims] : accepted_) {
+      for (const Claim& claim : claims) {
+        for (const ProcessLog::Membership& membership : claim.memberships) {
+          std::vector<Rank>& members = groups[membership.communicator].members;
+          members.resize(context_.communicators[membership.communicator].size, kNoRank);
+          if (placed.emplace(membership.communicator, claim.rank).second) {
+            members[Index(membership.member)] = claim.rank;
+          }
+        }
+      }
+    }
+    for (Group& group : groups) {
+      bool in_order = group.size() == job_.ranks;
+      for (int i = 0; i < group.size(); ++i) {
+        in_order = in_order && (group.members[i] == i || group.members[i] == kNoRank);
+      }
+      if (in_order) group.members = job_.groups[0].members;
+    }
+
+    // In an order that does not depend on which process was drained first.
+    std::vector<int> order(groups.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](int a, int b) {
+      return std::tie(groups[a].members, groups[a].name, groups[a].on_host) <
+             std::tie(groups[b].members, groups[b].name, groups[b].on_host);
+    });
+    group_ids_.assign(groups.size(), -1);
+    std::set<std::string> names = {"world"};
+    bool has_world = false;
+    for (const int id : order) {
+      Group& group = groups[id];
+      if (group.members.empty()) continue;
+      const bool is_world =
+          group.members == job_.groups[0].members && (group.name.empty() || group.name == "world");
+      if (is_world && !std::exchange(has_world, true)) {
+        group_ids_[id] = 0;
+        job_.groups[0].on_host = group.on_host;
+        continue;
+      }
+      const std::string base = group.name.empty() ? "group" : group.name;
+      for (int n = 1; group.name.empty() || !names.insert(group.name).second; ++n) {
+        group.name = absl::StrCat(base, "-", n);
+      }
+      group_ids_[id] = static_cast<int>(job_.groups.size());
+      job_.groups.push_back(group);
+    }
+  }
+
+  // The device of its first NCCL group, or else the first that it used.
+  int HomeOf(const Claim& claim) const {
+    for (const ProcessLog::Membership& membership : claim.memberships) {
+      if (!context_.communicators[membership.communicator].on_host) return membership.device;
+    }
+    return processes_.logs[claim.process].device;
+  }
+
+  // Where each rank sees only its own GPU, they all have number 0, and none can reach another's.
+  void FindHomes() {
+    for (const auto& [process, claims] : accepted_) {
+      for (const Claim& claim : claims) {
+        if (HomeOf(claim) < 0) continue;
+        Rank& home = homes_.try_emplace({processes_.hosts[process], HomeOf(claim)}, claim.rank)
+                         .first->second;
+        if (home != claim.rank) home = kNoRank;
+      }
+    }
+  }
+
+  void Deal(size_t process) {
+    const auto claims = accepted_.find(static_cast<int>(process));
+    if (claims == accepted_.end()) return AddHelper(process);
+    ProcessLog& log = processes_.logs[process];
+    job_.capacity = std::max(job_.capacity, log.capacity);
+    std::map<int, Rank> by_device;
+    std::map<Rank, TextId> last_caller;
+    std::set<int> own_devices;
+    for (const Claim& claim : claims->second) {
+      for (const auto& membership : claim.memberships)
+        by_device.try_emplace(membership.device, claim.rank);
+      own_devices.insert(HomeOf(claim));
+      last_caller[claim.rank] = kNoThread;
+      job_.programs[claim.rank].end = processes_.ends[process];
+      job_.programs[claim.rank].process = log.id;
+      sources_[claim.rank] = static_cast<int>(process);
+    }
+
+    programs_[process] = last_caller.begin()->first;
+
+    std::optional<Action> batch;
+    absl::flat_hash_map<std::pair<Rank, int>, bool> is_member;
+    std::set<Rank> in_batch;
+    for (Action action : std::exchange(log.entries, {})) {
+      if (action.act == Act::kNothing) continue;
+      const int ordinal = std::exchange(action.device, kNoRank);
+      const auto device = by_device.find(ordinal);
+      const Rank rank = device != by_device.end() ? device->second : last_caller.begin()->first;
+      const bool is_memory = action.act == Act::kAlloc || action.act == Act::kFree;
+      const bool joins = action.act == Act::kInit && !context_.communicators[action.group].on_host;
+      if ((joins || (is_memory && device == by_device.end())) && !own_devices.contains(ordinal)) {
+        if (const auto home = homes_.find({processes_.hosts[process], ordinal});
+            home != homes_.end())
+          action.device = home->second;
+      }
+      const TextId caller = action.thread;
+      if (!KeepsThread(log, action)) action.thread = 0;
+      if (action.act == Act::kBatchBegin) {
+        batch = action;
+      } else if ((action.act == Act::kPost || action.act == Act::kAwait) && action.label() == 0) {
+        if (!log.shares_calls || !log.calling_threads.contains(caller)) continue;
+        for (const auto& [member, thread] : last_caller)
+          job_.programs[member].actions.push_back(action);
+      } else if (action.act == Act::kBatchEnd) {
+        for (const Rank member : std::exchange(in_batch, {})) EndBatch(member, action);
+        batch.reset();
+      } else if (action.act == Act::kStep || action.act == Act::kOmittedSteps) {
+        // A step belongs to the ranks that its thread drives, or else to all of the process's.
+        const bool drives_any =
+            std::any_of(last_caller.begin(), last_caller.end(),
+                        [&](const auto& last) { return last.second == caller; });
+        for (const auto& [member, thread] : last_caller) {
+          if (!drives_any || thread == caller) job_.programs[member].actions.push_back(action);
+        }
+      } else {
+        if (action.HasGroup()) {
+          if (context_.communicators[action.group].has_wildcard &&
+              IsPointToPoint(action.operation)) {
+            SetAside(rank, action);
+            continue;
+          }
+          action.group = group_ids_[action.group];
+          if (action.group < 0) continue;
+          const auto [known, is_new] = is_member.try_emplace({rank, action.group});
+          if (is_new) known->second = Index(job_.groups[action.group].MemberOf(rank)) >= 0;
+          if (!known->second) continue;
+        }
+        if (action.act == Act::kCall) last_caller[rank] = action.thread;
+        Actions& actions = job_.programs[rank].actions;
+        if (action.act == Act::kCall && batch && in_batch.insert(rank).second) {
+          actions.push_back(*batch);
+        }
+        actions.push_back(action);
+      }
+    }
+  }
+
+  // Only the count of a message that cannot be paired is kept.
+  void SetAside(Rank rank, const Action& message) {
+    if (!std::exchange(has_set_aside_, true)) {
+      history_.notices.emplace_back(
+          "a rank received from any sender, so the messages of that group are counted, and neither "
+          "judged nor replayed");
+    }
+    if (!message.CountsAsCall()) return;
+    job_.programs[rank].actions.push_back(Action{.act = Act::kOmittedCalls,
+                                                 .thread = message.thread,
+                                                 .start = message.start,
+                                                 .end = message.start}
+                                              .set_omitted(1));
+  }
+
+  // A batch of one call is just that call.
+  void EndBatch(Rank rank, const Action& end) {
+    Actions& actions = job_.programs[rank].actions;
+    if (actions.Peek(actions.size() - 2).act != Act::kBatchBegin) return actions.push_back(end);
+    Action call = actions.back();
+    call.end = end.end;
+    actions.Truncate(actions.size() - 2);
+    actions.push_back(call);
+  }
+
+  void AddHelper(size_t process) {
+    const ProcessLog& log = processes_.logs[process];
+    const End& end = processes_.ends[process];
+    const bool is_earlier =
+        log.start < attempt_.since &&
+        (!log.memberships.empty() || (end.IsGone() && end.time < attempt_.since));
+    if (log.start >= attempt_.until) return;
+    Program helper{
+        .actions = Actions(job_.table, true),
+        .end = end,
+        .process = log.id,
+        .name = log.program.empty() ? "unnamed" : BaseName(log.program),
+        .is_earlier = is_earlier || (log.declared && (log.declared->flags & kEarlier) != 0)};
+    helper.is_command = !is_earlier && (processes_.commands.contains(static_cast<int>(process)) ||
+                                        (log.declared && (log.declared->flags & kCommand) != 0));
+    // Of an earlier run, all that matters is what it left on disk.
+    std::set<uint32_t> reading;
+    for (const size_t index :
+         log.entries.Find(kFileActs | AnyOf(Act::kThreadDied, Act::kBadData, Act::kFault,
+                                            Act::kPost, Act::kAwait))) {
+      Action action = log.entries[index];
+      if (action.act == Act::kOpen && action.mode == OpenMode::kRead)
+        reading.insert(action.handle());
+      if (is_earlier && (!action.IsFile() || reading.contains(action.handle()))) continue;
+      if (action.OnlyOrders() && action.label() == 0) continue;
+      action.thread = 0;
+      action.device = kNoRank;
+      helper.actions.push_back(action);
+    }
+    // A rank may wait in vain for a copy of itself that has failed.
+    const int parent = processes_.parents[process];
+    const bool is_copy =
+        accepted_.contains(parent) && processes_.logs[parent].program == log.program;
+    const bool matters = !is_earlier && (helper.is_command || end.message != 0 || log.declared ||
+                                         (is_copy && end.code != SIGTERM));
+    if (helper.actions.empty() && !(matters && end.Failed())) return;
+
+    helper.owner = log.declared ? log.declared->peer : log.launcher_rank;
+    for (int up = processes_.parents[process]; up >= 0 && !log.declared;
+         up = processes_.parents[up]) {
+      if (const auto claims = accepted_.find(up); claims != accepted_.end()) {
+        helper.owner = claims->second[0].rank;
+        break;
+      }
+    }
+    if (is_earlier && !log.memberships.empty()) helper.owner = log.memberships[0].rank;
+    programs_[process] = static_cast<int>(job_.programs.size());
+    if (helper.owner >= job_.ranks || helper.is_command) helper.owner = kNoRank;
+    job_.programs.push_back(std::move(helper));
+    sources_.push_back(static_cast<int>(process));
+  }
+
+  void CutMissingRanks() {
+    for (Rank rank = 0; rank < job_.ranks; ++rank) {
+      if (sources_[rank] < 0) job_.programs[rank].end.how = End::How::kCut;
+    }
+  }
+
+  // A name that was not found matters only in a process that then found no other of its kind, or
+  // went on to its device with one that it had.
+  void ListLibraries() {
+    std::map<std::tuple<bool, std::string, std::string>, std::set<Rank>> users;
+    for (int process = 0; process < static_cast<int>(processes_.logs.size()); ++process) {
+      const ProcessLog& log = processes_.logs[process];
+      if (log.start < attempt_.since || log.start >= attempt_.until) continue;
+      const auto claims = accepted_.find(process);
+      if (claims == accepted_.end() && job_.ranks > 0) continue;
+      for (const Library& library : log.libraries) {
+        const auto replaces = [&](const Library& other) {
+          return other.found && Stem(other.path) == Stem(library.path) &&
+                 (&other > &library || log.used_device || !log.memberships.empty());
+        };
+        if (!library.found && std::any_of(log.libraries.begin(), log.libraries.end(), replaces))
+          continue;
+        std::set<Rank>& ranks = users[{library.found, library.path, library.version}];
+        if (claims == accepted_.end()) continue;
+        for (const Claim& claim : claims->second) ranks.insert(claim.rank);
+      }
+    }
+    for (const auto& [key, ranks] : users) {
+      const auto& [found, path, version] = key;
+      history_.libraries.push_back({path, version, found, {ranks.begin(), ranks.end()}});
+    }
+  }
+
+  Processes& processes_;
+  const Attempt& attempt_;
+  TapeContext& context_;
+  History& history_;
+  Job& job_;
+  const std::map<int, std::vector<Claim>>& accepted_ = attempt_.claims;
+  bool has_set_aside_ = false;
+  std::vector<int> group_ids_;  // By communicator.
+  std::vector<int> sources_;
+  std::vector<int> programs_;  // By process.
+  // By host and device. kNoRank where several ranks have that number.
+  std::map<std::pair<int, int>, Rank> homes_;
+};
+
+}  // namespace
+
+std::vector<int> AssignRanks(Processes& processes, const Attempt& attempt, TapeContext& context,
+                             History& history) {
+  return Roster(processes, attempt, context, history).Run();
+}
+
+}  // namespace ranktape

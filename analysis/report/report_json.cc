@@ -1,0 +1,88 @@
+#include <nlohmann/json.hpp>
+
+#include "analysis/load/masking.h"
+#include "analysis/report/diff/report.h"
+#include "analysis/report/report.h"
+
+namespace ranktape {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json ToJson(const Memory& memory) {
+  Json json = {{"kind", memory.kind},
+               {"device", memory.device},
+               {"request", memory.request},
+               {"capacity", memory.capacity != 0 ? Json(memory.capacity) : Json()},
+               {"live", memory.live},
+               {"cached", memory.cached},
+               {"others", memory.others},
+               {"holders", Json::array()}};
+  for (const Memory::Holder& holder : memory.holders) {
+    json["holders"].push_back({{"site", OrNull(holder.site)},
+                               {"rank", holder.rank},
+                               {"bytes", holder.bytes},
+                               {"count", holder.count}});
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string ReportJson(const Verdict& unmasked) {
+  const Verdict verdict = WithoutSecrets(unmasked);
+  Json json = {{"outcome", Name(verdict.outcome)},
+               {"cause", Name(verdict.cause)},
+               {"culprits", verdict.culprits},
+               {"site", OrNull(verdict.site)},
+               {"step", verdict.step ? Json(*verdict.step) : Json()},
+               {"ranks", verdict.ranks},
+               {"progress", Json::array()},
+               {"completed", Json::array()},
+               {"summary", verdict.summary},
+               {"chain", verdict.chain},
+               {"stack", verdict.stack},
+               {"fix", OrNull(verdict.fix)},
+               {"reproduce", OrNull(verdict.reproduce)},
+               {"confidence", verdict.is_confident ? "high" : "low"},
+               {"memory", verdict.memory ? ToJson(*verdict.memory) : Json()},
+               {"hazards", Json::array()},
+               {"faults", Json::array()},
+               {"notes", verdict.notes},
+               {"libraries", Json::array()},
+               {"attempt", verdict.attempt},
+               {"attempts", verdict.attempts},
+               {"engine", verdict.engine},
+               {"signature", verdict.Signature()}};
+  for (const Progress& progress : verdict.progress) {
+    json["progress"].push_back({{"ranks", progress.ranks},
+                                {"calls", progress.calls},
+                                {"steps", progress.steps},
+                                {"state", progress.state},
+                                {"op", OrNull(progress.op)},
+                                {"site", OrNull(progress.site)}});
+    // Apart, because it depends on timing, and `progress` is the same in a replay.
+    json["completed"].push_back({{"ranks", progress.ranks}, {"calls", progress.completed}});
+  }
+  for (const Hazard& hazard : verdict.hazards) {
+    json["hazards"].push_back({{"cause", Name(hazard.cause)},
+                               {"path", OrNull(hazard.path)},
+                               {"site", OrNull(hazard.site)},
+                               {"what", hazard.what}});
+  }
+  for (const FaultStatus& fault : verdict.faults) {
+    json["faults"].push_back({{"fault", fault.text}, {"fired", fault.fired}});
+  }
+  for (const Library& library : verdict.libraries) {
+    json["libraries"].push_back({{"path", library.path},
+                                 {"version", OrNull(library.version)},
+                                 {"found", library.found},
+                                 {"ranks", library.ranks}});
+  }
+  if (verdict.fidelity) json["fidelity"] = ToJson(*verdict.fidelity);
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace ranktape

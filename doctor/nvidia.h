@@ -1,0 +1,27 @@
+// Finds the environment's CUDA runtime and NCCL, since ranktape brings neither.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+
+namespace ranktape {
+
+inline constexpr char kNcclLibrary[] = "libnccl.so.2";
+
+// The major version that the worker is built for, and the simulator stands in for.
+int CudaMajor();
+// "libcudart.so.13"
+std::string CudaRuntimeLibrary();
+
+// The copies of a library, best first: on LD_LIBRARY_PATH, in the Python environment that ranktape
+// is installed in, in the active one, under CUDA_HOME and /usr/local/cuda, and where the loader
+// looks by itself. One file may be there under several paths.
+std::vector<std::string> FindNvidiaLibrary(const std::string& name);
+
+// The folders to put first on LD_LIBRARY_PATH, in this order, so that ranktape-worker gets the best
+// CUDA runtime and NCCL. Empty if the loader finds both by itself. The error says what to install.
+absl::StatusOr<std::vector<std::string>> NvidiaFolders();
+
+}  // namespace ranktape

@@ -1,0 +1,2 @@
+ranktape_library(model .)
+target_link_libraries(model PUBLIC faults)

@@ -1,0 +1,295 @@
+// The part of Devices that takes in what hosts issue.
+
+#include "model/devices.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ranktape {
+
+bool Clash(const Action& a, const Action& b) {
+  if (IsPointToPoint(a.operation)) return a.CallBytes() != b.CallBytes();
+  if (Info(a.dtype).bytes != Info(b.dtype).bytes) return true;
+  const Flags either = a.flags | b.flags;
+  if ((either & kUneven) == 0 ? a.count() != b.count() : ((a.flags ^ b.flags) & kResized) != 0)
+    return true;
+  return a.operation != b.operation || (Info(a.operation).peer == Peer::kRoot && a.peer != b.peer);
+}
+
+bool Agree(const Action& a, const Action& b) {
+  return !Clash(a, b) && a.dtype == b.dtype &&
+         (a.outer == Operation::kBarrier) == (b.outer == Operation::kBarrier) &&
+         (!Info(a.operation).reduces || a.reduction == b.reduction);
+}
+
+bool HaveOneOrigin(const Action& a, const Action& b) {
+  return a.site == b.site && (a.shape() == b.shape() || a.Has(kUneven) || b.Has(kUneven));
+}
+
+Devices::Devices(const Job& job, bool rendezvous, bool predicts)
+    : job_(&job), rendezvous_(rendezvous), predicts_(predicts), ranks_(job.ranks) {}
+
+Frontier Devices::Issue(Rank rank, size_t index) {
+  RankState& state = ranks_[rank];
+  const Action& action = job_->programs[rank].actions.Peek(index);
+  switch (action.act) {
+    case Act::kCall:
+      if (!state.in_batch) return Launch(rank, {&index, 1}, action.IsOpen());
+      state.batch.push_back(index);
+      return {};
+    case Act::kBatchBegin:
+      state.in_batch = true;
+      state.batch.clear();
+      return {};
+    case Act::kBatchEnd:
+      state.in_batch = false;
+      return Launch(rank, state.batch, action.IsOpen());
+    case Act::kInit:
+      return {AddCall(PortOf(rank, action, Purpose::kInit), index, kNone)};
+    case Act::kSplit:
+      return {AddCall(PortOf(rank, action, Purpose::kSplit), index, kNone)};
+    case Act::kDestroy:
+    case Act::kAbort: {
+      Lane& lane = LaneOf(rank, action.group);
+      lane.left = lane.left || (action.act == Act::kDestroy && !action.IsOpen());
+      return lane.latest.count == 0 ? Frontier{} : Frontier{lane.latest};
+    }
+    case Act::kStream:
+      if (action.stream == 0) return {};
+      state.streams[action.stream].blocking = action.Has(kBlocking);
+      std::erase(state.blocking, action.stream);
+      if (action.Has(kBlocking)) state.blocking.push_back(action.stream);
+      return {};
+    case Act::kEventRecord:
+      state.events[action.event()] = Tail(rank, action.stream);
+      return {};
+    case Act::kEventWait:
+      for (const Mark mark : state.events[action.event()]) Merge(Tail(rank, action.stream), mark);
+      return {};
+    case Act::kSync:
+    case Act::kSeen:
+      return Synchronize(rank, action);
+    case Act::kFree:
+      return action.Has(kTensor | kPooled) || action.device != kNoRank ? Frontier{}
+                                                                       : Launched(rank, false);
+    case Act::kStep:
+      ++state.steps;
+      return {};
+    default:
+      return {};
+  }
+}
+
+Frontier Devices::Synchronize(Rank rank, const Action& action) {
+  if (action.Has(kDevice)) return Launched(rank, action.Has(kOnHost));
+  if (action.Has(kEvent)) return ranks_[rank].events[action.event()];
+  // A blocking stream is behind the default one. Of a host that came back, only the stream's own
+  // calls are taken as seen.
+  if (action.stream == 0 || action.IsOpen() || predicts_) return Tail(rank, action.stream);
+  return StreamOf(rank, action.stream).frontier;
+}
+
+Frontier Devices::Launched(Rank rank, bool on_host_too) const {
+  Frontier frontier;
+  for (const Lane& lane : ranks_[rank].lanes) {
+    if (lane.latest.count > 0 && (on_host_too || !job_->groups[lane.group].on_host))
+      frontier.push_back(lane.latest);
+  }
+  if (!on_host_too) return frontier;
+  for (const uint32_t port : ranks_[rank].host_sends)
+    frontier.push_back({port, static_cast<uint32_t>(ports_[port].entries.size())});
+  return frontier;
+}
+
+Devices::Stream& Devices::StreamOf(Rank rank, TextId name) {
+  return name == 0 ? ranks_[rank].legacy : ranks_[rank].streams[name];
+}
+
+Frontier& Devices::Tail(Rank rank, TextId name) {
+  RankState& state = ranks_[rank];
+  Stream& stream = StreamOf(rank, name);
+  if (stream.blocking) {
+    for (const Mark mark : state.legacy.frontier) Merge(stream.frontier, mark);
+  }
+  if (name != 0) return stream.frontier;
+  for (const TextId other : state.blocking) {
+    for (const Mark mark : state.streams[other].frontier) Merge(stream.frontier, mark);
+  }
+  return stream.frontier;
+}
+
+// A communicator runs its batches in order, so only the last of each group is kept.
+void Devices::Merge(Frontier& into, Mark mark) const {
+  const Port& port = ports_[mark.port];
+  for (Mark& kept : into) {
+    if (kept.port == mark.port) {
+      kept.count = std::max(kept.count, mark.count);
+      return;
+    }
+    const Port& other = ports_[kept.port];
+    if (other.group != port.group || !other.is_ordered || !port.is_ordered) continue;
+    if (other.entries[kept.count - 1].action < port.entries[mark.count - 1].action) kept = mark;
+    return;
+  }
+  into.push_back(mark);
+}
+
+Devices::Lane& Devices::LaneOf(Rank rank, int group) {
+  auto& lanes = ranks_[rank].lanes;
+  for (Lane& lane : lanes) {
+    if (lane.group == group) return lane;
+  }
+  return lanes.emplace_back(Lane{group, Index(job_->groups[group].MemberOf(rank))});
+}
+
+bool Devices::HasLeft(Rank rank, int group) const {
+  return std::any_of(ranks_[rank].lanes.begin(), ranks_[rank].lanes.end(),
+                     [&](const Lane& lane) { return lane.group == group && lane.left; });
+}
+
+uint32_t Devices::NewPort(Port port) {
+  ranks_[port.rank].ports.push_back(ports_.size());
+  ports_.push_back(std::move(port));
+  port_states_.emplace_back();
+  return ports_.size() - 1;
+}
+
+uint32_t Devices::PortOf(Rank rank, const Action& action, Purpose purpose) {
+  Lane& lane = LaneOf(rank, action.group);
+  if (purpose == Purpose::kCollectives && lane.collectives != kNone) return lane.collectives;
+  const Group& group = job_->groups[action.group];
+  const bool is_message = action.act == Act::kCall && IsPointToPoint(action.operation);
+  const bool sends = action.operation == Operation::kSend;
+  const int from = !is_message ? -1 : sends ? lane.member : Index(action.peer);
+  const int to = !is_message ? -1 : sends ? Index(action.peer) : lane.member;
+
+  const auto [entry, is_new] = channel_ids_.try_emplace(
+      {purpose, action.group, from, to, is_message ? action.tag() : 0}, channels_.size());
+  if (is_new) {
+    Channel& channel = channels_.emplace_back(Channel{.purpose = purpose, .group = action.group});
+    channel.members =
+        is_message ? std::vector{group.members[from], group.members[to]} : group.members;
+    channel.ports.assign(channel.members.size(), kNone);
+    channel_states_.emplace_back();
+  }
+  const uint32_t member = !is_message ? lane.member : sends ? 0 : 1;
+  RANKTAPE_CHECK(member < channels_[entry->second].ports.size());
+  uint32_t& port = channels_[entry->second].ports[member];
+  if (port != kNone) return port;
+  // Gloo's messages wait for nothing but a partner.
+  const bool is_ordered = CarriesCalls(purpose) && !(group.on_host && is_message);
+  port = NewPort({rank, entry->second, member, action.group, is_ordered});
+  if (purpose == Purpose::kCollectives) lane.collectives = port;
+  if (group.on_host && sends) ranks_[rank].host_sends.push_back(port);
+  return port;
+}
+
+uint32_t Devices::StoreAfter(Rank rank, const Frontier& after) {
+  if (after.empty()) return kNone;
+  std::vector<Mark>& afters = ranks_[rank].afters;
+  const auto place = static_cast<uint32_t>(afters.size());
+  afters.insert(afters.end(), after.begin(), after.end());
+  afters.back().port |= kLast;
+  return place;
+}
+
+void Devices::Compare(Channel& channel, Port& port, const Action& call) {
+  const size_t index = port.entries.size() - 1;
+  const uint64_t before = std::exchange(port.steps, ranks_[port.rank].steps);
+  const auto steps = static_cast<uint16_t>(index == 0 ? 0 : port.steps - before);
+  // A member fills the slots of its channel in order, so it is never more than one ahead.
+  RANKTAPE_CHECK(index <= channel.slots.size());
+  if (index == channel.slots.size())
+    channel.slots.push_back({.first = port.member, .steps = steps});
+  Slot& slot = channel.slots[index];
+  slot.is_lost = slot.is_lost || (predicts_ && call.Has(kLost) && CarriesCalls(channel.purpose));
+  if (slot.first == port.member || !CarriesCalls(channel.purpose)) return;
+  const Port& leader = ports_[channel.ports[slot.first]];
+  const Action& first = job_->programs[leader.rank].actions.Peek(leader.entries[index].action);
+  const bool agrees = &first == &call || Agree(first, call);
+  slot.disagrees = slot.disagrees || !agrees;
+  slot.clashes = slot.clashes || (!agrees && Clash(first, call));
+  slot.odd += !agrees || !HaveOneOrigin(first, call) || steps != slot.steps ? 1 : 0;
+}
+
+Mark Devices::AddCall(uint32_t id, size_t index, uint32_t after) {
+  Port& port = ports_[id];
+  // Doubling would waste up to half of what a long job needs.
+  if (const size_t size = port.entries.size(); size == port.entries.capacity())
+    port.entries.reserve(size < 64 ? 4 * size + 4 : size * 5 / 4);
+  port.entries.push_back({static_cast<uint32_t>(index), after});
+  if (port.channel >= 0)
+    Compare(channels_[port.channel], port, job_->programs[port.rank].actions.Peek(index));
+  Queue(id);
+  return {id, static_cast<uint32_t>(port.entries.size())};
+}
+
+Frontier Devices::Launch(Rank rank, absl::Span<const size_t> indices, bool host_is_stuck) {
+  const Actions& actions = job_->programs[rank].actions;
+  absl::InlinedVector<std::pair<size_t, uint32_t>, 2> calls;  // With their ports.
+  Frontier after;
+  Frontier connecting;
+  for (const size_t index : indices) {
+    const Action& call = actions.Peek(index);
+    if (call.IsEmptyCollective()) continue;
+    const uint32_t port = PortOf(
+        rank, call, IsPointToPoint(call.operation) ? Purpose::kMessages : Purpose::kCollectives);
+    calls.emplace_back(index, port);
+    for (const Mark mark : Tail(rank, call.stream)) Merge(after, mark);
+    const Mark latest = LaneOf(rank, call.group).latest;
+    if (latest.count > 0 && ports_[port].is_ordered) Merge(after, latest);
+    // Gloo connects when the group is made. A graph's calls do in their capture, which the tape
+    // does not show, and so here instead.
+    if (job_->groups[call.group].on_host) continue;
+    if (!std::exchange(ports_[port].is_connected, true))
+      connecting.push_back(AddCall(PortOf(rank, call, Purpose::kConnect), index, kNone));
+  }
+  if (calls.empty()) return {};
+  // A port's order needs no mark, and neither does what has been seen to finish.
+  const auto goes_without_saying = [&](Mark mark) {
+    return (calls.size() == 1 && mark.port == calls[0].second) ||
+           mark.count <= (predicts_ ? port_states_[mark.port].done : ports_[mark.port].confirmed);
+  };
+  after.erase(std::remove_if(after.begin(), after.end(), goes_without_saying), after.end());
+  after.insert(after.end(), connecting.begin(), connecting.end());
+
+  const uint32_t stored = StoreAfter(rank, after);
+  Frontier parts;
+  for (const auto& [index, port] : calls) parts.push_back(AddCall(port, index, stored));
+  Mark whole = parts[0];
+  if (parts.size() > 1) {
+    Lane& lane = LaneOf(rank, ports_[whole.port].group);
+    if (lane.gate == kNone)
+      lane.gate = NewPort({rank, -1, 0, lane.group, !job_->groups[lane.group].on_host});
+    whole = AddCall(lane.gate, calls.back().first, StoreAfter(rank, parts));
+  }
+  for (const auto& [index, port] : calls) {
+    StreamOf(rank, actions.Peek(index).stream).frontier = {whole};
+    if (ports_[port].is_ordered) LaneOf(rank, ports_[port].group).latest = whole;
+  }
+  // A warm call only enqueues, but NCCL may block in any.
+  return connecting.empty() && host_is_stuck ? Frontier{whole} : connecting;
+}
+
+std::optional<Devices::Call> Devices::CallAt(const Channel& channel, size_t member,
+                                             size_t slot) const {
+  if (slot >= Length(channel, member)) return std::nullopt;
+  const Port& port = ports_[channel.ports[member]];
+  const PortState& state = port_states_[channel.ports[member]];
+  return Call{.rank = port.rank,
+              .action = port.entries[slot].action,
+              .channel = port.channel,
+              .slot = slot,
+              .started = slot < state.done + state.started,
+              .done = slot < state.done};
+}
+
+std::vector<std::pair<int, size_t>> Devices::ChannelsOf(Rank rank) const {
+  std::vector<std::pair<int, size_t>> channels;
+  for (const uint32_t id : ranks_[rank].ports) {
+    if (ports_[id].channel >= 0) channels.emplace_back(ports_[id].channel, ports_[id].member);
+  }
+  return channels;
+}
+
+}  // namespace ranktape

@@ -1,0 +1,103 @@
+#include "recorder/supervisor/watch/stalls.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_split.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/diagnosis/finding.h"
+#include "analysis/load/recorded.h"
+#include "analysis/report/report.h"
+#include "base/words.h"
+#include "model/wait_graph.h"
+
+namespace ranktape {
+namespace {
+
+// A gap this long between two checks means that we were stopped, and most likely the job too.
+constexpr uint64_t kAsleep = 10 * kSecond;
+constexpr size_t kMaxStacks = 3;
+
+// The ranks that hold these up, directly or through others, and wait for nobody themselves.
+std::set<Rank> Awaited(const WaitGraph& graph, std::vector<Rank> pending) {
+  std::set<Rank> seen(pending.begin(), pending.end());
+  std::set<Rank> awaited;
+  while (!pending.empty()) {
+    const Rank rank = pending.back();
+    pending.pop_back();
+    if (!graph.IsWaiting(rank) && !graph.BlockedIn(rank)) awaited.insert(rank);
+    for (const WaitGraph::Slot slot : graph.Holdups(rank)) {
+      for (const Rank missing : graph.Missing(slot)) {
+        if (missing != kNoRank && seen.insert(missing).second) pending.push_back(missing);
+      }
+    }
+  }
+  return awaited;
+}
+
+}  // namespace
+
+// The hosts that others wait for, or if there are none, all that stand still.
+std::vector<ProcessId> StallWatcher::FindStalled(const Sight& sight) const {
+  const Job& job = sight.history.job;
+  const WaitGraph graph(job, job.rendezvous);
+  std::vector<Rank> late;
+  std::vector<Rank> waiting;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    const auto standing = sight.alive.find(job.programs[rank].process);
+    if (standing == sight.alive.end() || !IsLate(standing->second.still)) continue;
+    late.push_back(rank);
+    if (graph.IsWaiting(rank)) waiting.push_back(rank);
+  }
+  std::set<Rank> ranks = Awaited(graph, waiting);
+  std::erase_if(ranks,
+                [&](Rank rank) { return !sight.alive.contains(job.programs[rank].process); });
+  if (ranks.empty()) ranks.insert(late.begin(), late.end());
+  std::set<ProcessId> processes;
+  for (const Rank rank : ranks) processes.insert(job.programs[rank].process);
+  return {processes.begin(), processes.end()};
+}
+
+std::string StallWatcher::Check(Lookout& lookout) {
+  const uint64_t now = Now();
+  // Whoever takes over a reported stall has not been asleep.
+  const bool takes_over = checked_ == 0 && has_reported_;
+  if (now > std::exchange(checked_, now) + kAsleep && !takes_over) awake_since_ = now;
+  const Pulse pulse = lookout.Feel();
+  const bool stands_still =
+      pulse.has_worker && IsLate(std::max(pulse.longest_worker_wait, pulse.quiet));
+  if (std::exchange(has_reported_, stands_still) || !stands_still) return "";
+
+  std::optional<Sight> sight = lookout.Look({});
+  if (sight) {
+    const std::vector<ProcessId> stalled = FindStalled(*sight);
+    if (stalled.empty()) return "";
+    sight = lookout.Look(stalled);
+  }
+  // It may have taken long, and is tried again if it came to nothing.
+  checked_ = Now();
+  has_reported_ = sight.has_value();
+  if (!sight || sight->stacks.empty()) return "";
+  std::map<ProcessId, std::vector<std::string>> stacks;
+  for (const auto& [process, frames] : sight->stacks)
+    stacks[process] = absl::StrSplit(frames, '\n', absl::SkipEmpty());
+
+  History& history = sight->history;
+  std::erase(history.gaps, kUnfinishedTape);
+  const Verdict verdict = Diagnose(history);
+  std::string report = ReportText(verdict);
+  std::map<std::vector<std::string>, std::vector<Rank>> others;
+  for (Rank rank = 0; rank < history.job.ranks; ++rank) {
+    const auto stack = stacks.find(history.job.programs[rank].process);
+    if (stack == stacks.end() || stack->second.empty()) continue;
+    if (verdict.cause == Cause::kStall && stack->second == verdict.stack) continue;
+    if (others.size() < kMaxStacks || others.contains(stack->second))
+      others[stack->second].push_back(rank);
+  }
+  for (const auto& [stack, ranks] : others) {
+    report += "\n  The stack of " + NameRanks(ranks) + ":\n";
+    for (const std::string& line : DescribeStack(stack)) report += "    " + Printable(line) + "\n";
+  }
+  return report;
+}
+
+}  // namespace ranktape

@@ -1,2 +1,0 @@
-ranktape_library(shrink cuts.cc likeness.cc shrink.cc)
-target_link_libraries(shrink PUBLIC replayer)

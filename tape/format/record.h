@@ -1,0 +1,281 @@
+// A record as a job stores it: the data section of tape.capnp's Record, byte for byte. The schema
+// says what the fields mean, and a test holds the two alike.
+#pragma once
+
+#include <cstdint>
+
+#include "base/clock.h"
+#include "tape/format/operations.h"
+
+namespace ranktape {
+
+enum class Kind : uint16_t {
+  kNone,
+  kReturned,
+  kDefineText,
+  kDefineStack,
+  kStart,
+  kExit,
+  kReaped,
+  kSignalled,
+  kException,
+  kRank,
+  kParked,
+  kInit,
+  kSplit,
+  kDestroy,
+  kAbort,
+  kGroupName,
+  kBatchBegin,
+  kBatchEnd,
+  kCall,
+  kStreamCreate,
+  kEventRecord,
+  kEventWait,
+  kSync,
+  kQuery,
+  kAlloc,
+  kFree,
+  kCapacity,
+  kStep,
+  kOpen,
+  kWrite,
+  kRead,
+  kFsync,
+  kClose,
+  kRename,
+  kRemove,
+  kSharedMemory,
+  kError,
+  kBadData,
+  kFault,
+  kNotice,
+  kGone,
+  kLaunched,
+  kEnding,
+  kUnsupported,
+  kFinish,
+  kStalled,
+  kLibrary,
+  kSameGroup,
+  kOther,
+  kGraph,
+  kState,
+  kLink,
+  kInterpreter,
+  kOmitted,
+  kOrder,
+};
+
+enum class OpenMode : uint16_t { kRead, kWrite, kAppend, kUpdate };
+enum class HostFailure : uint8_t { kNone, kTimeout, kPeerLost, kOther };
+enum class GraphEvent : uint8_t { kCaptureBegan, kCaptureEnded, kLaunched };
+enum class StateMoment : uint8_t { kLoaded, kFirstStep };
+enum class FaultKind : uint8_t {
+  kOom,
+  kKill,
+  kReadDuringWrite,
+  kCapacity,
+  kFragment,
+  kLeak,
+  kInitOom,
+  kFreeze,
+  kExit,
+  kKillHost,
+  kWriteDuringRead,
+  kRemoveBeforeOpen,
+  kDiskFull,
+  kIoError,
+  kSlowWrite,
+  kStraggler,
+  kSkipCall,
+  kExtraCall,
+  kSwapCalls,
+  kChangeCall,
+  kCudaError,
+  kNcclError,
+  kAbortComm,
+  kNoNccl,
+};
+enum class Ending : uint8_t { kHang, kAtRest, kStalled, kInterrupted, kLeftovers };
+
+using Flags = uint32_t;
+inline constexpr Flags kContinues = 0x1;
+inline constexpr Flags kBlocking = 0x2;
+inline constexpr Flags kDevice = 0x4;
+inline constexpr Flags kEvent = 0x8;
+inline constexpr Flags kWaited = 0x10;
+inline constexpr Flags kTensor = 0x20;
+inline constexpr Flags kSegment = 0x40;
+inline constexpr Flags kPooled = 0x80;
+inline constexpr Flags kNccl = 0x100;
+inline constexpr Flags kHelper = 0x200;
+inline constexpr Flags kCommand = 0x400;
+inline constexpr Flags kWasBusy = 0x800;
+inline constexpr Flags kKeeps = 0x1000;
+inline constexpr Flags kSkips = 0x2000;
+inline constexpr Flags kKills = 0x4000;
+inline constexpr Flags kGap = 0x8000;
+inline constexpr Flags kOnHost = 0x10000;
+inline constexpr Flags kMay = 0x20000;
+inline constexpr Flags kInGraph = 0x40000;
+inline constexpr Flags kThread = 0x80000;
+inline constexpr Flags kMapped = 0x100000;
+inline constexpr Flags kSymbolic = 0x200000;
+inline constexpr Flags kPinned = 0x400000;
+inline constexpr Flags kEarlier = 0x800000;
+
+struct Record {
+  uint64_t sequence = 0;
+  uint64_t time = 0;
+  uint64_t object = 0;
+  uint64_t stream = 0;
+  uint64_t amount = 0;
+  uint32_t thread = 0;
+  uint32_t stack = 0;
+  uint32_t text = 0;
+  int32_t peer = 0;
+  int32_t result = 0;
+  uint32_t number = 0;
+  Kind kind = Kind::kNone;
+  Operation outer = Operation::kNone;
+  Flags flags = 0;
+  int16_t device = 0;
+  Operation operation = Operation::kNone;
+  Dtype dtype = Dtype::kI8;
+  Reduction reduction = Reduction::kSum;
+};
+static_assert(sizeof(Record) == 80);
+
+// What a kind of record is about.
+enum class KindFamily : uint8_t { kLifecycle, kCommunication, kStreamWork, kMemory, kFile, kOther };
+
+// The switch names every kind, so that a new one does not compile until it has a family.
+constexpr KindFamily FamilyOf(Kind kind) {
+  switch (kind) {
+    case Kind::kStart:
+    case Kind::kExit:
+    case Kind::kReaped:
+    case Kind::kSignalled:
+    case Kind::kException:
+    case Kind::kRank:
+    case Kind::kParked:
+      return KindFamily::kLifecycle;
+    case Kind::kInit:
+    case Kind::kSplit:
+    case Kind::kDestroy:
+    case Kind::kAbort:
+    case Kind::kGroupName:
+    case Kind::kBatchBegin:
+    case Kind::kBatchEnd:
+    case Kind::kCall:
+      return KindFamily::kCommunication;
+    case Kind::kStreamCreate:
+    case Kind::kEventRecord:
+    case Kind::kEventWait:
+    case Kind::kSync:
+    case Kind::kQuery:
+      return KindFamily::kStreamWork;
+    case Kind::kAlloc:
+    case Kind::kFree:
+    case Kind::kCapacity:
+      return KindFamily::kMemory;
+    case Kind::kOpen:
+    case Kind::kWrite:
+    case Kind::kRead:
+    case Kind::kFsync:
+    case Kind::kClose:
+    case Kind::kRename:
+    case Kind::kRemove:
+    case Kind::kLink:
+      return KindFamily::kFile;
+    case Kind::kNone:
+    case Kind::kReturned:
+    case Kind::kDefineText:
+    case Kind::kDefineStack:
+    case Kind::kStep:
+    case Kind::kSharedMemory:
+    case Kind::kError:
+    case Kind::kBadData:
+    case Kind::kFault:
+    case Kind::kNotice:
+    case Kind::kGone:
+    case Kind::kLaunched:
+    case Kind::kEnding:
+    case Kind::kUnsupported:
+    case Kind::kFinish:
+    case Kind::kStalled:
+    case Kind::kLibrary:
+    case Kind::kSameGroup:
+    case Kind::kOther:
+    case Kind::kGraph:
+    case Kind::kState:
+    case Kind::kInterpreter:
+    case Kind::kOmitted:
+    case Kind::kOrder:
+      return KindFamily::kOther;
+  }
+  return KindFamily::kOther;  // A tape may hold any number.
+}
+
+// Whether it is about a device's streams or memory.
+constexpr bool IsDeviceWork(Kind kind) {
+  return FamilyOf(kind) == KindFamily::kStreamWork || FamilyOf(kind) == KindFamily::kMemory;
+}
+
+// Whether a `returned` record follows, unless the call never came back.
+constexpr bool Opens(const Record& record) {
+  switch (record.kind) {
+    case Kind::kInit:
+    case Kind::kSplit:
+    case Kind::kDestroy:
+    case Kind::kBatchEnd:
+    case Kind::kCall:
+    case Kind::kSync:
+    case Kind::kOther:
+      return true;
+    case Kind::kAlloc:
+    case Kind::kFree:
+      return (record.flags & kTensor) == 0;
+    default:
+      return false;
+  }
+}
+
+// A job that hangs may well go on polling, writing logs and heartbeats, and starting tools.
+constexpr bool IsBackground(const Record& record) {
+  return FamilyOf(record.kind) == KindFamily::kFile || record.kind == Kind::kSharedMemory ||
+         record.kind == Kind::kReaped || record.kind == Kind::kOrder ||
+         (record.kind == Kind::kQuery && record.result != 0);
+}
+
+// Only a process that uses a device or a group, steps, or says which rank it is makes these.
+constexpr bool ShowsWorker(const Record& record) {
+  return record.kind == Kind::kRank || record.kind == Kind::kStep ||
+         FamilyOf(record.kind) == KindFamily::kCommunication || IsDeviceWork(record.kind);
+}
+
+// Whether its `number` names a text.
+constexpr bool HasSecondText(const Record& record) {
+  return record.kind == Kind::kRename || record.kind == Kind::kLink ||
+         record.kind == Kind::kLibrary || record.kind == Kind::kState;
+}
+
+// The result of an allocation that found no room, as CUDA numbers it.
+inline constexpr int kOutOfMemory = 2;
+// The first of CUDA's nine results that have to do with a graph capture.
+inline constexpr int kForbiddenInCapture = 900;
+// A peer failed, or the network to it.
+inline constexpr int kNcclRemoteError = 6;
+// No failure: a non-blocking communicator is at work.
+inline constexpr int kNcclInProgress = 7;
+
+// Names a process for good, although pids are reused.
+using ProcessId = uint64_t;
+inline constexpr ProcessId kSupervisor = 0;
+constexpr ProcessId MakeProcessId(uint64_t start_ticks, int pid) {
+  return start_ticks << 32 | static_cast<uint32_t>(pid);
+}
+constexpr int PidOf(ProcessId id) { return static_cast<int>(id & 0xffffffff); }
+
+}  // namespace ranktape

@@ -1,0 +1,240 @@
+// One thing that a program does. docs/text-tapes.md says what each means.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "base/check.h"
+#include "tape/format/record.h"
+#include "tape/job/act.h"
+
+namespace ranktape {
+
+// A global rank.
+using Rank = int32_t;
+inline constexpr Rank kNoRank = -1;
+
+// A rank within a group.
+enum class Member : int32_t {};
+constexpr int Index(Member member) { return static_cast<int>(member); }
+
+using TextId = uint32_t;  // 0 is the empty text.
+
+// Flags that no record has.
+inline constexpr Flags kResized = 0x20000000;  // A fault gave it a size that no member expects.
+inline constexpr Flags kUneven = 0x40000000;   // The members' sizes differ by design.
+inline constexpr Flags kLost = 0x80000000;     // The transport never delivers the call.
+
+inline constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
+
+// What a text of an action holds, which decides how it is masked and redacted.
+enum class TextRole : uint8_t { kName, kPath, kException, kBadSource, kFrames };
+
+// `act` says which fields an action has, as listed in `kActs`. A field that the act does not have
+// reads as zero. Setting one fails a check: at once if it has a setter, and otherwise when the
+// action is added to a program. So give an action its act first:
+//
+//   actions.push_back(Action{.act = Act::kWrite, .site = site}.set_path(path).set_bytes(4096));
+//
+// Loading a tape hashes and compares every action as bytes. So an action has no padding, and fields
+// that no act has together share their storage.
+struct Action {
+  // The shared storage, which only the accessors below can reach.
+  class Payload {
+    friend struct Action;
+    TextId subject_ = 0;
+    TextId second_text_ = 0;
+    uint32_t number_ = 0;
+    int32_t code_ = 0;
+    uint64_t quantity_ = 0;
+  };
+
+  Act act = Act::kStep;
+  OpenMode mode = OpenMode::kRead;
+  Flags flags = 0;
+  Operation operation = Operation::kNone;
+  Operation outer = Operation::kNone;  // The framework's call, where it has another name.
+  Dtype dtype = Dtype::kF32;
+  Reduction reduction = Reduction::kSum;
+  int32_t group = 0;
+  Member peer{};      // The root of a collective, or the other end of a message.
+  TextId stream = 0;  // 0 is the default stream.
+  TextId site = 0;
+  TextId stack = 0;       // Frames, innermost first, one on each line.
+  uint32_t turn = 0;      // Orders actions between programs, from 1. 0: any time.
+  TextId thread = 0;      // 0 is the main thread.
+  Rank device = kNoRank;  // The rank whose GPU it uses, if that is not the program's own.
+  Payload payload = {};
+  uint64_t file = 0;  // Identifies the file that was opened, and stays the same when it is renamed.
+  uint64_t start = 0;
+  uint64_t end = 0;  // kNever: it did not come back.
+
+  // The shape of the tensor that the framework gave to a call, such as "[8,1024]".
+  TextId shape() const { return Get(field::kShape, payload.subject_); }
+  Action& set_shape(TextId value) { return Put(field::kShape, payload.subject_, value); }
+  // The name of the CUDA event that is recorded, waited for or asked about.
+  TextId event() const { return Get(field::kEventName, payload.subject_); }
+  Action& set_event(TextId value) { return Put(field::kEventName, payload.subject_, value); }
+  // The name that an allocation and its free have in common.
+  TextId allocation() const { return Get(field::kAllocation, payload.subject_); }
+  Action& set_allocation(TextId value) { return Put(field::kAllocation, payload.subject_, value); }
+  // The path of a file. For a rename or a link, it is the path that existed before.
+  TextId path() const { return Get(field::kPath, payload.subject_); }
+  Action& set_path(TextId value) { return Put(field::kPath, payload.subject_, value); }
+  // The name of the CUDA or NCCL function that failed or has not come back.
+  TextId function() const { return Get(field::kFunction, payload.subject_); }
+  Action& set_function(TextId value) { return Put(field::kFunction, payload.subject_, value); }
+  // The type and message of the exception that ended a thread.
+  TextId exception() const { return Get(field::kException, payload.subject_); }
+  Action& set_exception(TextId value) { return Put(field::kException, payload.subject_, value); }
+  // The path or the operation that wrong data came from.
+  TextId bad_source() const { return Get(field::kBadSource, payload.subject_); }
+  Action& set_bad_source(TextId value) { return Put(field::kBadSource, payload.subject_, value); }
+  // The name of a parameter or of an optimizer's state.
+  TextId state_name() const { return Get(field::kStateName, payload.subject_); }
+  Action& set_state_name(TextId value) { return Put(field::kStateName, payload.subject_, value); }
+  // The name that pairs a kPost with a kAwait.
+  TextId label() const { return Get(field::kLabel, payload.subject_); }
+  Action& set_label(TextId value) { return Put(field::kLabel, payload.subject_, value); }
+  // The path that a rename or a link creates.
+  TextId new_path() const { return Get(field::kNewPath, payload.second_text_); }
+  Action& set_new_path(TextId value) { return Put(field::kNewPath, payload.second_text_, value); }
+  // The type and shape of a state, such as "f32[8,1024]".
+  TextId state_type() const { return Get(field::kStateType, payload.second_text_); }
+  Action& set_state_type(TextId value) {
+    return Put(field::kStateType, payload.second_text_, value);
+  }
+  // The number that a kOpen and the later actions on that open file have in common.
+  uint32_t handle() const { return Get(field::kHandle, payload.number_); }
+  Action& set_handle(uint32_t value) { return Put(field::kHandle, payload.number_, value); }
+  // The tag of a Gloo message.
+  uint32_t tag() const { return Get(field::kTag, payload.number_); }
+  Action& set_tag(uint32_t value) { return Put(field::kTag, payload.number_, value); }
+  // The kind of the fault that fired.
+  FaultKind fault_kind() const {
+    return static_cast<FaultKind>(Get(field::kFaultKind, payload.number_));
+  }
+  Action& set_fault_kind(FaultKind value) {
+    return Put(field::kFaultKind, payload.number_, static_cast<uint32_t>(value));
+  }
+  // The errno with which a file action failed.
+  int32_t os_error() const { return Get(field::kOsError, payload.code_); }
+  Action& set_os_error(int32_t value) { return Put(field::kOsError, payload.code_, value); }
+  // The error code that CUDA or NCCL returned, such as kOutOfMemory.
+  int32_t result() const { return Get(field::kResult, payload.code_); }
+  Action& set_result(int32_t value) { return Put(field::kResult, payload.code_, value); }
+  // How a wait for Gloo failed.
+  HostFailure failure() const {
+    return static_cast<HostFailure>(Get(field::kFailure, payload.code_));
+  }
+  Action& set_failure(HostFailure value) {
+    return Put(field::kFailure, payload.code_, static_cast<int32_t>(value));
+  }
+  // The number of elements in one block of a call.
+  uint64_t count() const { return Get(field::kCount, payload.quantity_); }
+  Action& set_count(uint64_t value) { return Put(field::kCount, payload.quantity_, value); }
+  // The number of bytes that were allocated, written or read.
+  uint64_t bytes() const { return Get(field::kBytes, payload.quantity_); }
+  Action& set_bytes(uint64_t value) { return Put(field::kBytes, payload.quantity_, value); }
+  // The number of steps or calls that the tape leaves out here.
+  uint64_t omitted() const { return Get(field::kOmitted, payload.quantity_); }
+  Action& set_omitted(uint64_t value) { return Put(field::kOmitted, payload.quantity_, value); }
+  // When a state was noted.
+  StateMoment moment() const {
+    return static_cast<StateMoment>(Get(field::kMoment, payload.quantity_));
+  }
+  Action& set_moment(StateMoment value) {
+    return Put(field::kMoment, payload.quantity_, static_cast<uint64_t>(value));
+  }
+  // The index of the fault in the run's plan.
+  uint64_t fault_index() const { return Get(field::kFaultIndex, payload.quantity_); }
+  Action& set_fault_index(uint64_t value) {
+    return Put(field::kFaultIndex, payload.quantity_, value);
+  }
+  // In a worker's script, the number of calls that finish before the worker dies.
+  uint64_t finished_calls() const { return Get(field::kFinishedCalls, payload.quantity_); }
+  Action& set_finished_calls(uint64_t value) {
+    return Put(field::kFinishedCalls, payload.quantity_, value);
+  }
+
+  // These three are for code that treats all acts alike. Each gives whichever field of
+  // field::kSubjects, field::kCodes or field::kQuantities the act has, or zero.
+  TextId Subject() const { return payload.subject_; }
+  int32_t Code() const { return payload.code_; }
+  uint64_t Quantity() const { return payload.quantity_; }
+
+  // Calls `visit(TextId&, TextRole)` for every text, empty or not. This is the only list of them.
+  template <typename Visit>
+  void ForEachText(Visit visit) {
+    const TextRole role = Uses(field::kPath)        ? TextRole::kPath
+                          : Uses(field::kException) ? TextRole::kException
+                          : Uses(field::kBadSource) ? TextRole::kBadSource
+                                                    : TextRole::kName;
+    visit(payload.subject_, role);
+    visit(payload.second_text_, role);
+    visit(stream, TextRole::kName);
+    visit(thread, TextRole::kName);
+    visit(site, TextRole::kFrames);
+    visit(stack, TextRole::kFrames);
+  }
+
+  // Turns it into a kNothing.
+  void Cancel() {
+    act = Act::kNothing;
+    payload = {};
+  }
+
+  // Whether its act has any of these fields.
+  bool Uses(field::Set fields) const { return (Info(act).fields & fields) != 0; }
+  bool UsesOnlyItsFields() const {
+    const Action blank;
+    const auto allows = [&](field::Set fields, bool is_blank) { return is_blank || Uses(fields); };
+    return allows(field::kGroup, group == 0) && allows(field::kStream, stream == 0) &&
+           allows(field::kChannel, operation == blank.operation && peer == blank.peer) &&
+           allows(field::kTerms,
+                  outer == blank.outer && dtype == blank.dtype && reduction == blank.reduction) &&
+           allows(field::kMode, mode == blank.mode) && allows(field::kFile, file == 0) &&
+           allows(field::kSubjects, payload.subject_ == 0) &&
+           allows(field::kSecondTexts, payload.second_text_ == 0) &&
+           allows(field::kNumbers, payload.number_ == 0) &&
+           allows(field::kCodes, payload.code_ == 0) &&
+           allows(field::kQuantities, payload.quantity_ == 0);
+  }
+
+  bool Is(trait::Set traits) const { return (Info(act).traits & traits) != 0; }
+  bool Has(Flags flag) const { return (flags & flag) != 0; }
+  bool IsOpen() const { return end == kNever; }
+  bool Failed() const { return Code() != 0; }
+  bool IsFile() const { return Is(trait::kOnFile); }
+  bool UsesOpenFile() const { return Is(trait::kOnOpenFile); }
+  bool HasGroup() const { return Is(trait::kInGroup); }
+  bool OnlyOrders() const { return Is(trait::kOnlyOrders); }
+  bool IsFault(FaultKind kind) const { return act == Act::kFault && fault_kind() == kind; }
+  // A framework's cache serves it, so the device does not notice.
+  bool MovesTensor() const {
+    return (act == Act::kAlloc || act == Act::kFree) && Has(kTensor) && !Failed();
+  }
+  bool CountsAsCall() const { return act == Act::kCall && !Has(kContinues); }
+  // NCCL drops an empty collective without telling the others.
+  bool IsEmptyCollective() const {
+    return count() == 0 && !IsPointToPoint(operation) && !Has(kUneven);
+  }
+  uint64_t CallBytes() const { return count() * Info(dtype).bytes; }
+  // The name that users know the call by.
+  Operation Shown() const { return outer == Operation::kNone ? operation : outer; }
+
+ private:
+  template <typename T>
+  T Get(field::Set which, T stored) const {
+    return Uses(which) ? stored : 0;
+  }
+  template <typename T>
+  Action& Put(field::Set which, T& stored, T value) {
+    RANKTAPE_CHECK(Uses(which));
+    stored = value;
+    return *this;
+  }
+};
+static_assert(sizeof(Action) == 96);
+
+}  // namespace ranktape

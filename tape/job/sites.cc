@@ -1,0 +1,63 @@
+#include "tape/job/sites.h"
+
+#include <string_view>
+
+#include "absl/strings/str_split.h"
+#include "base/files.h"
+
+namespace ranktape {
+namespace {
+
+bool Contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+
+bool IsInstalled(std::string_view file) {
+  return Contains(file, "/site-packages/") || Contains(file, "/dist-packages/");
+}
+
+// The language's own library, generated code, and the launchers that pip writes.
+bool IsRuntime(std::string_view file) {
+  if (IsInstalled(file)) return Contains(file, "-packages/torch/");
+  return Contains(file, "/lib/python3") || Contains(file, "/lib64/python3") ||
+         Contains(file, "/cuda_runtime.h:") || file.starts_with("/usr/include/") ||
+         file.starts_with("/usr/lib/") ||
+         (file.starts_with('<') && !file.starts_with("<string>") && !file.starts_with("<stdin>"));
+}
+
+}  // namespace
+
+bool IsSite(std::string_view wanted, std::string_view site) {
+  if (wanted.size() < site.size()) std::swap(wanted, site);
+  return !site.empty() && wanted.ends_with(site) &&
+         (wanted.size() == site.size() || wanted[wanted.size() - site.size() - 1] == '/');
+}
+
+bool IsUsersFrame(const std::string& frame) {
+  return !frame.empty() && !IsInstalled(frame) && !IsRuntime(frame) &&
+         !Contains(frame, "/ranktape_");
+}
+
+std::string SiteOf(const std::vector<std::string>& frames, const std::string& own_folder) {
+  // A job may itself be an installed package. Then its innermost line outside PyTorch will do.
+  std::string_view site;
+  for (const std::string& frame : frames) {
+    const std::string_view line = std::string_view(frame).substr(0, frame.find('\t'));
+    const bool is_own = !own_folder.empty() && line.starts_with(own_folder + "/");
+    if (line.empty() || is_own || IsRuntime(line)) continue;
+    if (site.empty() || !IsInstalled(line)) site = line;
+    if (!IsInstalled(line)) break;
+  }
+  return site.starts_with('/') ? BaseName(site) : std::string(site);
+}
+
+std::string CallerOf(const std::string& site, const std::string& stack) {
+  bool is_past = false;
+  for (const std::string& frame : std::vector<std::string>(absl::StrSplit(stack, '\n'))) {
+    if (!IsUsersFrame(frame) || frame.ends_with("\t<module>")) continue;
+    std::string own = SiteOf({frame}, "");
+    if (is_past && own != site) return own;
+    is_past = is_past || own == site;
+  }
+  return "";
+}
+
+}  // namespace ranktape

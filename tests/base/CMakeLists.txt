@@ -1,0 +1,2 @@
+ranktape_sources(sources .)
+ranktape_unit_test(base SOURCES ${sources} LIBRARIES privacy)

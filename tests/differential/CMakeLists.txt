@@ -1,1 +1,0 @@
-ranktape_python_tests(differential)
