@@ -81,7 +81,7 @@ Frontier Devices::Issue(Rank rank, size_t index) {
 }
 
 Frontier Devices::Synchronize(Rank rank, const Action& action) {
-  if (action.Has(kDevice)) return Launched(rank, action.Has(kOnHost));
+  if (action.Has(kDevice)) return Launched(rank, action.Has(kGloo));
   if (action.Has(kEvent)) return ranks_[rank].events[action.event()];
   // A blocking stream is behind the default one. Of a host that came back, only the stream's own
   // calls are taken as seen.
@@ -89,13 +89,13 @@ Frontier Devices::Synchronize(Rank rank, const Action& action) {
   return StreamOf(rank, action.stream).frontier;
 }
 
-Frontier Devices::Launched(Rank rank, bool on_host_too) const {
+Frontier Devices::Launched(Rank rank, bool with_gloo) const {
   Frontier frontier;
   for (const Lane& lane : ranks_[rank].lanes) {
-    if (lane.latest.count > 0 && (on_host_too || !job_->groups[lane.group].on_host))
+    if (lane.latest.count > 0 && (with_gloo || !job_->groups[lane.group].is_gloo))
       frontier.push_back(lane.latest);
   }
-  if (!on_host_too) return frontier;
+  if (!with_gloo) return frontier;
   for (const uint32_t port : ranks_[rank].host_sends)
     frontier.push_back({port, static_cast<uint32_t>(ports_[port].entries.size())});
   return frontier;
@@ -177,10 +177,10 @@ uint32_t Devices::PortOf(Rank rank, const Action& action, Purpose purpose) {
   uint32_t& port = channels_[entry->second].ports[member];
   if (port != kNone) return port;
   // Gloo's messages wait for nothing but a partner.
-  const bool is_ordered = CarriesCalls(purpose) && !(group.on_host && is_message);
+  const bool is_ordered = CarriesCalls(purpose) && !(group.is_gloo && is_message);
   port = NewPort({rank, entry->second, member, action.group, is_ordered});
   if (purpose == Purpose::kCollectives) lane.collectives = port;
-  if (group.on_host && sends) ranks_[rank].host_sends.push_back(port);
+  if (group.is_gloo && sends) ranks_[rank].host_sends.push_back(port);
   return port;
 }
 
@@ -240,7 +240,7 @@ Frontier Devices::Launch(Rank rank, absl::Span<const size_t> indices, bool host_
     if (latest.count > 0 && ports_[port].is_ordered) Merge(after, latest);
     // Gloo connects when the group is made. A graph's calls do in their capture, which the tape
     // does not show, and so here instead.
-    if (job_->groups[call.group].on_host) continue;
+    if (job_->groups[call.group].is_gloo) continue;
     if (!std::exchange(ports_[port].is_connected, true))
       connecting.push_back(AddCall(PortOf(rank, call, Purpose::kConnect), index, kNone));
   }
@@ -260,7 +260,7 @@ Frontier Devices::Launch(Rank rank, absl::Span<const size_t> indices, bool host_
   if (parts.size() > 1) {
     Lane& lane = LaneOf(rank, ports_[whole.port].group);
     if (lane.gate == kNone)
-      lane.gate = NewPort({rank, -1, 0, lane.group, !job_->groups[lane.group].on_host});
+      lane.gate = NewPort({rank, -1, 0, lane.group, !job_->groups[lane.group].is_gloo});
     whole = AddCall(lane.gate, calls.back().first, StoreAfter(rank, parts));
   }
   for (const auto& [index, port] : calls) {

@@ -198,7 +198,7 @@ class Devices {
   Frontier Launch(Rank rank, absl::Span<const size_t> indices, bool host_is_stuck);
   Frontier Synchronize(Rank rank, const Action& action);
   // All that the rank has launched on its device, and what Gloo finishes before a process exits.
-  Frontier Launched(Rank rank, bool on_host_too) const;
+  Frontier Launched(Rank rank, bool with_gloo) const;
   // What new work on the stream comes after, by the rules of the legacy default stream.
   Frontier& Tail(Rank rank, TextId stream);
   Stream& StreamOf(Rank rank, TextId name);

@@ -78,7 +78,7 @@ void Devices::Confirm(const Frontier& frontier, const std::function<void(Mark)>&
 }
 
 void Devices::TryEagerSend(const Channel& channel) {
-  if (rendezvous_ || job_->groups[channel.group].on_host || channel.ports[0] == kNone) return;
+  if (rendezvous_ || job_->groups[channel.group].is_gloo || channel.ports[0] == kNone) return;
   const Port& port = ports_[channel.ports[0]];
   const PortState& state = port_states_[channel.ports[0]];
   if (!state.started || ranks_[port.rank].lost) return;

@@ -149,7 +149,7 @@ void Model::RunToEnd(size_t p) {
   const End& end = job_.programs[p].end;
   const bool is_clean = end.how == End::How::kExited && end.code == 0;
   if (is_clean && job_.IsRank(p) && !std::exchange(hosts_[p].drained, true)) {
-    Emit(p, {.act = Act::kSync, .flags = kDevice | kOnHost});
+    Emit(p, {.act = Act::kSync, .flags = kDevice | kGloo});
   } else {
     Stop(p, end);
   }

@@ -76,7 +76,7 @@ void Model::Fail(size_t p, Action failure, const Action& at) {
 void Model::CallUnderFaults(size_t p, const Action& call) {
   Host& host = hosts_[p];
   if (call.CountsAsCall()) {
-    const FaultKinds unable = job_.groups[call.group].on_host ? kCallErrors : 0;
+    const FaultKinds unable = job_.groups[call.group].is_gloo ? kCallErrors : 0;
     host.call_fault =
         Offer(p, {.type = Chance::kCall, .operation = call.Shown(), .unable = unable}, call);
     ++host.calls;
@@ -112,7 +112,7 @@ void Model::CallUnderFaults(size_t p, const Action& call) {
 
 void Model::InitUnderFaults(size_t p, const Action& init) {
   const FaultIndex fault =
-      job_.groups[init.group].on_host ? std::nullopt : Offer(p, {.type = Chance::kInit}, init);
+      job_.groups[init.group].is_gloo ? std::nullopt : Offer(p, {.type = Chance::kInit}, init);
   if (!fault) return EmitOwn(p);
   Fail(p,
        Action{.act = Act::kAlloc}

@@ -38,7 +38,7 @@ class WaitGraph {
   bool IsStuck(Rank rank) const { return hosts_[rank].stuck; }
   bool AnyStuck() const;
   // The stuck ranks would go on if the hosts that ended `busy` did.
-  bool OnlyBusyHostsAreMissing() const { return only_busy_; }
+  bool OnlyBusyRanksAreMissing() const { return only_busy_; }
   // No host runs, and no blocked one is about to be released.
   bool IsAtRest() const;
 

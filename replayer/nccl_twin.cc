@@ -22,7 +22,7 @@ Actions BatchMessages(const Job& job, const Actions& actions) {
     if (action.act == Act::kBatchBegin || action.act == Act::kBatchEnd)
       in_batch = action.act == Act::kBatchBegin;
     if (!in_batch && action.act == Act::kCall && IsPointToPoint(action.operation) &&
-        job.groups[action.group].on_host) {
+        job.groups[action.group].is_gloo) {
       if (!messages.empty() && messages[0].thread != action.thread) launch();
       messages.push_back(action);
       continue;
@@ -37,7 +37,7 @@ Actions BatchMessages(const Job& job, const Actions& actions) {
 }  // namespace
 
 bool UsesGloo(const Job& job) {
-  return std::any_of(job.groups.begin(), job.groups.end(), std::mem_fn(&Group::on_host));
+  return std::any_of(job.groups.begin(), job.groups.end(), std::mem_fn(&Group::is_gloo));
 }
 
 Job NcclTwin(Job job) {
@@ -45,13 +45,13 @@ Job NcclTwin(Job job) {
   for (Program& program : job.programs) {
     program.actions = BatchMessages(job, program.actions);
     for (const Action& action : program.actions) {
-      if (action.operation == Operation::kSend && !job.groups[action.group].on_host)
+      if (action.operation == Operation::kSend && !job.groups[action.group].is_gloo)
         sends_on_device = true;
     }
   }
   // No send of Gloo's finishes alone.
   job.rendezvous = job.rendezvous || !sends_on_device;
-  for (Group& group : job.groups) group.on_host = false;
+  for (Group& group : job.groups) group.is_gloo = false;
   return job;
 }
 

@@ -19,10 +19,10 @@ const char* Refusal(const Fault& fault, const Job& job) {
   const auto calls_nccl = [&](const Program& program) {
     const std::vector<size_t> uses = program.actions.Find(AnyOf(Act::kInit));
     return std::ranges::any_of(
-        uses, [&](size_t i) { return !job.groups[program.actions.Peek(i).group].on_host; });
+        uses, [&](size_t i) { return !job.groups[program.actions.Peek(i).group].is_gloo; });
   };
   if (fault.Is(kCallErrors | KindsOf(FaultKind::kInitOom)) &&
-      std::ranges::any_of(job.groups, std::mem_fn(&Group::on_host)) &&
+      std::ranges::any_of(job.groups, std::mem_fn(&Group::is_gloo)) &&
       std::ranges::none_of(job.programs, calls_nccl))
     return "it needs NCCL, and the tape's calls are all Gloo's";
   return nullptr;

@@ -211,7 +211,7 @@ class Diagnosis {
                        : hangs                                             ? Outcome::kHang
                                                                            : finding.outcome;
     const bool may_go_on = history_.is_running && history_.stalled && !history_.gave_up &&
-                           (!hangs || graph_.OnlyBusyHostsAreMissing());
+                           (!hangs || graph_.OnlyBusyRanksAreMissing());
     if (may_go_on && verdict_.outcome == Outcome::kHang) verdict_.outcome = Outcome::kUnknown;
     // A reader on the side may die of a torn file while the job itself finishes.
     if (verdict_.outcome == Outcome::kCrash && finding.cause == Cause::kTornRead &&

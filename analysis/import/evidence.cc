@@ -13,7 +13,7 @@ uint32_t Evidence::AddKind(const Action& action) {
 
 int Evidence::AddGroup(const SeenGroup& group) {
   const auto [entry, is_new] = group_ids_.try_emplace(
-      {group.name, group.on_host, group.is_default ? std::vector<Rank>() : group.members},
+      {group.name, group.is_gloo, group.is_default ? std::vector<Rank>() : group.members},
       groups.size());
   if (is_new) groups.push_back(group);
   return entry->second;

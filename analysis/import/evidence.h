@@ -50,7 +50,7 @@ struct Witness {
 struct SeenGroup {
   std::string name;
   std::vector<Rank> members;  // Empty if the source does not say.
-  bool on_host = false;
+  bool is_gloo = false;
   bool is_default = false;  // It holds all ranks, in order.
   int64_t local_id = -1;    // That of some member's counter.
   uint64_t timeout = 0;     // Of its last call, in nanoseconds. 0 if unknown.

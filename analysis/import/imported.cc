@@ -122,14 +122,14 @@ class Builder {
       if (seen.members.empty()) continue;
       if (seen.is_default && seen.members == job_.groups[0].members &&
           !std::exchange(has_world, true)) {
-        job_.groups[0].on_host = seen.on_host;
+        job_.groups[0].is_gloo = seen.is_gloo;
         continue;
       }
       const std::string base = seen.is_default ? "default" : Printable(seen.name);
       std::string name = base;
       for (int n = 2; !names.insert(name).second; ++n) name = absl::StrCat(base, "-", n);
       groups_.back() = static_cast<int>(job_.groups.size());
-      job_.groups.push_back({name, seen.members, seen.on_host});
+      job_.groups.push_back({name, seen.members, seen.is_gloo});
     }
   }
 
@@ -199,7 +199,7 @@ class Builder {
       Push(actions, action, events[i].time);
       if (joins(i) && !joins(i + 1)) Push(actions, {.act = Act::kBatchEnd}, 0);
       if (i + 1 == over && confirms)
-        Push(actions, {.act = Act::kSync, .flags = kDevice | kOnHost}, 0);
+        Push(actions, {.act = Act::kSync, .flags = kDevice | kGloo}, 0);
     }
     add_memory(kNever);
   }
@@ -230,7 +230,7 @@ class Builder {
       return;
     }
     if (waits || has_stopped)
-      Push(program.actions, {.act = Act::kSync, .flags = kDevice | kOnHost, .end = kNever}, 0);
+      Push(program.actions, {.act = Act::kSync, .flags = kDevice | kGloo, .end = kNever}, 0);
     const bool is_idle = history_.stalled && witness.is_current && !waits &&
                          !witness.has_timed_out && !lineup_.doubtful.contains(rank);
     program.end.how = has_stopped || is_idle ? End::How::kBusy
@@ -261,7 +261,7 @@ class Builder {
     for (const auto& [what, count] : evidence_.skipped)
       history_.notices.push_back(absl::StrCat("skipped ", what, ": ", count));
     if (is_healthy_ && evidence_.moment == Moment::kStoodStill &&
-        std::ranges::any_of(evidence_.groups, &SeenGroup::on_host)) {
+        std::ranges::any_of(evidence_.groups, &SeenGroup::is_gloo)) {
       gaps.push_back(
           {Lack::kNotInSource,
            "the ranks' calls agree, but Gloo's dumps hold no messages, and do not say which calls "

@@ -126,7 +126,7 @@ class Liner {
       return !side.events.empty() && side.events.back()->fate != Fate::kFinished &&
              side.events.back()->time != 0;
     };
-    if (!evidence_.groups[group].on_host || timeout == 0 || !std::ranges::all_of(sides, is_open))
+    if (!evidence_.groups[group].is_gloo || timeout == 0 || !std::ranges::all_of(sides, is_open))
       return;
     // Hosts' clocks differ, so each rank's pause before its last call is compared.
     const auto pause = [](const ChannelEnd& side) {

@@ -48,7 +48,7 @@ void SeparatePairs(Evidence& evidence) {
         call.peer = static_cast<Member>(peer == low ? 0 : 1);
         call.group = evidence.AddGroup({.name = absl::StrCat(group.name, "/", low, "-", high),
                                         .members = {low, high},
-                                        .on_host = group.on_host});
+                                        .is_gloo = group.is_gloo});
         kind->second = evidence.AddKind(call);
       }
       event.kind = kind->second;

@@ -97,7 +97,7 @@ Tensors ReadTensors(Value shapes) {
 }
 
 NamedCall ReadCallName(std::string_view name) {
-  NamedCall call{.on_host = name.starts_with("gloo:")};
+  NamedCall call{.is_gloo = name.starts_with("gloo:")};
   name.remove_prefix(name.find(':') + 1);
   const std::string letters = Letters(name);
   call.ends_batch = letters == "coalesced";

@@ -20,7 +20,7 @@ Tensors ReadTensors(Value shapes);
 
 struct NamedCall {
   Operation operation = Operation::kNone;
-  bool on_host = false;
+  bool is_gloo = false;
   bool ends_batch = false;  // It stands for the calls before it, which were launched together.
   int self = -1;            // Of a message, both within the group.
   int peer = -1;

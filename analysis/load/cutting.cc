@@ -24,7 +24,7 @@ struct Trouble {
 
 // Whether it shows that the rank got over an earlier failure of Gloo's.
 bool GoesOn(const Action& action) {
-  const bool waits = action.act == Act::kInit || (action.act == Act::kSync && action.Has(kOnHost));
+  const bool waits = action.act == Act::kInit || (action.act == Act::kSync && action.Has(kGloo));
   return action.act == Act::kStep || (waits && !action.Failed() && !action.IsOpen());
 }
 
@@ -46,7 +46,7 @@ std::optional<Trouble> FirstTrouble(const Job& job, Rank rank) {
   std::optional<Trouble> trouble;
   for (const Action& action : FromFirstFailure(program)) {
     if (action.act == Act::kAbort && !trouble) trouble = {action.start, rank, true};
-    if (action.failure() == HostFailure::kTimeout && !trouble)
+    if (action.failure() == GlooFailure::kTimeout && !trouble)
       trouble = {action.end, rank, true, true};
     // It went on, with a new communicator or without the call.
     if (action.act == Act::kInit && !action.Failed()) trouble.reset();
@@ -64,7 +64,7 @@ uint64_t FirstSignOfTimeout(const Job& job, uint64_t said) {
   uint64_t first = said;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     for (const Action& action : FromFirstFailure(job.programs[rank])) {
-      if (action.failure() == HostFailure::kPeerLost && action.end + kPatience > said)
+      if (action.failure() == GlooFailure::kPeerLost && action.end + kPatience > said)
         first = std::min(first, action.end);
     }
   }
@@ -106,7 +106,7 @@ void CutAt(Program& program, uint64_t time) {
   program.actions.Filter(program.actions.SettledBefore(time), [&](Action& action) {
     if (action.end < time) return true;
     action.end = kNever;
-    if (action.failure() != HostFailure::kNone) action.set_failure(HostFailure::kNone);
+    if (action.failure() != GlooFailure::kNone) action.set_failure(GlooFailure::kNone);
     return action.start < time;
   });
   const bool had_ended = program.end.how != End::How::kRunning && program.end.time < time;
@@ -146,7 +146,7 @@ void CutRanksThatLostAPeer(History& history, bool any_left) {
     uint64_t lost = 0;
     const bool has_left = program.end.IsGone() || program.actions.Any(AnyOf(Act::kDestroy));
     for (const Action& action : FromFirstFailure(program)) {
-      if (action.failure() == HostFailure::kPeerLost && lost == 0) lost = action.end;
+      if (action.failure() == GlooFailure::kPeerLost && lost == 0) lost = action.end;
       if (GoesOn(action)) lost = 0;
     }
     if (lost != 0 && (program.end.Failed() || program.end.how == End::How::kCut))

@@ -147,7 +147,7 @@ void ProcessLogBuilder::AddRemark(const Record& record) {
     case Kind::kError:
     case Kind::kBadData:
       // The wait that failed says it all.
-      if (action.Has(kOnHost)) return;
+      if (action.Has(kGloo)) return;
       action.act = record.kind == Kind::kError ? Act::kError : Act::kBadData;
       record.kind == Kind::kError ? action.set_function(name) : action.set_bad_source(name);
       action.set_result(record.result);
@@ -246,7 +246,7 @@ void ProcessLogBuilder::Returned(const Record& record) {
   if (found == opened_.rend()) return;
   const Opened opened = *found;
   opened_.erase(std::next(found).base());
-  if (opened.first < opened.end && log_.entries.Peek(opened.first).Has(kOnHost)) {
+  if (opened.first < opened.end && log_.entries.Peek(opened.first).Has(kGloo)) {
     return ReturnedFromGloo(opened, record);
   }
   const bool is_unproven =
@@ -314,7 +314,7 @@ Action ProcessLogBuilder::MakeWait(Act act, const Record& record) {
 }
 
 void ProcessLogBuilder::AddStreamWork(const Record& record) {
-  if ((record.flags & kOnHost) != 0) return AddHostWait(record);
+  if ((record.flags & kGloo) != 0) return AddHostWait(record);
   log_.used_device = true;
   if (record.kind == Kind::kQuery) return AddQuery(record);
   if (record.kind == Kind::kSync) return PushOpen(MakeWait(Act::kSync, record), record);

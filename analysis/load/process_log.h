@@ -19,7 +19,7 @@ struct Communicator {
   int size = 0;
   std::string name;
   std::set<int> joined;  // Members.
-  bool on_host = false;
+  bool is_gloo = false;
   bool has_wildcard = false;  // A receive took any sender, so its messages cannot be paired.
 };
 

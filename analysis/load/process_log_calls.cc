@@ -25,12 +25,12 @@ bool IsValidCall(const Record& call, int group_size) {
 bool ProcessLogBuilder::Join(const Record& init) {
   if (init.amount > kMaxRanks || init.peer < 0 || init.number >= kMaxRanks) return false;
   if (joined_.contains({init.object, init.device})) return false;
-  const bool on_host = (init.flags & kOnHost) != 0;
-  log_.used_device = log_.used_device || !on_host;
+  const bool is_gloo = (init.flags & kGloo) != 0;
+  log_.used_device = log_.used_device || !is_gloo;
   std::vector<Communicator>& communicators = context_.communicators;
   const auto [id, is_new] = context_.communicator_ids.try_emplace(init.object);
   // Gloo's identities come again in a later run on the same port.
-  if (is_new || (on_host && communicators[id->second].joined.contains(init.peer))) {
+  if (is_new || (is_gloo && communicators[id->second].joined.contains(init.peer))) {
     if ((context_.members += init.amount) > kMaxMembers) {
       context_.gaps.insert("the tape's groups have more than " + std::to_string(kMaxMembers) +
                            " members in all, and the rest were not read");
@@ -40,7 +40,7 @@ bool ProcessLogBuilder::Join(const Record& init) {
       return false;
     }
     id->second = static_cast<int>(communicators.size());
-    communicators.push_back({.size = static_cast<int>(init.amount), .on_host = on_host});
+    communicators.push_back({.size = static_cast<int>(init.amount), .is_gloo = is_gloo});
   }
   if (init.peer >= communicators[id->second].size) return false;
   communicators[id->second].joined.insert(init.peer);
@@ -97,7 +97,7 @@ void ProcessLogBuilder::AddCommunication(const Record& record) {
 
 bool ProcessLogBuilder::FillCall(Action& action, const Record& record, Communicator& communicator) {
   Record call = record;
-  if (communicator.on_host && call.operation == Operation::kRecv && call.peer < 0) {
+  if (communicator.is_gloo && call.operation == Operation::kRecv && call.peer < 0) {
     communicator.has_wildcard = true;
     call.peer = 0;
   }
@@ -111,11 +111,11 @@ bool ProcessLogBuilder::FillCall(Action& action, const Record& record, Communica
   action.peer = Member{Info(call.operation).peer == Peer::kNone ? 0 : call.peer};
   action.set_shape(InternText(call.text));
   // Gloo's all-to-all with blocks of several sizes is recorded with none.
-  if (communicator.on_host && IsExchange(call.operation) && call.amount == 0)
+  if (communicator.is_gloo && IsExchange(call.operation) && call.amount == 0)
     action.flags |= kUneven;
   if (callers_.try_emplace(call.device, action.thread).first->second != action.thread)
     log_.shares_calls = true;
-  if (!communicator.on_host) {
+  if (!communicator.is_gloo) {
     OnStream(action, call.stream);
     action.device = call.device;
     return true;
@@ -190,26 +190,26 @@ void ProcessLogBuilder::AddHostWait(const Record& record) {
 }
 
 void ProcessLogBuilder::ReturnedFromGloo(const Opened& opened, const Record& record) {
-  const auto failure = static_cast<HostFailure>(
-      std::min<uint32_t>(record.result, static_cast<int>(HostFailure::kOther)));
+  const auto failure = static_cast<GlooFailure>(
+      std::min<uint32_t>(record.result, static_cast<int>(GlooFailure::kOther)));
   for (size_t i = opened.first; i < opened.end; ++i) {
     if (log_.entries.Peek(i).IsOpen())
       log_.entries.Edit(i, [&](Action& open) { open.end = record.time; });
   }
-  if (failure == HostFailure::kNone && opened.kind != Kind::kSync) return;
+  if (failure == GlooFailure::kNone && opened.kind != Kind::kSync) return;
   Action action = log_.entries[opened.first];
-  if (failure == HostFailure::kNone) {
+  if (failure == GlooFailure::kNone) {
     KeepAsEvidenceIfOvertaken(opened.first, action);
     ForgetHostCall(opened.object);
   } else if (opened.kind == Kind::kSync || opened.kind == Kind::kInit) {
     action.set_failure(failure);
-  } else if (opened.kind != Kind::kCall || failure == HostFailure::kOther) {
+  } else if (opened.kind != Kind::kCall || failure == GlooFailure::kOther) {
     action.Cancel();
   } else {
     // A message on a dead connection fails at once, as the wait for it would have.
     action.end = action.start;
     Push(Action{.act = Act::kSync,
-                .flags = kOnHost,
+                .flags = kGloo,
                 .stream = action.stream,
                 .site = action.site,
                 .stack = action.stack,

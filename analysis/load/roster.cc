@@ -56,7 +56,7 @@ class Roster {
   void BuildGroups() {
     std::vector<Group> groups;
     for (const Communicator& communicator : context_.communicators) {
-      groups.push_back({communicator.name, {}, communicator.on_host});
+      groups.push_back({communicator.name, {}, communicator.is_gloo});
     }
     std::set<std::pair<int, Rank>> placed;
     for (const auto& [process, claims] : accepted_) {
@@ -82,8 +82,8 @@ class Roster {
     std::vector<int> order(groups.size());
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(), [&](int a, int b) {
-      return std::tie(groups[a].members, groups[a].name, groups[a].on_host) <
-             std::tie(groups[b].members, groups[b].name, groups[b].on_host);
+      return std::tie(groups[a].members, groups[a].name, groups[a].is_gloo) <
+             std::tie(groups[b].members, groups[b].name, groups[b].is_gloo);
     });
     group_ids_.assign(groups.size(), -1);
     std::set<std::string> names = {"world"};
@@ -95,7 +95,7 @@ class Roster {
           group.members == job_.groups[0].members && (group.name.empty() || group.name == "world");
       if (is_world && !std::exchange(has_world, true)) {
         group_ids_[id] = 0;
-        job_.groups[0].on_host = group.on_host;
+        job_.groups[0].is_gloo = group.is_gloo;
         continue;
       }
       const std::string base = group.name.empty() ? "group" : group.name;
@@ -110,7 +110,7 @@ class Roster {
   // The device of its first NCCL group, or else the first that it used.
   int HomeOf(const Claim& claim) const {
     for (const ProcessLog::Membership& membership : claim.memberships) {
-      if (!context_.communicators[membership.communicator].on_host) return membership.device;
+      if (!context_.communicators[membership.communicator].is_gloo) return membership.device;
     }
     return processes_.logs[claim.process].device;
   }
@@ -156,7 +156,7 @@ class Roster {
       const auto device = by_device.find(ordinal);
       const Rank rank = device != by_device.end() ? device->second : last_caller.begin()->first;
       const bool is_memory = action.act == Act::kAlloc || action.act == Act::kFree;
-      const bool joins = action.act == Act::kInit && !context_.communicators[action.group].on_host;
+      const bool joins = action.act == Act::kInit && !context_.communicators[action.group].is_gloo;
       if ((joins || (is_memory && device == by_device.end())) && !own_devices.contains(ordinal)) {
         if (const auto home = homes_.find({processes_.hosts[process], ordinal});
             home != homes_.end())

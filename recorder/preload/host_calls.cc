@@ -30,10 +30,10 @@ uint64_t ranktape_host_join(uint64_t group, int member, int size, const char* na
                                   .peer = member,
                                   .number = static_cast<uint32_t>(JoinAsRank(0, member, size)),
                                   .kind = Kind::kInit,
-                                  .flags = kOnHost});
+                                  .flags = kGloo});
   if (const uint32_t text = TextId(name)) {
     if (HasFaults()) group_names.Set(group, text);
-    Emit({.object = group, .text = text, .kind = Kind::kGroupName, .flags = kOnHost});
+    Emit({.object = group, .text = text, .kind = Kind::kGroupName, .flags = kGloo});
   }
   return sequence;
 }
@@ -41,7 +41,7 @@ uint64_t ranktape_host_join(uint64_t group, int member, int size, const char* na
 uint64_t ranktape_host_leave(uint64_t group) {
   if (!Recording()) return 0;
   return Emit(
-      {.object = group, .stack = QuickStack(CALLER), .kind = Kind::kDestroy, .flags = kOnHost});
+      {.object = group, .stack = QuickStack(CALLER), .kind = Kind::kDestroy, .flags = kGloo});
 }
 
 const Fault* ranktape_host_offer_call(const HostCall* call, int size, FaultKinds unable) {
@@ -71,7 +71,7 @@ uint64_t ranktape_host_call(const HostCall* call, uint32_t* stack) {
                .number = call->number,
                .kind = Kind::kCall,
                .outer = call->operation,
-               .flags = kOnHost,
+               .flags = kGloo,
                .operation = is_barrier ? Operation::kAllReduce : call->operation,
                .dtype = call->dtype,
                .reduction = call->reduction});
@@ -80,27 +80,24 @@ uint64_t ranktape_host_call(const HostCall* call, uint32_t* stack) {
 uint64_t ranktape_host_wait(uint64_t call, uint32_t stack, uint64_t timeout_ms) {
   if (call == 0 || !Recording()) return 0;
   if (stack == 0) stack = QuickStack(CALLER);
-  return Emit({.object = call,
-               .amount = timeout_ms,
-               .stack = stack,
-               .kind = Kind::kSync,
-               .flags = kOnHost});
+  return Emit(
+      {.object = call, .amount = timeout_ms, .stack = stack, .kind = Kind::kSync, .flags = kGloo});
 }
 
-void ranktape_host_returned(uint64_t sequence, HostFailure failure, const char* function) {
+void ranktape_host_returned(uint64_t sequence, GlooFailure failure, const char* function) {
   if (sequence == 0 || session == nullptr) return;
   EmitReturned(sequence, static_cast<int>(failure));
-  if (failure == HostFailure::kNone || function == nullptr) return;
+  if (failure == GlooFailure::kNone || function == nullptr) return;
   Emit({.stack = QuickStack(CALLER),
         .text = TextId(function),
         .result = static_cast<int>(failure),
         .kind = Kind::kError,
-        .flags = kOnHost});
+        .flags = kGloo});
 }
 
 void ranktape_host_seen(uint64_t call) {
   if (call == 0 || !Recording()) return;
-  Emit({.object = call, .stack = QuickStack(CALLER), .kind = Kind::kQuery, .flags = kOnHost});
+  Emit({.object = call, .stack = QuickStack(CALLER), .kind = Kind::kQuery, .flags = kGloo});
 }
 
 void ranktape_host_gap(const char* text) {

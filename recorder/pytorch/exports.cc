@@ -57,7 +57,7 @@ uint64_t ranktape_torch_begin_join(uint64_t identity, int member, int size, cons
 
 // `error` is null if the ranks met.
 void ranktape_torch_end_join(uint64_t sequence, const char* error) {
-  ranktape_host_returned(sequence, error == nullptr ? HostFailure::kNone : Classify(error),
+  ranktape_host_returned(sequence, error == nullptr ? GlooFailure::kNone : Classify(error),
                          "gloo:init");
 }
 
@@ -83,7 +83,7 @@ bool ranktape_torch_find_call(const void* const* holder, Issued* call) {
 uint64_t ranktape_torch_begin_wait(const Issued* call) { return BeginWait(*call); }
 
 void ranktape_torch_end_wait(uint64_t sequence, const Issued* call) {
-  EndWait(sequence, *call, OutcomeOf(call->ticket).value_or(HostFailure::kNone));
+  EndWait(sequence, *call, OutcomeOf(call->ticket).value_or(GlooFailure::kNone));
 }
 
 bool ranktape_torch_offer_host_tensors(bool on) { return OfferHostTensors(on); }

@@ -57,7 +57,7 @@ RANKTAPE_API uint64_t ranktape_host_call(const HostCall* call, uint32_t* stack);
 // `call` is the sequence of a call. A `stack` of 0 stands for this thread's present one.
 RANKTAPE_API uint64_t ranktape_host_wait(uint64_t call, uint32_t stack, uint64_t timeout_ms);
 // With a failure and a `function`, an `error` record follows.
-RANKTAPE_API void ranktape_host_returned(uint64_t sequence, HostFailure failure,
+RANKTAPE_API void ranktape_host_returned(uint64_t sequence, GlooFailure failure,
                                          const char* function);
 // This thread has seen, without waiting, that the call is complete.
 RANKTAPE_API void ranktape_host_seen(uint64_t call);

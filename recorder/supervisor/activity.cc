@@ -28,7 +28,7 @@ bool Activity::IsAside(const Record& record) {
       !open_.empty() && open_[0].thread != record.thread && IsDeviceWork(record.kind);
   if (!Opens(record)) return is_aside;
   if (open_.size() == kMaxOpen) open_.erase(open_.begin());
-  const bool has_timeout = record.kind == Kind::kSync && (record.flags & kOnHost) != 0;
+  const bool has_timeout = record.kind == Kind::kSync && (record.flags & kGloo) != 0;
   open_.push_back(
       {record.sequence, record.thread, is_aside, has_timeout ? record.amount * kMillisecond : 0});
   return is_aside;
@@ -51,7 +51,7 @@ void Activity::Identify(const Record& record) {
 bool Activity::Observe(const Record& record, uint64_t now) {
   Identify(record);
   if (record.kind == Kind::kQuery && record.result != 0) return std::exchange(polled_, now) == 0;
-  has_framework_ = has_framework_ || (record.flags & (kTensor | kOnHost)) != 0;
+  has_framework_ = has_framework_ || (record.flags & (kTensor | kGloo)) != 0;
   is_worker_ = is_worker_ || ShowsWorker(record);
   if (record.kind == Kind::kCapacity || record.kind == Kind::kStreamCreate)
     device_threads_.insert(record.thread);

@@ -164,7 +164,7 @@ void Collector::Append(Chunk chunk) {
   for (const Record& record : chunk.records) {
     if (record.kind == Kind::kSharedMemory)
       shared_memory_.insert(window_.Text(chunk.process, record.text));
-    if (record.kind == Kind::kInit && (record.flags & kOnHost) == 0) has_seen_nccl_ = true;
+    if (record.kind == Kind::kInit && (record.flags & kGloo) == 0) has_seen_nccl_ = true;
     if (record.kind != Kind::kNotice || (record.flags & kGap) == 0 || gaps_.size() >= kMaxGaps)
       continue;
     // Nobody should learn only after the hang that the tape cannot explain it.

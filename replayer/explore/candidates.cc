@@ -70,7 +70,7 @@ class Lister {
     };
     std::ranges::stable_sort(places, {}, urgency);
     const auto allocates = [&](const Place& place) { return ActionAt(place).act == Act::kAlloc; };
-    if (job_.ranks > 0 && job_.groups[0].on_host && std::ranges::none_of(places, allocates)) {
+    if (job_.ranks > 0 && job_.groups[0].is_gloo && std::ranges::none_of(places, allocates)) {
       const Rank rank = job_.ranks > 1 ? 1 : 0;
       const uint64_t step = job_.programs[rank].actions.CountsBefore(SIZE_MAX).steps / 2;
       for (const char* size : kTensorSizes)
@@ -100,7 +100,7 @@ class Lister {
       return {action.mode == OpenMode::kRead ? "io-error on=read" : "disk-full"};
     if (!job_.IsRank(place.program)) return {};
     if (action.act == Act::kAlloc) return {"oom"};
-    if (job_.groups[action.group].on_host) return {};
+    if (job_.groups[action.group].is_gloo) return {};
     if (action.act == Act::kInit) return {"init-oom"};
     return {"nccl-error", "cuda-error"};
   }

@@ -77,7 +77,7 @@ std::map<Key, Place> PlacesOf(const Job& job, size_t p) {
       if (kept.before.steps < place.before.steps && place.before.steps <= (first + steps) / 2)
         kept = place;
     }
-    if (action.act == Act::kInit && !job.groups[action.group].on_host) ++place.nth;
+    if (action.act == Act::kInit && !job.groups[action.group].is_gloo) ++place.nth;
     if (action.act == Act::kOmittedSteps) first = place.before.steps += action.omitted();
     if (action.act == Act::kOmittedCalls) place.before.calls += action.omitted();
     place.before.steps += action.act == Act::kStep ? 1 : 0;

@@ -85,7 +85,7 @@ Job Thinned(Job job) {
     std::vector<bool> idle(whole.size());
     if (!whole.Any(kActsOfThreads | AnyOf(Act::kStream, Act::kBatchBegin))) {
       MarkRepeatedSyncs(whole, idle);
-      if (job.groups.size() == 1 && !job.groups[0].on_host) MarkIdleStreamWaits(whole, idle);
+      if (job.groups.size() == 1 && !job.groups[0].is_gloo) MarkIdleStreamWaits(whole, idle);
     }
     MarkIdleTensors(whole, idle);
     for (size_t i = 0; i < whole.size(); ++i) {

@@ -22,7 +22,7 @@ std::vector<SmallerGroup> ShrinkGroups(Job& job, const std::vector<bool>& absent
   std::vector<SmallerGroup> smaller;
   const int count = static_cast<int>(job.groups.size());
   for (int id = 0; id < count; ++id) {
-    Group kept{job.groups[id].name, {}, job.groups[id].on_host};
+    Group kept{job.groups[id].name, {}, job.groups[id].is_gloo};
     SmallerGroup& own = smaller.emplace_back(SmallerGroup{id});
     for (const Rank rank : job.groups[id].members) {
       const bool stays = rank != kNoRank && !absent[rank];

@@ -144,7 +144,7 @@ void Recap::Count(Communicator& communicator, const Record& call,
   const bool is_split = call.kind == Kind::kSplit;
   const bool is_message = !is_split && IsPointToPoint(call.operation);
   std::tuple key(is_split ? Operation::kBarrier : Operation::kNone, 0, uint32_t{0});
-  if (is_message) key = {call.operation, call.peer, (call.flags & kOnHost) != 0 ? call.stream : 0};
+  if (is_message) key = {call.operation, call.peer, (call.flags & kGloo) != 0 ? call.stream : 0};
   // Past the limit, messages count as received from anyone, which nobody tries to pair.
   if (std::get<2>(key) != 0 && communicator.channels.size() >= kMaxEntries) {
     key = {Operation::kRecv, -1, 0};
@@ -215,7 +215,7 @@ void Recap::RestateCommunicators(std::vector<Record>& out) const {
       if (first.kind != Kind::kCall || std::any_of(open_.begin(), open_.end(), awaits_it)) continue;
       Record& seen = out.emplace_back(newest_);
       seen.kind = Kind::kQuery;
-      seen.flags = first.flags & kOnHost;
+      seen.flags = first.flags & kGloo;
       seen.object = first.sequence;
       seen.stream = first.stream;
       seen.thread = first.thread;

@@ -68,7 +68,7 @@ enum class Kind : uint16_t {
 };
 
 enum class OpenMode : uint16_t { kRead, kWrite, kAppend, kUpdate };
-enum class HostFailure : uint8_t { kNone, kTimeout, kPeerLost, kOther };
+enum class GlooFailure : uint8_t { kNone, kTimeout, kPeerLost, kOther };
 enum class GraphEvent : uint8_t { kCaptureBegan, kCaptureEnded, kLaunched };
 enum class StateMoment : uint8_t { kLoaded, kFirstStep };
 enum class FaultKind : uint8_t {
@@ -116,7 +116,7 @@ inline constexpr Flags kKeeps = 0x1000;
 inline constexpr Flags kSkips = 0x2000;
 inline constexpr Flags kKills = 0x4000;
 inline constexpr Flags kGap = 0x8000;
-inline constexpr Flags kOnHost = 0x10000;
+inline constexpr Flags kGloo = 0x10000;
 inline constexpr Flags kMay = 0x20000;
 inline constexpr Flags kInGraph = 0x40000;
 inline constexpr Flags kThread = 0x80000;

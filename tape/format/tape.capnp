@@ -109,7 +109,7 @@ enum Kind {
                       # or a fault froze the process.
 
   init @11;           # Opens. object: communicator identity, equal on all ranks; peer: rank in
-                      # it; amount: its size; number: global rank. flagOnHost. flagMay: the
+                      # it; amount: its size; number: global rank. flagGloo. flagMay: the
                       # communicator is non-blocking.
   split @12;          # Opens. object: the parent. An `init` follows for the child.
   destroy @13;        # Opens. object. flagKeeps: only finalised.
@@ -120,14 +120,14 @@ enum Kind {
   call @18;           # Opens. object; stream; operation; dtype; reduction; amount: NCCL's count;
                       # peer: root or peer, in the communicator; number: of the call within it;
                       # outer and text: the framework's call and shape. flagContinues, flagInGraph.
-                      # With flagOnHost, stream is a p2p call's tag, and a peer of -1 is any.
+                      # With flagGloo, stream is a p2p call's tag, and a peer of -1 is any.
 
   streamCreate @19;   # stream; flagBlocking.
   eventRecord @20;    # object: event; stream.
   eventWait @21;      # object: event; stream.
   sync @22;           # Opens. flagDevice, or flagEvent with object, or else stream. flagMay.
-                      # With flagOnHost, object is the sequence of a call, and amount the wait's own
-                      # timeout in milliseconds or 0. It can fail with a HostFailure.
+                      # With flagGloo, object is the sequence of a call, and amount the wait's own
+                      # timeout in milliseconds or 0. It can fail with a GlooFailure.
   query @23;          # As sync; result 0: the work was done. flagWaited.
 
   alloc @24;          # Opens. amount: bytes; flagSegment, flagPinned, or flagPooled with stream.
@@ -147,7 +147,7 @@ enum Kind {
   remove @34;         # text; result: errno.
   sharedMemory @35;   # text: the name of a POSIX shared-memory object that the process created.
 
-  error @36;          # text: the failed function; result; flagNccl, flagOnHost, or else CUDA.
+  error @36;          # text: the failed function; result; flagNccl, flagGloo, or else CUDA.
   badData @37;        # A replay found a wrong pattern. text: where.
   fault @38;          # number: index of the fault that fired; peer: FaultKind, or 0 in an older
                       # tape. flagSkips, flagKills.
@@ -198,7 +198,7 @@ enum Reduction {
 
 enum OpenMode { read @0; write @1; append @2; update @3; }
 
-enum HostFailure { none @0; timeout @1; peerLost @2; other @3; }
+enum GlooFailure { none @0; timeout @1; peerLost @2; other @3; }
 
 enum GraphEvent { captureBegan @0; captureEnded @1; launched @2; }
 
@@ -235,7 +235,7 @@ const flagKeeps :UInt32 = 0x1000;
 const flagSkips :UInt32 = 0x2000;    # The replay drops the rest of the step.
 const flagKills :UInt32 = 0x4000;
 const flagGap :UInt32 = 0x8000;      # Calls are missing from the tape, so it cannot show `ok`.
-const flagOnHost :UInt32 = 0x10000;  # Of a Gloo group, whose calls run on host threads.
+const flagGloo :UInt32 = 0x10000;  # Of a Gloo group, whose calls run on host threads.
 const flagMay :UInt32 = 0x20000;     # The call can wait for that, so its return proves nothing.
 const flagInGraph :UInt32 = 0x40000;
 const flagThread :UInt32 = 0x80000;

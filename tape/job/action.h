@@ -124,10 +124,10 @@ struct Action {
   int32_t result() const { return Get(field::kResult, payload.code_); }
   Action& set_result(int32_t value) { return Put(field::kResult, payload.code_, value); }
   // How a wait for Gloo failed.
-  HostFailure failure() const {
-    return static_cast<HostFailure>(Get(field::kFailure, payload.code_));
+  GlooFailure failure() const {
+    return static_cast<GlooFailure>(Get(field::kFailure, payload.code_));
   }
-  Action& set_failure(HostFailure value) {
+  Action& set_failure(GlooFailure value) {
     return Put(field::kFailure, payload.code_, static_cast<int32_t>(value));
   }
   // The number of elements in one block of a call.

@@ -63,7 +63,7 @@ struct Program {
 struct Group {
   std::string name;
   std::vector<Rank> members;  // kNoRank where the tape does not show who it is.
-  bool on_host = false;       // Gloo's.
+  bool is_gloo = false;       // Gloo's.
 
   int size() const { return static_cast<int>(members.size()); }
   // -1 if the rank is not a member.

@@ -168,14 +168,14 @@ class Parser {
   absl::Status DeclareGroup(Words& words) {
     ASSIGN_OR_RETURN(const std::string name, words.Next("the group's name"));
     absl::Status exists = words.Error("the group " + Printable(name) + " already exists");
-    const bool on_host = words.Flag("gloo");
-    const bool is_world = name == "world" && on_host;
+    const bool is_gloo = words.Flag("gloo");
+    const bool is_world = name == "world" && is_gloo;
     if (!is_world && !groups_.emplace(name, job_.groups.size()).second) return exists;
     ASSIGN_OR_RETURN(std::vector<Rank> members, RankList(words, true));
     if (is_world && members != job_.groups[0].members)
       return words.Error("the group world has all ranks, in order");
-    if (is_world) job_.groups[0].on_host = true;
-    if (!is_world) job_.groups.push_back({name, std::move(members), on_host});
+    if (is_world) job_.groups[0].is_gloo = true;
+    if (!is_world) job_.groups.push_back({name, std::move(members), is_gloo});
     return absl::OkStatus();
   }
 

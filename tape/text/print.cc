@@ -24,9 +24,9 @@ std::string PrintDeclarations(const Job& job) {
     if (ranks.size() > 1) text += "process " + FormatRanks(ranks) + "\n";
   }
   for (const Group& group : job.groups) {
-    if (&group == job.groups.data() && !group.on_host) continue;
+    if (&group == job.groups.data() && !group.is_gloo) continue;
     text += "group " + Quote(group.name) + " " + FormatRanks(group.members) +
-            (group.on_host ? " gloo\n" : "\n");
+            (group.is_gloo ? " gloo\n" : "\n");
   }
   return text;
 }

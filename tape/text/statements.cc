@@ -86,7 +86,7 @@ class StatementParser {
       action_.reduction = static_cast<Reduction>(index);
     }
     if (const auto tag = IsPointToPoint(operation) ? words_.Key({"tag"}) : std::nullopt) {
-      if (!job_.groups[action_.group].on_host) return words_.Error("only a gloo group has tags");
+      if (!job_.groups[action_.group].is_gloo) return words_.Error("only a gloo group has tags");
       ASSIGN_OR_RETURN(const uint64_t number, words_.Placed(ParseCount(*tag, UINT32_MAX)));
       action_.set_tag(number);
     }

@@ -222,7 +222,7 @@ static_assert(schema::FLAG_KEEPS == kKeeps);
 static_assert(schema::FLAG_SKIPS == kSkips);
 static_assert(schema::FLAG_KILLS == kKills);
 static_assert(schema::FLAG_GAP == kGap);
-static_assert(schema::FLAG_ON_HOST == kOnHost);
+static_assert(schema::FLAG_GLOO == kGloo);
 static_assert(schema::FLAG_MAY == kMay);
 static_assert(schema::FLAG_IN_GRAPH == kInGraph);
 static_assert(schema::FLAG_THREAD == kThread);

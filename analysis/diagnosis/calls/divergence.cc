@@ -83,7 +83,7 @@ class ChannelCheck {
     for (size_t member = 0; awaited_ && member < channel_.members.size(); ++member) {
       const Rank rank = channel_.members[member];
       if (rank != kNoRank && view_.Length(member) <= *awaited_ && graph_.IsStuck(rank) &&
-          !graph_.OnlyBusyHostsAreMissing())
+          !graph_.OnlyBusyRanksAreMissing())
         return graph_.IsInCycle(rank);
     }
     return false;
@@ -100,7 +100,7 @@ class ChannelCheck {
     if (!hangs) return Outcome::kCorruption;
     if (!view_.AllAreGone()) return Outcome::kHang;
     // Gloo fails on a message that is longer than it expects.
-    return job_.groups[channel_.group].on_host ? Outcome::kCrash : Outcome::kCorruption;
+    return job_.groups[channel_.group].is_gloo ? Outcome::kCrash : Outcome::kCorruption;
   }
 
   // A library that meets a mismatch may abort its process, as may a watchdog. Where no clock says

@@ -120,7 +120,7 @@ class CycleCheck {
     const auto made = [&](Rank rank) {
       return job_.programs[rank].actions.Find(AnyOf(Act::kInit)).size();
     };
-    if (!job_.groups[set_up.group].on_host || made(some[0]) == made(others[0])) return std::nullopt;
+    if (!job_.groups[set_up.group].is_gloo || made(some[0]) == made(others[0])) return std::nullopt;
     if (made(some[0]) > made(others[0])) some.swap(others);
     Finding finding =
         AtCallOf(some[0], Cause::kMismatch, some.size() <= others.size() ? some : others);

@@ -93,7 +93,7 @@ std::optional<Finding> Explain(const History& history, const WaitGraph& graph) {
   if (const auto left = AwaitedRanks(job, graph, End::How::kExited); !left.empty())
     return BlameLeavers(job, left);
   if (const auto busy = AwaitedRanks(job, graph, End::How::kBusy);
-      graph.OnlyBusyHostsAreMissing() && !busy.empty())
+      graph.OnlyBusyRanksAreMissing() && !busy.empty())
     return ExplainIdleHosts(history, graph, busy);
   if (!graph.Cycle().empty()) return ExplainCycle(history, graph);
   // Even the calls that a stopped process had issued may never finish.

@@ -178,12 +178,12 @@ class DumpReader {
     NamedCall call;
   };
 
-  int GroupOf(const Entry& entry, bool on_host) {
+  int GroupOf(const Entry& entry, bool is_gloo) {
     const std::string_view name = entry.group[0].Text();
-    const auto [known, is_new] = groups_.try_emplace({name, entry.local_id, on_host});
+    const auto [known, is_new] = groups_.try_emplace({name, entry.local_id, is_gloo});
     if (!is_new) return known->second;
     SeenGroup group{.name = name.empty() ? std::to_string(entry.local_id) : std::string(name),
-                    .on_host = on_host,
+                    .is_gloo = is_gloo,
                     .local_id = entry.local_id};
     group.is_default = group.name == "0" || entry.group[1].Text() == "default_pg";
     if (const auto members = members_.find(name);
@@ -230,7 +230,7 @@ class DumpReader {
 
   [[gnu::noinline]] Known WorkOut(const Entry& entry) {
     Known known{.call = ReadCallName(entry.name.Text())};
-    known.group = GroupOf(entry, known.call.on_host);
+    known.group = GroupOf(entry, known.call.is_gloo);
     const Operation operation = known.call.operation;
     if (operation == Operation::kNone) return known;
     const int members = static_cast<int>(evidence_.groups[known.group].members.size());
@@ -282,7 +282,7 @@ class DumpReader {
       if (link == links_.end() || link->first != id.Integer(-1)) {
         witness_.loose_counters[id.Integer(-1)] = counter;
       } else if (!with_messages_.contains(link->second) &&
-                 !evidence_.groups[link->second].on_host) {
+                 !evidence_.groups[link->second].is_gloo) {
         witness_.counters[link->second] = counter;
       }
     });

@@ -73,14 +73,14 @@ class TraceReader {
   }
 
  private:
-  int GroupOf(Value parameters, bool on_host) {
+  int GroupOf(Value parameters, bool is_gloo) {
     std::string name(parameters.Member("Process Group Name").Text());
     if (const Value id = parameters.Member("Process Group ID"); name.empty() && !id.IsNull())
       name = std::to_string(id.Integer());
     if (name.empty() && members_.size() != 1)
       evidence_.Note(
           "the trace does not name each call's group, so all ranks are taken to make it");
-    SeenGroup group{.name = name.empty() ? "0" : name, .on_host = on_host};
+    SeenGroup group{.name = name.empty() ? "0" : name, .is_gloo = is_gloo};
     group.is_default = group.name == "0";
     group.members = members_.contains(name) && !members_[name].empty()
                         ? members_[name]
@@ -104,7 +104,7 @@ class TraceReader {
     const Value own = span.event.Member("args");
     const bool is_described = !open.empty() && open.back()->name == kParameters;
     const Value parameters = is_described ? open.back()->event.Member("args") : own;
-    const int group = GroupOf(parameters, named.on_host);
+    const int group = GroupOf(parameters, named.is_gloo);
 
     Tensors input = span.name == kParameters ? Tensors{} : ReadTensors(own.Member("Input Dims"));
     Tensors output{.elements = parameters.Member("Out msg nelems").Count()};

@@ -37,7 +37,7 @@ class MeetingFinder {
     for (const Action& action : log.entries) {
       // After these, calls end without their peers.
       if (action.act == Act::kAbort || action.act == Act::kError || action.Has(kKills) ||
-          action.failure() != HostFailure::kNone)
+          action.failure() != GlooFailure::kNone)
         break;
       if (action.act == Act::kInit) {
         Meeting init{Signed(action.start)};
@@ -53,7 +53,7 @@ class MeetingFinder {
  private:
   void Follow(const Action& action) {
     // Gloo's calls have streams too, but no device waits for them.
-    const std::pair stream(action.Has(kOnHost) ? -1 : action.device, action.stream);
+    const std::pair stream(action.Has(kGloo) ? -1 : action.device, action.stream);
     if (action.act == Act::kOmittedSlots && action.operation == Operation::kNone) {
       slots_[{action.group, action.device}] += action.omitted();
     } else if (action.act == Act::kCall && !IsPointToPoint(action.operation) &&

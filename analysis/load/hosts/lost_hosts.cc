@@ -21,7 +21,7 @@ uint64_t FirstSymptom(const Program& program, uint64_t loss) {
     const Action action = program.actions[index];
     if (action.start > first) break;
     const bool is_of_peers =
-        action.act == Act::kAbort || action.Has(kNccl) || action.failure() != HostFailure::kNone;
+        action.act == Act::kAbort || action.Has(kNccl) || action.failure() != GlooFailure::kNone;
     if (is_of_peers && action.end > loss) return std::min(first, action.end);
     // An error that it got over long ago does not make the failure its own.
     const bool is_own =

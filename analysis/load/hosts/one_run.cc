@@ -14,7 +14,7 @@ bool MetStrangers(const PartLog& part, const TapeContext& context) {
     for (const size_t index : log.entries.Find(AnyOf(Act::kInit))) {
       const Action& init = log.entries.Peek(index);
       const Communicator& communicator = context.communicators[init.group];
-      if (!init.IsOpen() && !init.Has(kMay) && !communicator.on_host &&
+      if (!init.IsOpen() && !init.Has(kMay) && !communicator.is_gloo &&
           std::ssize(communicator.joined) < communicator.size)
         return true;
     }
@@ -79,7 +79,7 @@ std::optional<Chunk> GlooRuns::Rename(const Chunk& chunk) {
   std::map<uint64_t, uint64_t>& runs = runs_[chunk.process];
   for (size_t i = 0; i < chunk.records.size(); ++i) {
     const Record& record = chunk.records[i];
-    if (record.kind == Kind::kInit && (record.flags & kOnHost) != 0) {
+    if (record.kind == Kind::kInit && (record.flags & kGloo) != 0) {
       if (const uint64_t run = joins_[{record.object, record.peer}]++; run > 0)
         runs[record.object] = run;
     }

@@ -88,7 +88,7 @@ Caption CaptionOf(const Scene& scene, Position where) {
     const Group& group = job.groups[action.group];
     caption.facts.emplace_back("group",
                                absl::StrCat(group.name, ", of ", Counted(group.size(), "rank"),
-                                            group.on_host ? ", on Gloo" : ""));
+                                            group.is_gloo ? ", on Gloo" : ""));
   }
   if (action.device != kNoRank) caption.facts.emplace_back("GPU of", NameRanks({action.device}));
   AddText(caption, "stream", job, action.stream);

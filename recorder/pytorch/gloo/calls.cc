@@ -184,7 +184,7 @@ void MonitoredBarrier(void* backend, const void* options, bool wait_for_all) {
                                                 kCallChanges & ~KindsOf(FaultKind::kSkipCall));
   if (fault != nullptr && fault->kind == FaultKind::kSkipCall) return;
   const Issued call = Issue(*group, barrier, true);
-  ranktape_host_returned(call.sequence, HostFailure::kNone, nullptr);
+  ranktape_host_returned(call.sequence, GlooFailure::kNone, nullptr);
   ranktape_host_call_made();
   RecordWait(call, [&] {
     original_monitored_barrier(backend, options, wait_for_all);
@@ -199,7 +199,7 @@ void Delete(void* backend) {
   group->is_gone = true;
   const uint64_t sequence = ranktape_host_leave(group->identity);
   original_delete(backend);
-  ranktape_host_returned(sequence, HostFailure::kNone, nullptr);
+  ranktape_host_returned(sequence, GlooFailure::kNone, nullptr);
 }
 
 const void* BackendAt(uintptr_t holder) {

@@ -150,7 +150,7 @@ void Execute(void** work) {
 
 // These run the future's callbacks, which are the job's own code again.
 void Finish(void* work) {
-  if (const KnownWork* known = FindWork(work)) SetOutcome(known->call.ticket, HostFailure::kNone);
+  if (const KnownWork* known = FindWork(work)) SetOutcome(known->call.ticket, GlooFailure::kNone);
   const Scoped outside(Self().is_inside, false);
   original_finish(work);
 }
@@ -162,7 +162,7 @@ void FinishWithError(void* work, const std::exception_ptr& error) {
     } catch (const std::exception& thrown) {
       SetOutcome(known->call.ticket, Classify(thrown.what()));
     } catch (...) {
-      SetOutcome(known->call.ticket, HostFailure::kOther);
+      SetOutcome(known->call.ticket, GlooFailure::kOther);
     }
   }
   const Scoped outside(Self().is_inside, false);
@@ -180,11 +180,11 @@ void ReduceBucket(void* reducer, void* bucket) {
 void CatchUp(Buckets& buckets) {
   while (buckets.waited < buckets.calls.size()) {
     const Issued& call = buckets.calls[buckets.waited];
-    const std::optional<HostFailure> outcome = OutcomeOf(call.ticket);
+    const std::optional<GlooFailure> outcome = OutcomeOf(call.ticket);
     if (!outcome) return;
     EndWait(buckets.open_wait != 0 ? buckets.open_wait : BeginWait(call), call, *outcome);
     buckets.open_wait = 0;
-    buckets.waited = outcome == HostFailure::kNone ? buckets.waited + 1 : buckets.calls.size();
+    buckets.waited = outcome == GlooFailure::kNone ? buckets.waited + 1 : buckets.calls.size();
   }
 }
 
@@ -207,7 +207,7 @@ void FinalizeBackward(void* reducer) {
     ~Settle() {
       CatchUp(buckets);
       // Still open only if a communication hook made a call that its future does not depend on.
-      ranktape_host_returned(buckets.open_wait, HostFailure::kOther, nullptr);
+      ranktape_host_returned(buckets.open_wait, GlooFailure::kOther, nullptr);
       buckets.calls.clear();
       buckets.waited = buckets.open_wait = 0;
     }
@@ -260,13 +260,13 @@ void Issuing::Returned(void* work) {
   } else if (work != nullptr) {
     Watch(work, call_);
   }
-  ranktape_host_returned(call_.sequence, HostFailure::kNone, nullptr);
+  ranktape_host_returned(call_.sequence, GlooFailure::kNone, nullptr);
 }
 
 // Anything but a lost connection is a refusal of the arguments, which is no error of Gloo's.
 void Issuing::Threw(const std::exception& error) const {
-  const HostFailure failure = Classify(error.what());
-  if (failure != HostFailure::kOther) return EndWait(call_.sequence, call_, failure);
+  const GlooFailure failure = Classify(error.what());
+  if (failure != GlooFailure::kOther) return EndWait(call_.sequence, call_, failure);
   ranktape_host_returned(call_.sequence, failure, nullptr);
 }
 
@@ -274,8 +274,8 @@ uint64_t BeginWait(const Issued& call, uint64_t timeout_ms) {
   return ranktape_host_wait(call.sequence, call.stack, timeout_ms);
 }
 
-void EndWait(uint64_t sequence, const Issued& call, HostFailure failure) {
-  if (failure == HostFailure::kNone) return ranktape_host_returned(sequence, failure, nullptr);
+void EndWait(uint64_t sequence, const Issued& call, GlooFailure failure) {
+  if (failure == GlooFailure::kNone) return ranktape_host_returned(sequence, failure, nullptr);
   std::array<char, 32> function;
   std::snprintf(function.data(), function.size(), "gloo:%s", Info(call.operation).name.data());
   ranktape_host_returned(sequence, failure, function.data());

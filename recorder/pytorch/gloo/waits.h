@@ -46,7 +46,7 @@ class Issuing : InsideGloo {
 
 // `BeginWait` gives the sequence of the `sync`.
 uint64_t BeginWait(const Issued& call, uint64_t timeout_ms = 0);
-void EndWait(uint64_t sequence, const Issued& call, HostFailure failure);
+void EndWait(uint64_t sequence, const Issued& call, GlooFailure failure);
 
 // `wait` gives false if it was aborted.
 template <typename Wait>
@@ -55,7 +55,7 @@ bool RecordWait(const Issued& call, Wait wait, uint64_t timeout_ms = 0) {
   const InsideGloo inside;
   try {
     const bool completed = wait();
-    EndWait(sequence, call, completed ? HostFailure::kNone : HostFailure::kOther);
+    EndWait(sequence, call, completed ? GlooFailure::kNone : GlooFailure::kOther);
     return completed;
   } catch (const std::exception& error) {
     EndWait(sequence, call, Classify(error.what()));

@@ -58,27 +58,27 @@ void ForgetWork(const void* work) {
 
 uint64_t NewTicket() { return last_ticket.fetch_add(1, std::memory_order_relaxed) + 1; }
 
-void SetOutcome(uint64_t ticket, HostFailure failure) {
+void SetOutcome(uint64_t ticket, GlooFailure failure) {
   outcomes[ticket % outcomes.size()].store(ticket << 8 | static_cast<uint8_t>(failure),
                                            std::memory_order_release);
 }
 
-std::optional<HostFailure> OutcomeOf(uint64_t ticket) {
+std::optional<GlooFailure> OutcomeOf(uint64_t ticket) {
   const uint64_t outcome = outcomes[ticket % outcomes.size()].load(std::memory_order_acquire);
   if (ticket == 0 || outcome >> 8 != ticket) return std::nullopt;
-  return static_cast<HostFailure>(outcome & 0xff);
+  return static_cast<GlooFailure>(outcome & 0xff);
 }
 
-HostFailure Classify(std::string_view text) {
+GlooFailure Classify(std::string_view text) {
   text = text.substr(0, text.find("\nException raised from"));
   const auto has = [&](std::initializer_list<std::string_view> phrases) {
     return std::ranges::any_of(phrases, [&](auto p) { return text.find(p) != text.npos; });
   };
   if (has({"closed by peer", "reset by peer", "Broken pipe", "Connection refused"})) {
-    return HostFailure::kPeerLost;
+    return GlooFailure::kPeerLost;
   }
-  return has({"imed out", "imeout", "failed to pass monitoredBarrier"}) ? HostFailure::kTimeout
-                                                                        : HostFailure::kOther;
+  return has({"imed out", "imeout", "failed to pass monitoredBarrier"}) ? GlooFailure::kTimeout
+                                                                        : GlooFailure::kOther;
 }
 
 }  // namespace ranktape::pytorch

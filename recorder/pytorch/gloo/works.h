@@ -29,11 +29,11 @@ KnownWork* FindWork(const void* work);
 void ForgetWork(const void* work);
 
 uint64_t NewTicket();
-void SetOutcome(uint64_t ticket, HostFailure failure);
+void SetOutcome(uint64_t ticket, GlooFailure failure);
 // Nothing while the call runs, and again once thousands of later ones have ended.
-std::optional<HostFailure> OutcomeOf(uint64_t ticket);
+std::optional<GlooFailure> OutcomeOf(uint64_t ticket);
 
 // Gloo's errors all have one type, so only their text tells them apart.
-HostFailure Classify(std::string_view text);
+GlooFailure Classify(std::string_view text);
 
 }  // namespace ranktape::pytorch

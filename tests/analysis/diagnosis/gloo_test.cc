@@ -32,10 +32,10 @@ TEST(Gloo, APeerThatFailsJustBeforeATimeoutIsRecordedIsItsVictim) {
     Program& own = history.job.programs[rank];
     const uint64_t failed = 10 * kSecond - rank * (10 * kMillisecond);
     own.actions.Edit(own.actions.size() - 1, [&](Action& sync) {
-      sync.flags |= kOnHost;
+      sync.flags |= kGloo;
       sync.start = kSecond;
       sync.end = failed;
-      sync.set_failure(rank == 0 ? HostFailure::kTimeout : HostFailure::kPeerLost);
+      sync.set_failure(rank == 0 ? GlooFailure::kTimeout : GlooFailure::kPeerLost);
     });
     own.end = {.code = 1, .time = failed + kMillisecond};
     own.process = rank + 1;
