@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/load/recorded.h"
+#include "analysis/input.h"
 #include "base/files.h"
 #include "base/words.h"
 #include "bench/nccl_loop.h"
@@ -48,7 +48,7 @@ void RunTape(const Loop& loop, Engine engine, const std::string& own_tape) {
 double TimeWorker(const Loop& loop, Engine engine) {
   const TempFolder folder = OrExit(TempFolder::OnDisk());
   RunTape(loop, engine, folder.path() + "/tape");
-  const History history = OrExit(LoadRecorded(folder.path() + "/tape"));
+  const History history = HistoryOf(OrExit(LoadRecorded(folder.path() + "/tape")));
   const Actions& actions = history.job.programs[0].actions;
   const std::vector<size_t> waits = actions.Find(AnyOf(Act::kSync));
   return static_cast<double>(actions[waits[loop.rounds]].end - actions[waits[0]].end);

@@ -1,5 +1,6 @@
 #include "analysis/diagnosis/diagnosis.h"
-#include "analysis/load/input.h"
+#include "analysis/diagnosis/gaps.h"
+#include "analysis/input.h"
 #include "analysis/report/diff/report.h"
 #include "base/progress.h"
 #include "cli/commands.h"
@@ -16,7 +17,7 @@ absl::StatusOr<int> DiffCommand(const DiffArguments& arguments) {
     const Verdict verdict = Diagnose(*history);
     if (verdict.outcome != Outcome::kOk)
       comparison.notes.push_back(name + (" is " + Name(verdict.outcome) + ": " + verdict.summary));
-    for (const std::string& gap : history->gaps)
+    for (const std::string& gap : DescribeCaveats(history->gaps))
       comparison.notes.push_back(name + (" is incomplete: " + gap));
   }
   RETURN_IF_ERROR(PrintResult(arguments.json

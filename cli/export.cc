@@ -1,7 +1,7 @@
 #include <fcntl.h>
 
 #include "analysis/diagnosis/diagnosis.h"
-#include "analysis/load/input.h"
+#include "analysis/input.h"
 #include "base/files.h"
 #include "base/progress.h"
 #include "cli/commands.h"

@@ -5,7 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "analysis/diagnosis/diagnosis.h"
-#include "analysis/load/input.h"
+#include "analysis/input.h"
 #include "base/words.h"
 #include "cli/commands.h"
 #include "cli/verdict_text.h"

@@ -1,6 +1,7 @@
 #include "replayer/replay.h"
 
-#include "analysis/load/input.h"
+#include "analysis/diagnosis/gaps.h"
+#include "analysis/input.h"
 #include "analysis/report/diff/comparison.h"
 #include "base/progress.h"
 #include "base/words.h"
@@ -63,7 +64,7 @@ absl::StatusOr<int> ReplayCommand(const ReplayArguments& arguments) {
   fidelity.notes.insert(fidelity.notes.begin(), fitted.notes.begin(), fitted.notes.end());
   verdict.fidelity = std::make_shared<Comparison>(std::move(fidelity));
   if (verdict.outcome == Outcome::kUnknown) {
-    for (const std::string& gap : input.history.gaps)
+    for (const std::string& gap : DescribeCaveats(input.history.gaps))
       verdict.notes.push_back(arguments.input + " is incomplete: " + gap);
   }
   AddReproduction(verdict, arguments.input, arguments.selection.attempt, arguments.faults);

@@ -1,4 +1,5 @@
-#include "analysis/load/input.h"
+#include "analysis/diagnosis/gaps.h"
+#include "analysis/input.h"
 #include "analysis/load/record_lines.h"
 #include "analysis/report/redaction.h"
 #include "analysis/report/report.h"
@@ -33,8 +34,10 @@ absl::StatusOr<int> ShowCommand(const ShowArguments& arguments) {
   }
   for (const Library& library : history.libraries)
     text += "# library: " + Printable(DescribeLibrary(library)) + "\n";
-  for (const std::string& notice : history.notices) text += "# note: " + Printable(notice) + "\n";
-  for (const std::string& gap : history.gaps) text += "# incomplete: " + Printable(gap) + "\n";
+  for (const std::string& notice : DescribeCaveats(history.notices))
+    text += "# note: " + Printable(notice) + "\n";
+  for (const std::string& gap : DescribeCaveats(history.gaps))
+    text += "# incomplete: " + Printable(gap) + "\n";
   RETURN_IF_ERROR(PrintResult(text + PrintText(history.job)));
   return kPassed;
 }

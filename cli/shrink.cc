@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "analysis/load/input.h"
+#include "analysis/input.h"
 #include "base/progress.h"
 #include "base/words.h"
 #include "cli/commands.h"

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "analysis/load/turns.h"
+#include "tape/job/turns.h"
 
 namespace ranktape {
 namespace {
@@ -96,8 +96,10 @@ void RestoreUnacted(const Job& source, const ModelRun& model, const std::vector<
     return action;
   };
   if (!absent.empty()) {
-    std::erase_if(history.gaps,
-                  [](const std::string& gap) { return gap.starts_with("the tape holds nothing"); });
+    std::erase_if(history.gaps, [](const Caveat& gap) {
+      return gap.kind == Caveat::Kind::kRanksNotRecorded ||
+             gap.kind == Caveat::Kind::kRanksMaybeOnOtherHost;
+    });
   }
   history.futures.resize(model.history.futures.size());
   for (Rank rank = 0; rank < job.ranks; ++rank) {

@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/load/recorded.h"
+#include "analysis/input.h"
 #include "base/words.h"
 #include "doctor/nvidia.h"
 #include "recorder/shared/proc_stat.h"
@@ -125,7 +125,8 @@ class Troupe {
     if (replay_.share.index != 0) return WorkersRun{};
     if (const std::string failure = Failure(); !failure.empty())
       return CannotRun("a replay worker could not run: " + failure);
-    ASSIGN_OR_RETURN(run_.history, LoadRecorded(recording.tape, {.max_records = UINT64_MAX}));
+    ASSIGN_OR_RETURN(RecordedRun loaded, LoadRecorded(recording.tape, {.max_records = UINT64_MAX}));
+    run_.history = HistoryOf(std::move(loaded));
     RETURN_IF_ERROR(CheckAllStarted());
     RestoreUnacted(source_, model_, replay_.absent, run_.history);
     Describe();

@@ -10,6 +10,7 @@
 #include "analysis/diagnosis/errors/memory.h"
 #include "analysis/diagnosis/errors/resume.h"
 #include "analysis/diagnosis/first_cause.h"
+#include "analysis/diagnosis/gaps.h"
 #include "analysis/diagnosis/hazards.h"
 #include "analysis/diagnosis/waits/waits.h"
 
@@ -83,7 +84,7 @@ class Diagnosis {
     verdict_ = {.ranks = job_.ranks,
                 .progress = ListProgress(job_, graph_),
                 .faults = history_.faults,
-                .notes = history_.notices,
+                .notes = DescribeCaveats(history_.notices),
                 .engine = history_.engine,
                 .attempt = history_.attempt,
                 .attempts = history_.attempts,
@@ -95,7 +96,8 @@ class Diagnosis {
       Adopt(*finding);
     } else if (!history_.gaps.empty()) {
       const bool waits = history_.engine == "imported" && history_.stalled;
-      Undecided((waits ? "ranks wait in calls that never finished, and " : "") + history_.gaps[0]);
+      Undecided((waits ? "ranks wait in calls that never finished, and " : "") +
+                DescribeCaveat(history_.gaps[0]));
       if (history_.lacks == std::set{Lack::kUnread}) AddHazards();
     } else if (const std::vector<Rank> open = RanksWithoutEnd(job_); !open.empty()) {
       Undecided("nothing had failed where the tape stops, and it does not show how " +
@@ -110,7 +112,7 @@ class Diagnosis {
                              : "every rank finished";
       AddHazards();
     }
-    for (const std::string& gap : history_.gaps) {
+    for (const std::string& gap : DescribeCaveats(history_.gaps)) {
       if (!verdict_.summary.ends_with(gap)) verdict_.notes.push_back(gap);
     }
     WeighEvidence();

@@ -29,10 +29,10 @@ uint64_t Evidence::CountMembers() const {
   return count;
 }
 
-void Evidence::Note(const std::string& text) {
+void Evidence::Note(const Caveat& notice) {
   constexpr size_t kMostKept = 100;
-  if (std::ranges::count(notes, text) > 0) return;
-  notes.size() < kMostKept ? notes.push_back(text) : Skip("further notes");
+  if (std::ranges::count(notices, notice) > 0) return;
+  notices.size() < kMostKept ? notices.push_back(notice) : Skip(Skipped::kFurtherNotices);
 }
 
 }  // namespace ranktape

@@ -4,8 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "analysis/diagnosis/finding.h"
-#include "analysis/import/lining_up.h"
+#include "analysis/import/alignment.h"
 #include "analysis/import/members.h"
 #include "base/words.h"
 #include "tape/job/sites.h"
@@ -18,14 +17,14 @@ using Moment = Evidence::Moment;
 
 bool IsUnfinished(const Event& event) { return event.fate == Fate::kUnfinished; }
 
-class Builder {
+class HistoryBuilder {
  public:
-  explicit Builder(Evidence& evidence) : evidence_(evidence), job_(history_.job) {}
+  explicit HistoryBuilder(Evidence& evidence) : evidence_(evidence), job_(history_.job) {}
 
   History Run() && {
     PlaceNameless();
     SettleMembers(evidence_);
-    lineup_ = LineUp(evidence_);
+    alignment_ = AlignCalls(evidence_);
     MarkTimeouts();
     job_.texts = evidence_.texts;
     job_.SetRanks(evidence_.world);
@@ -45,26 +44,22 @@ class Builder {
       if (joins_.contains(rank)) Fill(job_.programs[rank], nothing, rank);
     }
     if (!absent.empty())
-      evidence_.gaps.push_back("the input holds nothing of " + NameRanks(absent));
-    if (evidence_.moment == Moment::kRanWell && !lineup_.is_even)
-      evidence_.gaps.emplace_back("the ranks' windows hold different calls");
+      evidence_.gaps.push_back({.kind = Caveat::Kind::kRanksNotInInput, .ranks = absent});
+    if (evidence_.moment == Moment::kRanWell && !alignment_.is_even)
+      evidence_.gaps.push_back({Caveat::Kind::kWindowsDiffer});
     if (evidence_.moment == Moment::kStoodStill && evidence_.groups.empty())
-      evidence_.gaps.emplace_back(
-          "the input lists no call; Flight Recorder needs TORCH_FR_BUFFER_SIZE above 0");
+      evidence_.gaps.push_back({Caveat::Kind::kEmptyFlightRecorder});
     const auto has_failed = [](const auto& one) {
       return one.second.end && one.second.end->Failed();
     };
-    if (!evidence_.trouble.empty() && !history_.stalled &&
+    if (evidence_.trouble && !history_.stalled &&
         std::ranges::none_of(evidence_.ranks, has_failed)) {
-      evidence_.gaps.insert(evidence_.gaps.begin(),
-                            "the log shows a failure, and not its cause: " + evidence_.trouble);
-      if (evidence_.groups.empty())
-        evidence_.Note(
-            "Flight Recorder's dumps, or a run under `ranktape record`, would show more");
+      evidence_.gaps.insert(evidence_.gaps.begin(), *evidence_.trouble);
+      if (evidence_.groups.empty()) evidence_.Note({Caveat::Kind::kBetterSourceExists});
     }
     if (evidence_.moment != Moment::kStoodStill || !evidence_.groups.empty()) RequireCall();
-    is_healthy_ = !history_.stalled && lineup_.is_even && evidence_.moment != Moment::kAny &&
-                  evidence_.gaps.empty() && lineup_.stopped.empty() &&
+    is_healthy_ = !history_.stalled && alignment_.is_even && evidence_.moment != Moment::kAny &&
+                  evidence_.gaps.empty() && alignment_.stopped.empty() &&
                   std::ranges::all_of(evidence_.ranks, [](const auto& one) {
                     return one.second.is_current && !one.second.has_timed_out && !one.second.end;
                   });
@@ -75,7 +70,7 @@ class Builder {
       Finish(program, witness, rank);
       witness = {};
     }
-    Describe();
+    AddCaveats();
     return std::move(history_);
   }
 
@@ -92,9 +87,7 @@ class Builder {
     if (history_.stalled || evidence_.ranks.empty() ||
         std::ranges::any_of(evidence_.ranks, shows_something))
       return;
-    evidence_.gaps.emplace_back(
-        "the input shows no call that can be judged. `ranktape record` would show them, or NCCL's "
-        "log with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL");
+    evidence_.gaps.push_back({Caveat::Kind::kNoCalls});
   }
 
   // A log shows that a rank timed out, and not in which of its calls.
@@ -170,7 +163,7 @@ class Builder {
         events.begin();
     time_ = events.empty() ? 0 : events[0].time;
     for (const int group : joins_[rank]) Push(actions, {.act = Act::kInit, .group = group}, 0);
-    if (const uint64_t left_out = lineup_.left_out[rank]; left_out > 0)
+    if (const uint64_t left_out = alignment_.left_out[rank]; left_out > 0)
       Push(actions, Action{.act = Act::kOmittedCalls}.set_omitted(left_out), 0);
     size_t next_memory = 0;
     const auto add_memory = [&](uint64_t until) {
@@ -218,7 +211,7 @@ class Builder {
   }
 
   void Finish(Program& program, const Witness& witness, Rank rank) {
-    const bool has_stopped = history_.stalled && lineup_.stopped.contains(rank);
+    const bool has_stopped = history_.stalled && alignment_.stopped.contains(rank);
     const bool waits = std::ranges::any_of(witness.events, IsUnfinished);
     // A snapshot's last failure ended the rank only if it made no call afterwards.
     const bool went_on = witness.end && witness.end->stack == 0 && witness.end->time > kSecond &&
@@ -232,7 +225,7 @@ class Builder {
     if (waits || has_stopped)
       Push(program.actions, {.act = Act::kSync, .flags = kDevice | kGloo, .end = kNever}, 0);
     const bool is_idle = history_.stalled && witness.is_current && !waits &&
-                         !witness.has_timed_out && !lineup_.doubtful.contains(rank);
+                         !witness.has_timed_out && !alignment_.doubtful.contains(rank);
     program.end.how = has_stopped || is_idle ? End::How::kBusy
                       : is_healthy_          ? End::How::kExited
                                              : End::How::kCut;
@@ -242,43 +235,34 @@ class Builder {
   void PlaceNameless() {
     if (!evidence_.nameless) return;
     if (!evidence_.ranks.empty()) {
-      evidence_.trouble = "a process ran out of memory, and no prefix gives its rank";
-      return evidence_.Note(evidence_.trouble);
+      evidence_.trouble = Caveat{Caveat::Kind::kUnexplainedOom};
+      return evidence_.Note({Caveat::Kind::kOomOfUnknownRank});
     }
     evidence_.ranks[0] = *std::move(evidence_.nameless);
-    evidence_.Note("the log does not say which rank that was");
+    evidence_.Note({Caveat::Kind::kFailureOfUnknownRank});
     history_.ranks_are_nameless = true;
   }
 
-  void Describe() {
+  void AddCaveats() {
     history_.engine = "imported";
     history_.has_holes = evidence_.is_damaged;
-    std::vector<Gap> gaps;
-    if (job_.programs.empty() && evidence_.gaps.empty())
-      gaps.push_back({Lack::kNotInSource, "the input shows no rank"});
-    for (const std::string& why : evidence_.gaps) gaps.push_back({Lack::kNotInSource, why});
-    history_.notices = evidence_.notes;
+    std::vector<Caveat> gaps = std::move(evidence_.gaps);
+    if (job_.programs.empty() && gaps.empty()) gaps.push_back({Caveat::Kind::kNoRankInInput});
+    history_.notices = std::move(evidence_.notices);
     for (const auto& [what, count] : evidence_.skipped)
-      history_.notices.push_back(absl::StrCat("skipped ", what, ": ", count));
+      history_.notices.push_back({.kind = Caveat::Kind::kSkipped, .count = count, .skipped = what});
     if (is_healthy_ && evidence_.moment == Moment::kStoodStill &&
         std::ranges::any_of(evidence_.groups, &SeenGroup::is_gloo)) {
-      gaps.push_back(
-          {Lack::kNotInSource,
-           "the ranks' calls agree, but Gloo's dumps hold no messages, and do not say which calls "
-           "finished"});
+      gaps.push_back({Caveat::Kind::kGlooDumpsProveNothing});
     }
-    if (is_healthy_) {
-      gaps.push_back(
-          {Lack::kRestOfRun,
-           "the input is a part of a longer run, and each rank is taken to finish where it ends"});
-    }
-    EnterGaps(std::move(gaps), history_);
+    if (is_healthy_) gaps.push_back({Caveat::Kind::kWindowOfLongerRun});
+    EnterGaps(gaps, history_);
   }
 
   Evidence& evidence_;
   History history_;
   Job& job_;
-  Lineup lineup_;
+  Alignment alignment_;
   bool is_healthy_ = false;
   std::vector<int> groups_;  // The job's, for each of the evidence.
   std::map<Rank, std::vector<int>> joins_;
@@ -289,6 +273,6 @@ class Builder {
 
 }  // namespace
 
-History HistoryFrom(Evidence evidence) { return Builder(evidence).Run(); }
+History HistoryFrom(Evidence evidence) { return HistoryBuilder(evidence).Run(); }
 
 }  // namespace ranktape

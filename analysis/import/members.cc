@@ -68,7 +68,7 @@ void SettleMembers(Evidence& evidence) {
   }
   evidence.world = world;
   if (!is_size_known && evidence.world_at_least == 0 && !evidence.groups.empty())
-    evidence.gaps.emplace_back("the input does not say how many ranks the job has");
+    evidence.gaps.push_back({Caveat::Kind::kUnknownWorldSize});
 
   const std::vector<Users> users = FindUsers(evidence);
   std::vector<bool> has_order(evidence.groups.size(), true);
@@ -83,10 +83,9 @@ void SettleMembers(Evidence& evidence) {
       group.members.assign(users[i].ranks.begin(), users[i].ranks.end());
       has_order[i] = false;
       may_have_more = users[i].is_awaited || group.members.size() == 1;
-      evidence.Note(
-          "where the input does not list a group's members, they are the ranks that used it");
+      evidence.Note({Caveat::Kind::kMembersAreUsers});
       if (may_have_more)
-        evidence.gaps.push_back("the input does not say who else is in group " + group.name);
+        evidence.gaps.push_back({.kind = Caveat::Kind::kUnknownMembers, .group = group.name});
     }
     if (may_have_more) group.members.push_back(kNoRank);
   }
@@ -105,7 +104,7 @@ void SettleMembers(Evidence& evidence) {
               (!has_order[call.group] || peer >= members.size() || members[peer] == kNoRank));
     });
     if (strays == 0) continue;
-    evidence.Skip("calls whose rank or peer is not known to be in their group", strays);
+    evidence.Skip(Skipped::kCallsOfNonMembers, strays);
     witness.is_current = false;
   }
   SeparatePairs(evidence);

@@ -60,7 +60,8 @@ class Importer {
       // A rank's own log may hold nothing but the counters that its watchdog printed.
       if (!IsNcclLog(text) && !IsPytorchLog(text) && !(Holds(text, "[PG ") && !is_alone_))
         return absl::NotFoundError("");
-      if (text.ends_with(kCutLog)) evidence_.gaps.push_back(name + " is cut short");
+      if (text.ends_with(kCutLog))
+        evidence_.gaps.push_back({.kind = Caveat::Kind::kLogCutShort, .names = {name}});
       absl::StrAppend(&logs_, text, "\n");
       return absl::OkStatus();
     }
@@ -113,23 +114,20 @@ class Importer {
   Evidence Combine() && {
     const bool has_others = !dumps_.empty() || !snapshots_.empty();
     if (!traces_.empty() && !has_others && !IsPytorchLog(logs_)) {
-      if (!logs_.empty()) traced_.Note("the logs beside the traces were not used");
+      if (!logs_.empty()) traced_.Note({Caveat::Kind::kLogsNotUsed});
       return std::move(traced_);
     }
-    if (!traces_.empty())
-      evidence_.Skip("profiler traces, which are read only where nothing later is", traces_.size());
+    if (!traces_.empty()) evidence_.Skip(Skipped::kProfilerTraces, traces_.size());
     const bool has_calls = !dumps_.empty() || (IsNcclLog(logs_) && ReadNcclLog(logs_, evidence_));
     if (!evidence_.has_several_runs) {
       ReadTimeouts(logs_, has_calls, evidence_);
       ReadFailures(logs_, evidence_);
     } else if (IsPytorchLog(logs_)) {
-      evidence_.gaps.emplace_back(
-          "the log holds several runs, and one of them failed; cut it down to that one");
+      evidence_.gaps.push_back({Caveat::Kind::kOneOfSeveralRunsFailed});
     }
     const auto has_ended = [](const auto& rank) { return rank.second.end.has_value(); };
     if (dumps_.empty() && logs_.empty() && std::ranges::none_of(evidence_.ranks, has_ended)) {
-      evidence_.gaps.emplace_back(
-          "a memory snapshot shows no calls, and no failed allocation ends it");
+      evidence_.gaps.push_back({Caveat::Kind::kSnapshotWithoutFailure});
     }
     return std::move(evidence_);
   }
@@ -150,14 +148,14 @@ class Importer {
     if (rank == kNoRank && is_named) rank = named;
     if (rank == kNoRank && (is_alone_ || &owners != &dumps_) && owners.empty()) {
       rank = 0;
-      EvidenceOf(owners).Note(name + " does not say its rank, and is taken as rank 0");
+      EvidenceOf(owners).Note({.kind = Caveat::Kind::kFileWithoutRank, .names = {name}});
     }
     if (rank == kNoRank) return BadInput("its name has no rank; name it like rank_3");
     const auto [owner, is_new] = owners.emplace(rank, name);
     if (is_new) return rank;
     // A copy, or a later window of the profiler. In another folder it is of another run.
     if (fs::path(owner->second).parent_path() == fs::path(name).parent_path()) {
-      EvidenceOf(owners).Skip("further files of a rank, after its first by name");
+      EvidenceOf(owners).Skip(Skipped::kFurtherFilesOfRank);
       return kNoRank;
     }
     return absl::AlreadyExistsError(absl::StrCat(owner->second, " and ", name, " are both of rank ",
@@ -233,12 +231,8 @@ absl::StatusOr<Evidence> ImportFolder(const std::string& folder) {
                     (broken.empty() ? "" : ". " + NameSome(broken, "; ")));
   }
   ASSIGN_OR_RETURN(Evidence evidence, std::move(importer).Finish(folder));
-  if (!broken.empty())
-    evidence.Note("could not use " + Counted(broken.size(), "file") + ": " +
-                  NameSome(broken, "; "));
-  if (!strays.empty())
-    evidence.Note("passed over " + Counted(strays.size(), "other file") + ": " +
-                  NameSome(strays, ", "));
+  if (!broken.empty()) evidence.Note({.kind = Caveat::Kind::kUnusableFiles, .names = broken});
+  if (!strays.empty()) evidence.Note({.kind = Caveat::Kind::kUnknownFiles, .names = strays});
   return evidence;
 }
 

@@ -1,5 +1,9 @@
-// Plain data, as a pickle or a JSON file holds it. What is absent or of another type reads as
-// empty, since every release of a tool has other fields.
+// A tree of lists, dicts, integers and texts: what the pickle parser and the JSON parser both
+// produce, so that one importer reads a dump in either format.
+//
+// A parser fills a Document with Nodes, and an importer walks it through Values. A field that is
+// absent or has another type reads as empty or 0, since every release of PyTorch writes other
+// fields. So root.Member("entries")[0].Member("state").Text() needs no checks on the way.
 #pragma once
 
 #include <charconv>
@@ -11,7 +15,8 @@
 
 namespace ranktape {
 
-// One word, since copying these is most of the work of reading a large file.
+// One stored value. It is packed into 64 bits, since copying these is most of the work of reading a
+// large file.
 class Node {
  public:
   // A null is a text that begins nowhere.
@@ -45,6 +50,7 @@ class Node {
   uint64_t bits_ = 0;
 };
 
+// A parsed file. Texts point into `bytes`, and the items of a container lie together in `nodes`.
 struct Document {
   struct Container {
     uint32_t begin = 0;
@@ -55,12 +61,14 @@ struct Document {
   std::vector<Node> nodes;
   std::vector<Container> containers;
   Node root;
-  // A pickle can use one part any number of times for two bytes each. So reading takes from this,
-  // and once it is negative all reads as empty.
+  // How many more nodes may be read. A small pickle can refer to one large list any number of
+  // times,
+  // so each read is charged to this. Once it is negative, everything reads as empty.
   mutable int64_t allowance = INT64_MAX;
 };
 
-// It lasts as long as its document. A pickle's containers can hold themselves, so never recurse.
+// A view of one node, valid as long as its document. A pickle's containers can hold themselves, so
+// never recurse.
 class Value {
  public:
   Value(const Document& document, Node node) : document_(&document), node_(node) {}

@@ -144,9 +144,9 @@ class Aligner {
 
 }  // namespace
 
-bool AlignRanks(History& history) {
-  Aligner aligner(history.job);
-  for (Rank rank = 0; rank < history.job.ranks; ++rank) aligner.Trim(rank);
+bool AlignRanks(Job& job) {
+  Aligner aligner(job);
+  for (Rank rank = 0; rank < job.ranks; ++rank) aligner.Trim(rank);
   return !aligner.LeavesHoles();
 }
 

@@ -1,13 +1,18 @@
-// The ranks of a tape without its beginning start at different calls. This lines them up.
+// Lines up the ranks of a tape whose oldest records were dropped or not read.
+//
+// Each rank's records then begin at a different call, and the earlier ones are only counted. If
+// rank 0's begin at collective 100 of a group and rank 1's at 103, rank 0's calls 100 to 102 have
+// no partner and would look like a hang. So they are replaced by a count too. The same is done for
+// the messages between each pair of ranks.
 #pragma once
 
-#include "tape/job/history.h"
+#include "tape/job/job.h"
 
 namespace ranktape {
 
-// On each channel, leaves out of every member the calls that any member lacks. What remains is a
-// part of each program in its own order, so it blocks nowhere that the whole did not.
-// Returns false if the ranks are too far apart for their calls to be paired.
-bool AlignRanks(History& history);
+// Removes from each rank the calls that one of their partners lacks. The rest keep their order, so
+// the shortened programs block nowhere that the whole ones did not. Returns false if the ranks are
+// so far apart that the calls they kept do not overlap.
+bool AlignRanks(Job& job);
 
 }  // namespace ranktape

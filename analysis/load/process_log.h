@@ -1,4 +1,10 @@
-// One process's records, turned into actions. Which rank they belong to is decided afterwards.
+// Turns the records of one process into actions.
+//
+// A record is what a hook stored, and an action is what a program did. For example, a `sync` record
+// and the later `returned` record become one wait with a start and an end, and a `sync` that never
+// returned becomes a wait that is still open. Addresses and handles get short names such as "s1",
+// so that ranks which do the same have equal actions. Which rank the actions belong to is decided
+// afterwards, in attempts.h.
 #pragma once
 
 #include <map>
@@ -15,29 +21,32 @@
 
 namespace ranktape {
 
+// An NCCL communicator or a Gloo group, as all the processes that joined it saw it.
 struct Communicator {
   int size = 0;
   std::string name;
-  std::set<int> joined;  // Members.
+  std::set<int> joined;  // The members whose init is on the tape.
   bool is_gloo = false;
   bool has_wildcard = false;  // A receive took any sender, so its messages cannot be paired.
 };
 
-// What the processes of a tape have in common.
+// The tables that the builders of all processes of a tape fill in together.
 struct TapeContext {
-  Job job;  // Collects the texts.
-  std::string own_folder;
+  Job job;                 // Only its texts and its table of actions are used.
+  std::string own_folder;  // Where ranktape was installed. Frames in it are never a site.
   bool is_replay = false;
-  std::vector<Communicator> communicators;  // An action's `group` is an index here, at first.
-  std::unordered_map<uint64_t, int> communicator_ids;
-  std::vector<std::pair<uint64_t, uint64_t>> same_identities;
-  std::set<uint32_t> fired;
+  std::vector<Communicator> communicators;  // Until BuildJob, `group` is an index into this.
+  std::unordered_map<uint64_t, int> communicator_ids;          // From an identity to that index.
+  std::vector<std::pair<uint64_t, uint64_t>> same_identities;  // Each names one communicator.
+  std::set<uint32_t> fired;  // The indices of the faults that fired.
+  // What the recorder wrote on the tape for the user.
   std::set<std::string> notices;
   std::set<std::string> gaps;
-  uint32_t handles = 0;
-  uint64_t members = 0;  // Of all communicators.
+  uint32_t handles = 0;  // How many opens of files have been numbered.
+  uint64_t members = 0;  // Of all communicators. Those past kMaxMembers are not read.
 };
 
+// All that the tape says of one process.
 struct ProcessLog {
   struct Membership {
     int communicator;
@@ -51,32 +60,34 @@ struct ProcessLog {
   std::string program;
   const RemoteLauncher* launcher = nullptr;  // If it ever ran one.
   uint64_t start = 0;
+  // What the launcher put in its environment.
   Rank launcher_rank = kNoRank;
   int launcher_world = 0;
   uint32_t restarts = 0;
   std::optional<Record> declared;  // Its `rank` record.
   std::vector<Membership> memberships;
-  // Each `device` is the process's own number for it, or -1 for the host.
+  // Each `device` is the process's own number for it, or -1 for the CPU.
   Actions entries;
   std::set<TextId> calling_threads;  // Those that use a group in any way.
   bool shares_calls = false;         // Several threads made calls for one device.
   bool used_device = false;
   int device = -1;  // The first that it selected or used.
   bool stepped = false;
-  uint64_t capacity = 0;
-  uint64_t lost = 0;
+  uint64_t capacity = 0;  // The memory of its largest device, in bytes.
+  uint64_t lost = 0;      // How many of its records the recorder had to drop.
   std::vector<Library> libraries;
-  // The ways in which its end was seen.
+  // The ways in which its end was seen. ListProcesses makes one End of them.
   std::optional<End> exception;
   std::optional<End> exit;
-  std::optional<End> parked;
-  std::optional<Action> killed;  // The fault.
-  std::optional<Record> reaped;
-  uint64_t gone = 0;
-  // Its `reaped` and `signalled` records.
+  std::optional<End> parked;     // A fault or a replay made it stand still for good.
+  std::optional<Action> killed;  // The injected fault that killed it.
+  std::optional<Record> reaped;  // Written by whoever collected its exit status.
+  uint64_t gone = 0;             // When the supervisor saw that it was gone, or 0.
+  // The `reaped` and `signalled` records that it wrote about other processes.
   std::vector<Record> about_others;
 };
 
+// Takes a process's chunks in order, and builds its ProcessLog.
 class ProcessLogBuilder {
  public:
   ProcessLogBuilder(ProcessId id, TapeContext& context) : context_(context) {
@@ -85,7 +96,9 @@ class ProcessLogBuilder {
   }
 
   void Add(const Chunk& chunk);
-  // `now` is when the process was last known to be as its records leave it, or 0.
+  // `now` is the last time at which the process is known to have been alive, or 0. A thread that
+  // was
+  // still polling then counts as waiting.
   ProcessLog Finish(uint64_t now) &&;
 
  private:
@@ -108,6 +121,7 @@ class ProcessLogBuilder {
     TextId site = 0;
     TextId stack = 0;
   };
+  // A call whose `returned` record has not come yet.
   struct Opened {
     uint64_t sequence;
     Kind kind;
@@ -115,6 +129,7 @@ class ProcessLogBuilder {
     size_t end;
     uint64_t object = 0;
   };
+  // A run of queries of one stream or event that all found it unfinished.
   struct Poll {
     Record record;
     uint64_t last_time;

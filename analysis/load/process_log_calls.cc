@@ -32,8 +32,6 @@ bool ProcessLogBuilder::Join(const Record& init) {
   // Gloo's identities come again in a later run on the same port.
   if (is_new || (is_gloo && communicators[id->second].joined.contains(init.peer))) {
     if ((context_.members += init.amount) > kMaxMembers) {
-      context_.gaps.insert("the tape's groups have more than " + std::to_string(kMaxMembers) +
-                           " members in all, and the rest were not read");
       // Without their calls, the others' cannot be judged.
       log_.lost = std::max<uint64_t>(log_.lost, 1);
       if (is_new) context_.communicator_ids.erase(id);

@@ -1,22 +1,24 @@
-// Finds what a recorded tape lacks.
+// Finds what a recorded tape lacks, so that a tape that could hide a failure is never called `ok`.
+// tape/job/gaps.h lists the kinds of gap.
+//
+// In both functions, `rank_processes` has the index of each rank's process, or -1 for a rank that
+// is not on the tape.
 #pragma once
 
 #include <vector>
-
-#include "analysis/load/claims.h"
 #include "analysis/load/hosts/part_log.h"
+#include "analysis/load/processes.h"
 #include "tape/job/gaps.h"
 
 namespace ranktape {
 
-// Files that are unsound, unread or dropped, and ends and parts that are missing. `parts_of_ranks`
-// has -1 for a rank that is in none.
-std::vector<Gap> GapsInFiles(const std::vector<PartLog>& parts,
-                             const std::vector<int>& parts_of_ranks);
+// Adds the parts that are missing or stop early, and the files that are damaged, dropped or unread.
+void AddGapsInFiles(const std::vector<PartLog>& parts, const Processes& processes,
+                    const std::vector<int>& rank_processes, std::vector<Caveat>& gaps);
 
-// Ranks that are not on the tape, and launchers that may have started them elsewhere. `sources`
-// has the process of each rank, or -1.
-std::vector<Gap> GapsInRanks(const std::vector<PartLog>& parts, const Processes& processes,
-                             const std::vector<int>& sources);
+// Adds the ranks that are not on the tape, and launchers such as srun or ssh that may have started
+// the real job where the recorder could not follow.
+void AddGapsInRanks(const std::vector<PartLog>& parts, const Processes& processes,
+                    const std::vector<int>& rank_processes, std::vector<Caveat>& gaps);
 
 }  // namespace ranktape

@@ -134,15 +134,16 @@ Redactor RedactorFor(const std::string& input) {
 }
 
 void Redact(History& history, Redactor& redactor) {
-  for (const std::vector<std::string>* texts : {&history.notices, &history.gaps}) {
-    for (const std::string& text : *texts) redactor.AddHostsOf(text);
-  }
+  const auto for_each_caveat_text = [&](auto visit) {
+    for (Caveat& notice : history.notices) notice.ForEachText(visit);
+    for (Caveat& gap : history.gaps) gap.ForEachText(visit);
+  };
+  for_each_caveat_text([&](const std::string& text) { redactor.AddHostsOf(text); });
   RedactJob(history.job, redactor);
   for (FaultStatus& fault : history.faults) fault.text = redactor.FaultText(fault.text);
   for (Library& library : history.libraries) library.path = redactor.Path(library.path);
-  for (std::vector<std::string>* texts : {&history.notices, &history.gaps, &history.unsupported}) {
-    for (std::string& text : *texts) text = redactor.Message(text);
-  }
+  for_each_caveat_text([&](std::string& text) { text = redactor.Message(text); });
+  for (std::string& function : history.unsupported) function = redactor.Message(function);
 }
 
 std::string RedactRecordLines(const std::string& lines, Redactor& redactor) {

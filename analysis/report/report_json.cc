@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include "analysis/load/masking.h"
 #include "analysis/report/diff/report.h"
+#include "analysis/report/masking.h"
 #include "analysis/report/report.h"
 
 namespace ranktape {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "analysis/load/input.h"
+#include "analysis/input.h"
 #include "recorder/supervisor/supervisor.h"
 #include "replayer/explore/findings.h"
 #include "replayer/explore/pool.h"

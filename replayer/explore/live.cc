@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/diagnosis/diagnosis.h"
-#include "analysis/load/masking.h"
+#include "analysis/report/masking.h"
 #include "base/files.h"
 #include "base/progress.h"
 #include "base/words.h"

@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "analysis/load/input.h"
+#include "analysis/input.h"
 #include "base/files.h"
 #include "base/words.h"
 #include "replayer/replay_plan.h"

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "analysis/load/input.h"
+#include "analysis/input.h"
 #include "base/files.h"
 #include "base/words.h"
 

@@ -1,4 +1,8 @@
-// What happened in one run, whichever engine ran it.
+// What happened in one run of a job: the Job with the times of its actions, and facts about the run
+// as a whole.
+//
+// Every source of a verdict ends up as a History: a recorded tape, another tool's dumps or logs, a
+// replay, or a run of the blocking model. Diagnosis and the reports therefore read only this.
 #pragma once
 
 #include <set>
@@ -10,63 +14,75 @@
 
 namespace ranktape {
 
-// A thread that has not polled for this long has given up its wait.
+// A thread that polls a stream or an event counts as waiting for it, until it has not polled for
+// this long.
 inline constexpr uint64_t kPollPause = 1500 * kMillisecond;
 
+// A fault that the run was asked to inject, and whether the run ever reached its position.
 struct FaultStatus {
   std::string text;
   bool fired = false;
 };
 
-// NCCL, the CUDA runtime or the driver.
+// A copy of NCCL, the CUDA runtime or the driver that ranks loaded, or looked for in vain.
 struct Library {
-  std::string path;  // Or the name that was not found.
+  std::string path;  // If it was not found, the name that was looked for.
   std::string version;
   bool found = true;
   std::vector<Rank> ranks;
 };
 
-// The uses of groups, and the steps, that a blocked rank would have come to next.
+// The steps and the uses of groups that a blocked rank would have come to, had it not blocked.
 struct Future {
   Actions actions;
-  bool is_whole = false;  // Then it would have exited.
+  bool is_whole = false;  // After these actions the rank would have exited.
 };
 
 struct History {
   Job job;
-  std::vector<Future> futures;  // By rank. Only a replay or the model knows any.
-  std::string engine;
+  // By rank. Only a replay and the blocking model know any, since they have the whole program.
+  std::vector<Future> futures;
+  std::string engine;  // What ran the job, as the verdict prints it: "gpu", "sim", "imported"...
   std::vector<FaultStatus> faults;
-  // A replay or the model ran it. The times of unrelated events then mean nothing.
+  // A replay or the blocking model ran the job. Which of two unrelated events came first then says
+  // nothing about the original run.
   bool reenacted = false;
-  // A rank failed, and the job's own launcher ended the others, or they shared its process.
+
+  // These three say what followed the failure, where analysis/diagnosis/aftermath/ has cut it off.
+  // One rank failed, and then the job's launcher ended the others, or they died with its process.
   bool ended_by_launcher = false;
-  // The history stops where a timeout, or somebody's patience, ran out on waiting ranks.
+  // Ranks were waiting, until a timeout or a signal from outside ended the job.
   bool gave_up = false;
-  // A rank was lost or left, and the others then failed in Gloo.
+  // One rank died or left, and Gloo then failed the waits of the others.
   bool peers_failed = false;
-  // Ranks had stood still for long where the history stops.
+
+  // Where the history stops, ranks had been standing still for a long time.
   bool stalled = false;
-  // The job has not ended, so a busy host may yet go on.
+  // The job has not ended, so a rank that is busy on the CPU may yet go on.
   bool is_running = false;
-  // Which of the times that its ranks were started this is, from 0, and how many there were.
+  // A launcher may start the ranks again after a failure. Each start is an attempt, and a history
+  // holds one of them. They are counted from 0.
   size_t attempt = 0;
   size_t attempts = 1;
-  // Their process finished, and no new one joined the run that their peers then began.
+  // Where a script runs several programs in a row: the ranks whose process finished one program,
+  // and that got no new process for the next program, which their peers began.
   std::vector<Rank> not_started;
-  // Its one rank stands for a process whose number is not known.
+  // A log showed one failed process and not its rank. It is stored as rank 0, and must not be
+  // reported as that.
   bool ranks_are_nameless = false;
   std::vector<Library> libraries;
-  // Records were dropped, so that calls cannot be paired.
+
+  // Calls are missing at unknown places, so the calls of different ranks cannot be paired.
   bool has_holes = false;
-  // What the input lacks. EnterGaps fills it in, along with the reasons below.
+  // The classes of all that the input lacks. EnterGaps fills this in, along with `gaps`.
   std::set<Lack> lacks;
-  // Why the tape may not show the whole run. With any, the outcome is never `ok`.
-  std::vector<std::string> gaps;
-  // Calls that the simulator lacks. With any, the outcome is `unknown`.
+  // Why the input may not show the whole run. With any, the outcome is never `ok`.
+  std::vector<Caveat> gaps;
+  // The CUDA and NCCL functions that the job called and the simulator lacks. With any, the outcome
+  // is `unknown`.
   std::vector<std::string> unsupported;
-  // What else the reader of a verdict should know.
-  std::vector<std::string> notices;
+  // What else the reader of a verdict should know. These leave room for `ok`.
+  std::vector<Caveat> notices;
 };
 
 }  // namespace ranktape

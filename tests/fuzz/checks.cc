@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "analysis/diagnosis/diagnosis.h"
-#include "analysis/load/input.h"
+#include "analysis/input.h"
 #include "analysis/report/redaction.h"
 #include "analysis/report/report.h"
 #include "base/characters.h"

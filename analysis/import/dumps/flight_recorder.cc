@@ -263,7 +263,7 @@ class DumpReader {
         evidence_.batched_groups.insert(known.group);
       }
     } else if (known.call.operation == Operation::kNone || (!is_message && entry.number == 0)) {
-      evidence_.Skip("entries of unknown operations");
+      evidence_.Skip(Skipped::kEntriesOfUnknownOperations);
     } else if (is_message || batch_ == events.size()) {
       // The first part of a batch of collectives stands for the rest, which share its number.
       events.push_back({.kind = known.kind,
@@ -316,9 +316,7 @@ int WorldOfDump(Value root) {
 
 void ReadFlightRecorderDump(Value root, Rank rank, Evidence& evidence) {
   evidence.moment = Evidence::Moment::kStoodStill;
-  evidence.Note(
-      "a dump has no roots and no reductions, so each is taken as rank 0 of its group and as a "
-      "sum");
+  evidence.Note({Caveat::Kind::kDumpLacksRoots});
   DumpReader(root, rank, evidence).Run();
 }
 

@@ -26,7 +26,7 @@ class SnapshotReader {
     for (const auto& [device, use] : uses) device_ = use > uses[device_] ? device : device_;
     for (const auto& [device, use] : uses) {
       if (device != device_ && use.first > 0)
-        evidence.Skip("allocator events of other devices", use.first);
+        evidence.Skip(Skipped::kAllocatorEventsOfOtherDevices, use.first);
     }
     trace_ = traces[device_];
   }
@@ -115,7 +115,7 @@ class SnapshotReader {
           evidence_.capacity, std::min(reserved_ + Bytes(event.Member("device_free")), kMaxBytes));
       has_just_failed_ = true;
     } else if (action != "free_requested" && action != "snapshot" && action != "annotate") {
-      evidence_.Skip("allocator events of unknown kinds");
+      evidence_.Skip(Skipped::kAllocatorEventsOfUnknownKinds);
     }
   }
 
@@ -171,9 +171,7 @@ void ReadMemorySnapshot(Value root, Rank rank, Evidence& evidence) {
   SnapshotReader(root, evidence, witness).Run();
   if (root.Member("device_traces").size() == 0 || witness.memory.empty() ||
       witness.memory.back().start == 0) {
-    evidence.Note(
-        "a snapshot with no history cannot show an OOM; call "
-        "torch.cuda.memory._record_memory_history() at the start");
+    evidence.Note({Caveat::Kind::kSnapshotLacksHistory});
   }
 }
 

@@ -77,9 +77,7 @@ class TraceReader {
     std::string name(parameters.Member("Process Group Name").Text());
     if (const Value id = parameters.Member("Process Group ID"); name.empty() && !id.IsNull())
       name = std::to_string(id.Integer());
-    if (name.empty() && members_.size() != 1)
-      evidence_.Note(
-          "the trace does not name each call's group, so all ranks are taken to make it");
+    if (name.empty() && members_.size() != 1) evidence_.Note({Caveat::Kind::kTraceLacksGroups});
     SeenGroup group{.name = name.empty() ? "0" : name, .is_gloo = is_gloo};
     group.is_default = group.name == "0";
     group.members = members_.contains(name) && !members_[name].empty()
@@ -100,7 +98,8 @@ class TraceReader {
 
   void AddCall(const Span& span, const NamedCall& named, const std::vector<const Span*>& open) {
     if (named.ends_batch) return;
-    if (named.operation == Operation::kNone) return evidence_.Skip("calls of unknown operations");
+    if (named.operation == Operation::kNone)
+      return evidence_.Skip(Skipped::kCallsOfUnknownOperations);
     const Value own = span.event.Member("args");
     const bool is_described = !open.empty() && open.back()->name == kParameters;
     const Value parameters = is_described ? open.back()->event.Member("args") : own;
@@ -112,7 +111,7 @@ class TraceReader {
     if (output.elements == input.elements) output = input;
     if (named.operation != Operation::kBarrier && own.Member("Input Dims").IsNull() &&
         parameters.Member("In msg nelems").IsNull()) {
-      evidence_.Note("calls with no size are taken as one float; profile with record_shapes=True");
+      evidence_.Note({Caveat::Kind::kTraceLacksSizes});
       input.elements = 1;
     }
     std::string_view dtype = parameters.Member("dtype").Text();
@@ -195,9 +194,7 @@ Rank RankOfProfilerTrace(Value root) {
 
 void ReadProfilerTrace(Value root, Rank rank, Evidence& evidence) {
   evidence.moment = Evidence::Moment::kRanWell;
-  evidence.Note(
-      "a trace has no roots and no reductions, so each is taken as rank 0 of its group and as a "
-      "sum");
+  evidence.Note({Caveat::Kind::kTraceLacksRoots});
   TraceReader(root, rank, evidence).Run();
 }
 

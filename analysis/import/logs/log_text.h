@@ -1,4 +1,5 @@
-// Reading values out of log lines, which may have been coloured, prefixed and run together.
+// Helpers for the readers in logs.h, which split a log into lines and pick values out of them. Real
+// logs have colour codes and launchers' prefixes, and lines of several ranks that ran together.
 #pragma once
 
 #include <cstdint>
@@ -11,14 +12,14 @@
 
 namespace ranktape {
 
-// Without colour codes, and with plain line ends and spaces.
+// The text without colour codes, and with plain line ends and spaces.
 std::string PlainLog(std::string_view text);
 
 struct LogLine {
   Rank rank;  // From PyTorch's "[rank3]:", or kNoRank.
   std::string_view text;
 };
-// That prefix begins a line, also where the line break was lost.
+// Visits each line. A "[rank3]:" prefix begins a new one, even where the line break was lost.
 void ForEachLine(std::string_view text, const std::function<void(const LogLine&)>& visit);
 
 // The rest of the text after the first `key`. Nothing if it is not there.

@@ -107,23 +107,18 @@ class LogReader {
     for (size_t at = 0; (at = text_.find(kCall, at)) != text_.npos; ++at) ++written;
     const bool is_numbered = NumberRanks();
     if (written == 0) {
-      evidence_.gaps.emplace_back(
-          "the log has no lines for calls; for those, run with NCCL_DEBUG=INFO "
-          "NCCL_DEBUG_SUBSYS=INIT,COLL NCCL_DEBUG_FILE=nccl.%h.%p.log");
+      evidence_.gaps.push_back({Caveat::Kind::kLogWithoutCalls});
     } else if (written > calls_.size() + strays_) {
-      evidence_.Skip("damaged lines for calls", written - calls_.size() - strays_);
-      Damaged(
-          "the log is damaged, as when processes write to one file; give each its own, with "
-          "NCCL_DEBUG_FILE=nccl.%h.%p.log");
+      evidence_.Skip(Skipped::kDamagedCallLines, written - calls_.size() - strays_);
+      Damaged(Caveat::Kind::kLogLinesDamaged);
     } else if (strays_ > 0) {
-      Damaged(
-          "the log lacks the lines that set up its communicators; add INIT to NCCL_DEBUG_SUBSYS");
+      Damaged(Caveat::Kind::kLogWithoutInits);
     } else if (!is_numbered) {
-      Damaged("no communicator in the log holds all its processes, so their ranks are not known");
+      Damaged(Caveat::Kind::kLogWithoutWorld);
     } else if (MarksACut(text_) || SkipsCounts() || FinishesUnevenly()) {
-      Damaged("lines have been left out of the log");
+      Damaged(Caveat::Kind::kLogLinesLeftOut);
     }
-    if (strays_ > 0) evidence_.Skip("calls on communicators that the log does not set up", strays_);
+    if (strays_ > 0) evidence_.Skip(Skipped::kCallsOnUnknownCommunicators, strays_);
     if (is_numbered) Deal(written > 0);
     return written > 0;
   }
@@ -162,7 +157,7 @@ class LogReader {
     const std::string_view body = message.body;
     if (body.starts_with("NCCL version ")) {
       const std::string_view version = body.substr(0, body.find_first_not_of("0123456789.", 13));
-      evidence_.Note("the log is of " + std::string(version));
+      evidence_.Note({.kind = Caveat::Kind::kNcclVersion, .quote = std::string(version)});
     }
     const std::optional<uint64_t> pointer = NumberAfter(body, "comm 0x", 16);
     if (!pointer) return;
@@ -250,9 +245,9 @@ class LogReader {
       rest = rest.substr(0, rest.find('\n'));
       if (!seen.insert(rest).second) continue;
       if (seen.size() > kMaxWarnings)
-        evidence_.Skip("further warnings of NCCL");
+        evidence_.Skip(Skipped::kFurtherNcclWarnings);
       else
-        evidence_.Note("NCCL warned: " + std::string(rest));
+        evidence_.Note({.kind = Caveat::Kind::kNcclWarning, .quote = std::string(rest)});
     }
   }
 
@@ -269,7 +264,7 @@ class LogReader {
         return false;
       if (known > 0) continue;
       evidence_.has_several_runs = true;
-      evidence_.Note("the log holds more than one job or run; the first is read");
+      evidence_.Note({Caveat::Kind::kOnlyFirstRunRead});
     }
     evidence_.world = world->size;
     return true;
@@ -303,9 +298,9 @@ class LogReader {
     });
   }
 
-  void Damaged(const char* why) {
+  void Damaged(Caveat::Kind why) {
     evidence_.is_damaged = true;
-    evidence_.gaps.emplace_back(why);
+    evidence_.gaps.push_back({why});
   }
 
   std::optional<Rank> RankOf(size_t communicator, int member) const {
@@ -336,8 +331,8 @@ class LogReader {
       if (!holding.contains(rank) && !evidence_.is_damaged) witness.end = End{};
     }
     if (!joining.empty() && !evidence_.is_damaged) {
-      evidence_.Note("the set-up of a communicator never finished on rank " +
-                     FormatRanks({joining.begin(), joining.end()}));
+      evidence_.Note({.kind = Caveat::Kind::kUnfinishedInit,
+                      .ranks = std::vector(joining.begin(), joining.end())});
     }
     std::map<std::pair<Rank, int>, uint64_t> numbers;
     for (Call& call : calls_) {

@@ -114,7 +114,7 @@ class TracebackReader {
     const auto rank = NumberAfter(After(report, "rank ").value_or(""), ": ");
     const auto signal =
         NumberAfter(After(report, "exitcode").value_or("").substr(0, 16), ": -").value_or(0);
-    if (!report.empty()) Suspect("torchrun reports that a rank failed");
+    if (!report.empty()) Suspect({Caveat::Kind::kUnexplainedRankFailure});
     if (!rank || *rank >= kMaxRanks || (signal != SIGKILL && signal != SIGSEGV && signal != SIGBUS))
       return;
     std::optional<End>& end = evidence_.ranks[static_cast<Rank>(*rank)].end;
@@ -128,8 +128,8 @@ class TracebackReader {
     bool is_chained = false;
   };
 
-  void Suspect(std::string_view sign) {
-    if (evidence_.trouble.empty()) evidence_.trouble = sign.substr(0, kLongestException);
+  void Suspect(Caveat sign) {
+    if (!evidence_.trouble) evidence_.trouble = std::move(sign);
   }
 
   void Fail(Rank rank, std::string_view exception, State& state) {
@@ -140,10 +140,10 @@ class TracebackReader {
     const std::string_view message =
         exception.substr(0, is_oom ? exception.find(". Tried") : kLongestException);
     if (!is_oom && (rank == kNoRank || IsSymptom(exception))) {
-      if (rank != kNoRank) evidence_.Skip("exceptions of ranks that had waited for others");
-      return Suspect(rank == kNoRank
-                         ? std::string(message)
-                         : absl::StrCat("rank ", rank, " raised ", std::string(message)));
+      if (rank != kNoRank) evidence_.Skip(Skipped::kExceptionsOfWaitingRanks);
+      return Suspect({.kind = Caveat::Kind::kUnexplainedException,
+                      .ranks = rank == kNoRank ? std::vector<Rank>() : std::vector{rank},
+                      .quote = std::string(message)});
     }
     if (rank == kNoRank && evidence_.nameless) return;
     Witness& witness = rank == kNoRank ? evidence_.nameless.emplace() : evidence_.ranks[rank];

@@ -48,8 +48,7 @@ class TimeoutReader {
   void Finish(bool has_calls) {
     if (timeouts_.empty()) return;
     if (is_mixed_) {
-      evidence_.gaps.emplace_back(
-          "the watchdog's messages are of several runs, or of groups that cannot be told apart");
+      evidence_.gaps.push_back({Caveat::Kind::kMixedWatchdogMessages});
       return;
     }
     evidence_.moment = Evidence::Moment::kStoodStill;
@@ -64,9 +63,7 @@ class TimeoutReader {
       // With calls of its own outstanding, it may be waiting for anybody.
       witness.is_current = witness.is_current || counter.issued == counter.finished;
     }
-    evidence_.Note(
-        "the watchdog names only the call that timed out, without its type; for all calls, set "
-        "TORCH_NCCL_DUMP_ON_TIMEOUT=1 and give ranktape the dumps");
+    evidence_.Note({Caveat::Kind::kOnlyTimedOutCalls});
   }
 
  private:
@@ -90,10 +87,10 @@ class TimeoutReader {
     const Operation operation = ReadCallName(WordAfter(line.text, "OpType=")).operation;
     // A line that a terminal has wrapped may have lost digits.
     if (!rank || number.value_or(0) == 0 || !Holds(line.text, "Timeout(ms)"))
-      return evidence_.Skip("messages of the watchdog that name no call, or are cut");
+      return evidence_.Skip(Skipped::kIncompleteWatchdogMessages);
     if (operation == Operation::kNone || IsPointToPoint(operation)) {
       evidence_.ranks[*rank].has_timed_out = true;
-      return evidence_.Skip("timeouts of messages or batches, whose peers are not named");
+      return evidence_.Skip(Skipped::kTimeoutsOfMessages);
     }
     const Tensors input{.elements = NumberAfter(line.text, "NumelIn=").value_or(1)};
     const Tensors output{.elements = NumberAfter(line.text, "NumelOut=").value_or(1)};
@@ -113,7 +110,7 @@ class TimeoutReader {
 
   void AddCall(Rank rank, Timeout timeout) {
     if (timeout.group.empty() && !timeout.is_global)
-      return evidence_.Skip("timeouts in groups that are not named");
+      return evidence_.Skip(Skipped::kTimeoutsInUnnamedGroups);
     timeout.call.group = GroupNamed(timeout.group.empty() ? "0" : timeout.group);
     Witness& witness = evidence_.ranks[rank];
     witness.is_current = true;
@@ -134,7 +131,7 @@ class TimeoutReader {
 bool HasTimeouts(std::string_view text) { return Holds(text, kTimeout); }
 
 void ReadTimeouts(std::string_view text, bool has_calls, Evidence& evidence) {
-  if (HasTimeouts(text)) evidence.trouble = "the watchdog reports a timeout";
+  if (HasTimeouts(text)) evidence.trouble = Caveat{Caveat::Kind::kUnexplainedTimeout};
   TimeoutReader reader(evidence);
   ForEachLine(text, [&](const LogLine& line) {
     if (Holds(line.text, "Rank ")) reader.Read(line);

@@ -14,7 +14,8 @@ constexpr size_t kNewestMeetings = 4096;
 // A tape may come from anywhere. Sums of a few such times still fit.
 constexpr int64_t kFarthest = INT64_MAX / 4;
 
-// A communicator, and the number of a collective on it from 1, or 0 for its init.
+// A meeting is an init or a collective that no member can finish before all have started it. Its id
+// is a communicator, and the number of a collective on it from 1, or 0 for its init.
 using MeetingId = std::pair<int, uint64_t>;
 struct Meeting {
   int64_t last_start = -kFarthest;
@@ -30,7 +31,7 @@ using Meetings = std::map<MeetingId, Meeting>;
 
 int64_t Signed(uint64_t time) { return static_cast<int64_t>(std::min<uint64_t>(time, kFarthest)); }
 
-// Follows the collectives of one process through its streams and events to the waits of its host.
+// Follows the collectives of one process through its streams and events to the waits of its CPU.
 class MeetingFinder {
  public:
   void Run(const ProcessLog& log, Meetings& meetings) && {

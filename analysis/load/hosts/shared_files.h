@@ -1,7 +1,9 @@
-// Decides which files of different machines are the same.
+// Decides which files on different hosts are the same file, so that a race between a writer on one
+// host and a reader on another can be found.
 //
-// A file on a network file system has one path everywhere, but an identity of its own on each
-// machine. A local one may have the path, or even the identity, of another machine's.
+// A file on a network file system has the same path on every host, but each host gives it another
+// identity. The reverse holds for local files: /tmp/cache on two hosts is two files, though they
+// have the same path and perhaps even the same identity.
 #pragma once
 
 #include <vector>
@@ -10,7 +12,9 @@
 
 namespace ranktape {
 
-// The parts must be on one clock. A local path that several machines use gets "/@host" before it.
+// Rewrites the file actions so that equal identities and equal paths mean the same file on all
+// hosts. A local path that several hosts use gets its host in front: "/@node1/tmp/cache". The parts
+// must be on one clock.
 void MatchFiles(std::vector<PartLog>& parts, Texts& texts);
 
 }  // namespace ranktape

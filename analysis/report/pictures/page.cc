@@ -3,7 +3,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
-#include "analysis/load/masking.h"
+#include "analysis/report/masking.h"
 #include "analysis/report/pictures/page_data.h"
 #include "analysis/report/pictures/page_sources.h"
 #include "analysis/report/pictures/pictures.h"

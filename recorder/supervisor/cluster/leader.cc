@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "absl/strings/str_join.h"
-#include "analysis/load/recorded.h"
+#include "analysis/input.h"
 #include "base/words.h"
 
 namespace ranktape {
@@ -64,9 +64,9 @@ class Leader final : public Lookout {
       sight.stacks.merge(answer->sighting.stacks);
       windows.push_back({std::move(answer->header), std::move(answer->window)});
     }
-    absl::StatusOr<History> history = LoadWindows(std::move(windows));
-    if (!history.ok()) return std::nullopt;
-    sight.history = *std::move(history);
+    absl::StatusOr<RecordedRun> run = LoadWindows(std::move(windows));
+    if (!run.ok()) return std::nullopt;
+    sight.history = HistoryOf(*std::move(run));
     return sight;
   }
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "analysis/load/recorded.h"
+#include "analysis/input.h"
 #include "recorder/supervisor/symbols/python_stack.h"
 #include "tape/format/parts.h"
 
@@ -72,7 +72,8 @@ Sighting LocalLookout::LookInPart(uint32_t part, const std::vector<ProcessId>& s
 
 std::optional<Sight> LocalLookout::Look(const std::vector<ProcessId>& stalled) {
   Sighting sighting = LookInPart(0, stalled);
-  return Sight{std::move(sighting), LoadWindow(collector_.header(), collector_.window())};
+  return Sight{std::move(sighting),
+               HistoryOf(LoadWindow(collector_.header(), collector_.window()))};
 }
 
 }  // namespace ranktape

@@ -5,7 +5,6 @@
 #include "absl/strings/str_split.h"
 #include "analysis/diagnosis/diagnosis.h"
 #include "analysis/diagnosis/finding.h"
-#include "analysis/load/recorded.h"
 #include "analysis/report/report.h"
 #include "base/words.h"
 #include "model/wait_graph.h"
@@ -82,7 +81,7 @@ std::string StallWatcher::Check(Lookout& lookout) {
     stacks[process] = absl::StrSplit(frames, '\n', absl::SkipEmpty());
 
   History& history = sight->history;
-  std::erase(history.gaps, kUnfinishedTape);
+  std::erase(history.gaps, Caveat{Caveat::Kind::kStillRunning});
   const Verdict verdict = Diagnose(history);
   std::string report = ReportText(verdict);
   std::map<std::vector<std::string>, std::vector<Rank>> others;

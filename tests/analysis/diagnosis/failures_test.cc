@@ -289,7 +289,7 @@ TEST(Ends, ACutDoesNotHideAMismatchBeforeIt) {
 
 TEST(Gaps, NeverGiveOk) {
   History history = RunModel(ParseText(kTraining, "tape").value(), {}).history;
-  history.gaps = {"records were dropped"};
+  history.gaps = {{.kind = Caveat::Kind::kRecordsDropped, .count = 1}};
   EXPECT_EQ(Brief(Diagnose(history)), "unknown unknown []");
 }
 

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "analysis/load/cutting.h"
+#include "analysis/diagnosis/aftermath/timeouts.h"
 #include "tests/support/verdicts.h"
 
 namespace ranktape {

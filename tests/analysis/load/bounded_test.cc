@@ -7,7 +7,7 @@
 #include <random>
 
 #include "analysis/diagnosis/errors/errors.h"
-#include "analysis/load/input.h"
+#include "analysis/input.h"
 #include "base/files.h"
 #include "tape/format/writer.h"
 #include "tests/support/verdicts.h"
@@ -254,7 +254,7 @@ class BoundedTape : public testing::TestWithParam<unsigned> {
   }
   // The verdict, which the model must also reach from the tape's text.
   Verdict Explain(const Selection& selection = {}) const {
-    const History history = LoadRecorded(tape_, selection).value();
+    const History history = HistoryOf(LoadRecorded(tape_, selection).value());
     Verdict verdict = Diagnose(history);
     const bool is_undecided = verdict.outcome == Outcome::kUnknown;
     EXPECT_EQ(Brief(PrintText(history.job)), is_undecided ? "ok" : Brief(verdict));
@@ -297,7 +297,7 @@ TEST_P(BoundedTape, KeepsTheCallsThatHangAndTheStepOfAnOldError) {
   EXPECT_EQ(Brief(verdict), "hang mismatch [1] train.py:7");
   EXPECT_EQ(verdict.step, job_.steps());
 
-  const Job job = LoadRecorded(tape_).value().job;
+  const Job job = HistoryOf(LoadRecorded(tape_).value()).job;
   const std::vector<size_t> errors = DeviceErrors(job.programs[2]);
   ASSERT_EQ(errors.size(), 1U);
   EXPECT_EQ(CountsBefore(job, {2, errors[0]}).steps, step);
@@ -307,7 +307,8 @@ TEST_P(BoundedTape, NamesNoStepForACallThatWasLeftOutBeforeItStarts) {
   for (int step = 0; step < 2000; ++step) job_.Step(step == 5);
   job_.LastCall();
   for (const uint64_t records : {1, 3000, 1'000'000}) {
-    const Verdict verdict = Diagnose(LoadRecorded(tape_, {.max_records = records}).value());
+    const Verdict verdict =
+        Diagnose(HistoryOf(LoadRecorded(tape_, {.max_records = records}).value()));
     // Depending on where each rank's history starts, it shows the shift or only the last calls.
     const bool shows_shift = verdict.cause == Cause::kMissingCall;
     EXPECT_EQ(Brief(verdict),
@@ -321,7 +322,7 @@ TEST_P(BoundedTape, NamesAFileThatIsNotWhole) {
   job_.Finish();
   ASSERT_EQ(ListFolder(tape_)[0], "events-000001");
   ExpectEachFlawToBeNamed(tape_, tape_);
-  EXPECT_TRUE(Diagnose(LoadRecorded(tape_).value()).is_confident);
+  EXPECT_TRUE(Diagnose(HistoryOf(LoadRecorded(tape_).value())).is_confident);
 }
 
 TEST_P(BoundedTape, TellsAMissingFileFromThoseThatItDropped) {
@@ -366,7 +367,7 @@ TEST_P(BoundedTape, IsReadFromAfterAFileThatIsCutShortAndIsNotReplayed) {
   job_.Finish();
   const std::vector<std::string> names = ListFolder(tape_);
   Spoil(tape_ + "/" + names.at(names.size() / 2), "cut");
-  ExpectWholeCounts(Diagnose(LoadRecorded(tape_).value()));
+  ExpectWholeCounts(Diagnose(HistoryOf(LoadRecorded(tape_).value())));
   EXPECT_THAT(MessageOf(OpenForReplay(tape_).status()), HasSubstr("is cut short"));
 }
 

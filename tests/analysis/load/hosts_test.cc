@@ -7,7 +7,8 @@
 #include <csignal>
 
 #include "analysis/diagnosis/diagnosis.h"
-#include "analysis/load/recorded.h"
+#include "analysis/diagnosis/gaps.h"
+#include "analysis/input.h"
 #include "tape/format/writer.h"
 
 namespace ranktape {
@@ -97,7 +98,7 @@ class TwoHosts : public testing::TestWithParam<int> {
   Verdict Judge() {
     const TempFolder tape = TempFolder::InMemory().value();
     for (Host& host : hosts_) host.Write(tape.path());
-    return Diagnose(LoadRecorded(tape.path()).value());
+    return Diagnose(HistoryOf(LoadRecorded(tape.path()).value()));
   }
 
   Verdict JudgeReadDuringWrite(const std::string& path, uint64_t file_of_reader) {
@@ -155,7 +156,7 @@ TEST_P(TwoHosts, ARemoteErrorNamesNoCulpritWhileAPartIsMissing) {
     host.Exit(1200, 1);
     const TempFolder tape = TempFolder::InMemory().value();
     host.Write(tape.path());
-    EXPECT_EQ(Diagnose(LoadRecorded(tape.path()).value()).culprits.empty(),
+    EXPECT_EQ(Diagnose(HistoryOf(LoadRecorded(tape.path()).value())).culprits.empty(),
               error == kNcclRemoteError);
   }
 }
@@ -170,8 +171,8 @@ TEST_P(TwoHosts, ADamagedPartIsReadAsFarAsItIsWhole) {
   std::string bytes = ReadFile(path).value();
   bytes[bytes.size() - 8] ^= 1;
   ASSERT_TRUE(WriteFile(path, bytes).ok());
-  const History history = LoadRecorded(tape.path()).value();
-  EXPECT_THAT(history.gaps,
+  const History history = HistoryOf(LoadRecorded(tape.path()).value());
+  EXPECT_THAT(DescribeCaveats(history.gaps),
               testing::Contains(testing::HasSubstr("part-node1/events-000001: damaged")));
   EXPECT_EQ(Diagnose(history).outcome, Outcome::kUnknown);
 }

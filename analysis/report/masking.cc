@@ -1,5 +1,6 @@
-#include "analysis/load/masking.h"
+#include "analysis/report/masking.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace ranktape {
@@ -63,9 +64,10 @@ void MaskSecrets(History& history) {
     fault.text = masker.Mask(fault.text, TextKind::kMessage);
   for (Library& library : history.libraries)
     library.path = masker.Mask(library.path, TextKind::kName);
-  for (std::vector<std::string>* texts : {&history.notices, &history.gaps, &history.unsupported}) {
-    for (std::string& text : *texts) text = masker.Mask(text, TextKind::kMessage);
-  }
+  const auto mask = [&](std::string& text) { text = masker.Mask(text, TextKind::kMessage); };
+  for (Caveat& notice : history.notices) notice.ForEachText(mask);
+  for (Caveat& gap : history.gaps) gap.ForEachText(mask);
+  std::ranges::for_each(history.unsupported, mask);
 }
 
 Verdict WithoutSecrets(Verdict verdict, Masker masker) {

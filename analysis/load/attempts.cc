@@ -1,4 +1,4 @@
-#include "analysis/load/claims.h"
+#include "analysis/load/attempts.h"
 
 #include <algorithm>
 #include <utility>
@@ -6,15 +6,16 @@
 namespace ranktape {
 namespace {
 
-class Election {
+class AttemptFinder {
  public:
-  Election(const Processes& processes, const TapeContext& context, uint64_t since, uint64_t until)
+  AttemptFinder(const Processes& processes, const TapeContext& context, uint64_t since,
+                uint64_t until)
       : processes_(processes), context_(context), attempt_{since, until} {}
 
   // If ranks are started again before `until`, it only moves the attempt's end there.
   Attempt Run() && {
     CollectClaims();
-    if (HasRivals()) UseLargestCommunicators();
+    if (HasConflictingClaims()) UseLargestCommunicators();
     Accept();
     return std::move(attempt_);
   }
@@ -23,7 +24,7 @@ class Election {
   bool TakesPart(const ProcessLog& log) const {
     return log.start >= attempt_.since && log.start < attempt_.until;
   }
-  const ProcessLog& Log(const Claim& claim) const { return processes_.logs[claim.process]; }
+  const ProcessLog& Log(const RankClaim& claim) const { return processes_.logs[claim.process]; }
 
   void CollectClaims() {
     for (size_t i = 0; i < processes_.logs.size(); ++i) {
@@ -33,12 +34,12 @@ class Election {
       const bool is_declared = log.declared && log.declared->peer != kNoRank;
       if (log.declared && (log.declared->flags & kHelper) != 0) continue;
       const int world = is_declared ? static_cast<int>(log.declared->amount) : log.launcher_world;
-      std::map<Rank, Claim> joined;
+      std::map<Rank, RankClaim> joined;
       for (const ProcessLog::Membership& membership : log.memberships) {
-        Claim& claim = joined
-                           .try_emplace(membership.rank,
-                                        Claim{process, membership.rank, Claim::kJoined, world})
-                           .first->second;
+        RankClaim& claim = joined
+                               .try_emplace(membership.rank, RankClaim{process, membership.rank,
+                                                                       RankClaim::kJoined, world})
+                               .first->second;
         claim.world = std::max(claim.world, context_.communicators[membership.communicator].size);
         claim.memberships.push_back(membership);
       }
@@ -46,30 +47,31 @@ class Election {
       if (!joined.empty()) continue;
       const bool worked = log.used_device || log.stepped;
       if (is_declared) {
-        claims_.push_back({process, log.declared->peer, Claim::kDeclared, world});
+        claims_.push_back({process, log.declared->peer, RankClaim::kDeclared, world});
       } else if (log.launcher_rank != kNoRank) {
-        claims_.push_back(
-            {process, log.launcher_rank, worked ? Claim::kWorked : Claim::kLaunched, world});
+        claims_.push_back({process, log.launcher_rank,
+                           worked ? RankClaim::kWorked : RankClaim::kLaunched, world});
       } else if (worked) {
-        loners_.push_back(process);
+        unlaunched_workers_.push_back(process);
       }
     }
     // With no launcher and no communicator, a process that trains is rank 0 of a job of one.
     if (claims_.empty()) {
-      for (const int process : loners_) claims_.push_back({process, 0, Claim::kWorked, 1});
+      for (const int process : unlaunched_workers_)
+        claims_.push_back({process, 0, RankClaim::kWorked, 1});
     } else {
-      ClaimVacancies();
+      ClaimMissingRanks();
     }
   }
 
   // Without a launcher, a process that never got to join has no rank of record. It is the missing
   // one if its device has that number, or if no other process could be.
-  void ClaimVacancies() {
+  void ClaimMissingRanks() {
     std::set<Rank> taken;
     std::set<int> claimed;
     std::set<std::pair<int, std::string>> families;
     int world = 0;
-    for (const Claim& claim : claims_) {
+    for (const RankClaim& claim : claims_) {
       taken.insert(claim.rank);
       claimed.insert(claim.process);
       families.emplace(processes_.parents[claim.process], Log(claim).program);
@@ -82,7 +84,7 @@ class Election {
       const ProcessLog& log = processes_.logs[process];
       if (claimed.contains(process) || log.declared || !TakesPart(log)) continue;
       if (is_one_host && log.device >= 0 && log.device < world && taken.insert(log.device).second) {
-        claims_.push_back({process, log.device, Claim::kWorked, world});
+        claims_.push_back({process, log.device, RankClaim::kWorked, world});
       } else if (families.contains({processes_.parents[process], log.program})) {
         candidates.push_back(process);
       }
@@ -92,27 +94,27 @@ class Election {
       return;
     Rank vacant = 0;
     while (taken.contains(vacant)) ++vacant;
-    claims_.push_back({candidates[0], vacant, Claim::kWorked, world});
+    claims_.push_back({candidates[0], vacant, RankClaim::kWorked, world});
   }
 
-  bool Overlap(const Claim& earlier, const Claim& later) const {
+  bool Overlap(const RankClaim& earlier, const RankClaim& later) const {
     const End& end = processes_.ends[earlier.process];
     return !end.IsGone() || end.time > Log(later).start;
   }
 
   // Without a launcher, a process takes its rank from its first communicator, which may be small.
-  bool HasRivals() const {
-    std::map<Rank, const Claim*> holders;
-    for (const Claim& claim : claims_) {
-      if (claim.strength != Claim::kJoined) continue;
-      const Claim* earlier = std::exchange(holders[claim.rank], &claim);
+  bool HasConflictingClaims() const {
+    std::map<Rank, const RankClaim*> holders;
+    for (const RankClaim& claim : claims_) {
+      if (claim.strength != RankClaim::kJoined) continue;
+      const RankClaim* earlier = std::exchange(holders[claim.rank], &claim);
       if (earlier != nullptr && Overlap(*earlier, claim)) return true;
     }
     return false;
   }
 
   void UseLargestCommunicators() {
-    for (Claim& claim : claims_) {
+    for (RankClaim& claim : claims_) {
       int largest = 0;
       for (const ProcessLog::Membership& membership : claim.memberships) {
         const int size = context_.communicators[membership.communicator].size;
@@ -124,21 +126,21 @@ class Election {
 
   // Runs that follow each other are joined into one program. After a failure, one is a restart.
   void Accept() {
-    std::map<Rank, Claim::Strength> best;
+    std::map<Rank, RankClaim::Strength> best;
     int next_free = 0;
-    for (const Claim& claim : claims_) {
+    for (const RankClaim& claim : claims_) {
       best[claim.rank] = std::max(best[claim.rank], claim.strength);
       next_free = std::max(next_free, claim.rank + 1);
     }
-    std::map<Rank, Claim> holders;
+    std::map<Rank, RankClaim> holders;
     std::map<Rank, int> runs;
     int awaiting_run = 0;
     uint64_t first_failure = kNever;
-    for (Claim claim : claims_) {
+    for (RankClaim claim : claims_) {
       if (claim.strength < best[claim.rank]) continue;
       if (const auto holder = holders.find(claim.rank); holder != holders.end()) {
         if (Overlap(holder->second, claim)) {
-          if (claim.strength != Claim::kJoined) continue;
+          if (claim.strength != RankClaim::kJoined) continue;
           claim.rank = next_free++;
         } else if (first_failure < Log(claim).start &&
                    Log(holder->second).start < Log(claim).start) {
@@ -160,7 +162,7 @@ class Election {
     }
   }
 
-  bool AwaitsMembers(const Claim& claim) const {
+  bool AwaitsMembers(const RankClaim& claim) const {
     return std::any_of(claim.memberships.begin(), claim.memberships.end(), [&](const auto& own) {
       const Communicator& communicator = context_.communicators[own.communicator];
       return static_cast<int>(communicator.joined.size()) < communicator.size;
@@ -170,7 +172,7 @@ class Election {
   // Its peers have begun the next run. Its own next process has not joined yet, or not even
   // started.
   void AwaitNextRun(Rank rank, uint64_t ended) {
-    const auto next = std::find_if(claims_.rbegin(), claims_.rend(), [&](const Claim& claim) {
+    const auto next = std::find_if(claims_.rbegin(), claims_.rend(), [&](const RankClaim& claim) {
       const End& end = processes_.ends[claim.process];
       return claim.rank == rank && Log(claim).start > ended && (!end.IsGone() || end.Failed());
     });
@@ -181,8 +183,8 @@ class Election {
   const Processes& processes_;
   const TapeContext& context_;
   Attempt attempt_;
-  std::vector<Claim> claims_;
-  std::vector<int> loners_;
+  std::vector<RankClaim> claims_;
+  std::vector<int> unlaunched_workers_;
 };
 
 bool StartsRanks(const Processes& processes, int part, uint64_t since, uint64_t until) {
@@ -226,7 +228,7 @@ std::vector<Attempt> FindAttempts(const Processes& processes, const TapeContext&
     Attempt attempt{.until = *end};
     for (uint64_t tried = 0; tried != attempt.until;) {
       tried = attempt.until;
-      attempt = Election(processes, context, since, tried).Run();
+      attempt = AttemptFinder(processes, context, since, tried).Run();
     }
     if (attempt.until == *end) ++end;
     attempts.push_back(std::move(attempt));

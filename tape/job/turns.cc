@@ -1,4 +1,4 @@
-#include "analysis/load/turns.h"
+#include "tape/job/turns.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "analysis/load/roster.h"
+#include "analysis/load/job_builder.h"
 
 #include <algorithm>
 #include <csignal>
@@ -25,9 +25,9 @@ bool KeepsThread(const ProcessLog& log, const Action& action) {
          action.act == Act::kError || action.act == Act::kSeen;
 }
 
-class Roster {
+class JobBuilder {
  public:
-  Roster(Processes& processes, const Attempt& attempt, TapeContext& context, History& history)
+  JobBuilder(Processes& processes, const Attempt& attempt, TapeContext& context, History& history)
       : processes_(processes),
         attempt_(attempt),
         context_(context),
@@ -40,16 +40,16 @@ class Roster {
     job_.SetRanks(attempt_.world);
     for (Program& program : job_.programs) program.actions = Actions(job_.table, true);
     programs_.assign(processes_.logs.size(), -1);
-    sources_.assign(attempt_.world, -1);
+    program_processes_.assign(attempt_.world, -1);
     BuildGroups();
-    FindHomes();
-    for (size_t process = 0; process < processes_.logs.size(); ++process) Deal(process);
+    FindDeviceOwners();
+    for (size_t process = 0; process < processes_.logs.size(); ++process) AddProcess(process);
     for (const Rank rank : attempt_.not_started) job_.programs[rank].end = {.how = End::How::kCut};
     history_.not_started = attempt_.not_started;
-    CutMissingRanks();
+    MarkMissingRanks();
     ListLibraries();
     processes_.programs = std::move(programs_);
-    return std::move(sources_);
+    return std::move(program_processes_);
   }
 
  private:
@@ -60,7 +60,7 @@ class Roster {
     }
     std::set<std::pair<int, Rank>> placed;
     for (const auto& [process, claims] : accepted_) {
-      for (const Claim& claim : claims) {
+      for (const RankClaim& claim : claims) {
         for (const ProcessLog::Membership& membership : claim.memberships) {
           std::vector<Rank>& members = groups[membership.communicator].members;
           members.resize(context_.communicators[membership.communicator].size, kNoRank);
@@ -108,7 +108,7 @@ class Roster {
   }
 
   // The device of its first NCCL group, or else the first that it used.
-  int HomeOf(const Claim& claim) const {
+  int OwnDeviceOf(const RankClaim& claim) const {
     for (const ProcessLog::Membership& membership : claim.memberships) {
       if (!context_.communicators[membership.communicator].is_gloo) return membership.device;
     }
@@ -116,18 +116,19 @@ class Roster {
   }
 
   // Where each rank sees only its own GPU, they all have number 0, and none can reach another's.
-  void FindHomes() {
+  void FindDeviceOwners() {
     for (const auto& [process, claims] : accepted_) {
-      for (const Claim& claim : claims) {
-        if (HomeOf(claim) < 0) continue;
-        Rank& home = homes_.try_emplace({processes_.hosts[process], HomeOf(claim)}, claim.rank)
-                         .first->second;
-        if (home != claim.rank) home = kNoRank;
+      for (const RankClaim& claim : claims) {
+        if (OwnDeviceOf(claim) < 0) continue;
+        Rank& owner =
+            device_owners_.try_emplace({processes_.hosts[process], OwnDeviceOf(claim)}, claim.rank)
+                .first->second;
+        if (owner != claim.rank) owner = kNoRank;
       }
     }
   }
 
-  void Deal(size_t process) {
+  void AddProcess(size_t process) {
     const auto claims = accepted_.find(static_cast<int>(process));
     if (claims == accepted_.end()) return AddHelper(process);
     ProcessLog& log = processes_.logs[process];
@@ -135,14 +136,14 @@ class Roster {
     std::map<int, Rank> by_device;
     std::map<Rank, TextId> last_caller;
     std::set<int> own_devices;
-    for (const Claim& claim : claims->second) {
+    for (const RankClaim& claim : claims->second) {
       for (const auto& membership : claim.memberships)
         by_device.try_emplace(membership.device, claim.rank);
-      own_devices.insert(HomeOf(claim));
+      own_devices.insert(OwnDeviceOf(claim));
       last_caller[claim.rank] = kNoThread;
       job_.programs[claim.rank].end = processes_.ends[process];
       job_.programs[claim.rank].process = log.id;
-      sources_[claim.rank] = static_cast<int>(process);
+      program_processes_[claim.rank] = static_cast<int>(process);
     }
 
     programs_[process] = last_caller.begin()->first;
@@ -158,9 +159,9 @@ class Roster {
       const bool is_memory = action.act == Act::kAlloc || action.act == Act::kFree;
       const bool joins = action.act == Act::kInit && !context_.communicators[action.group].is_gloo;
       if ((joins || (is_memory && device == by_device.end())) && !own_devices.contains(ordinal)) {
-        if (const auto home = homes_.find({processes_.hosts[process], ordinal});
-            home != homes_.end())
-          action.device = home->second;
+        if (const auto owner = device_owners_.find({processes_.hosts[process], ordinal});
+            owner != device_owners_.end())
+          action.device = owner->second;
       }
       const TextId caller = action.thread;
       if (!KeepsThread(log, action)) action.thread = 0;
@@ -185,7 +186,7 @@ class Roster {
         if (action.HasGroup()) {
           if (context_.communicators[action.group].has_wildcard &&
               IsPointToPoint(action.operation)) {
-            SetAside(rank, action);
+            CountUnpairedMessage(rank, action);
             continue;
           }
           action.group = group_ids_[action.group];
@@ -205,11 +206,9 @@ class Roster {
   }
 
   // Only the count of a message that cannot be paired is kept.
-  void SetAside(Rank rank, const Action& message) {
-    if (!std::exchange(has_set_aside_, true)) {
-      history_.notices.emplace_back(
-          "a rank received from any sender, so the messages of that group are counted, and neither "
-          "judged nor replayed");
+  void CountUnpairedMessage(Rank rank, const Action& message) {
+    if (!std::exchange(has_unpaired_messages_, true)) {
+      history_.notices.push_back({Caveat::Kind::kWildcardReceive});
     }
     if (!message.CountsAsCall()) return;
     job_.programs[rank].actions.push_back(Action{.act = Act::kOmittedCalls,
@@ -278,12 +277,12 @@ class Roster {
     programs_[process] = static_cast<int>(job_.programs.size());
     if (helper.owner >= job_.ranks || helper.is_command) helper.owner = kNoRank;
     job_.programs.push_back(std::move(helper));
-    sources_.push_back(static_cast<int>(process));
+    program_processes_.push_back(static_cast<int>(process));
   }
 
-  void CutMissingRanks() {
+  void MarkMissingRanks() {
     for (Rank rank = 0; rank < job_.ranks; ++rank) {
-      if (sources_[rank] < 0) job_.programs[rank].end.how = End::How::kCut;
+      if (program_processes_[rank] < 0) job_.programs[rank].end.how = End::How::kCut;
     }
   }
 
@@ -305,7 +304,7 @@ class Roster {
           continue;
         std::set<Rank>& ranks = users[{library.found, library.path, library.version}];
         if (claims == accepted_.end()) continue;
-        for (const Claim& claim : claims->second) ranks.insert(claim.rank);
+        for (const RankClaim& claim : claims->second) ranks.insert(claim.rank);
       }
     }
     for (const auto& [key, ranks] : users) {
@@ -319,20 +318,20 @@ class Roster {
   TapeContext& context_;
   History& history_;
   Job& job_;
-  const std::map<int, std::vector<Claim>>& accepted_ = attempt_.claims;
-  bool has_set_aside_ = false;
+  const std::map<int, std::vector<RankClaim>>& accepted_ = attempt_.claims;
+  bool has_unpaired_messages_ = false;
   std::vector<int> group_ids_;  // By communicator.
-  std::vector<int> sources_;
+  std::vector<int> program_processes_;
   std::vector<int> programs_;  // By process.
   // By host and device. kNoRank where several ranks have that number.
-  std::map<std::pair<int, int>, Rank> homes_;
+  std::map<std::pair<int, int>, Rank> device_owners_;
 };
 
 }  // namespace
 
-std::vector<int> AssignRanks(Processes& processes, const Attempt& attempt, TapeContext& context,
-                             History& history) {
-  return Roster(processes, attempt, context, history).Run();
+std::vector<int> BuildJob(Processes& processes, const Attempt& attempt, TapeContext& context,
+                          History& history) {
+  return JobBuilder(processes, attempt, context, history).Run();
 }
 
 }  // namespace ranktape

@@ -1,19 +1,22 @@
-#include "analysis/load/input.h"
+#include "analysis/input.h"
 
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
+#include "analysis/diagnosis/aftermath/aftermath.h"
 #include "analysis/diagnosis/diagnosis.h"
+#include "analysis/diagnosis/files/process_order.h"
 #include "analysis/diagnosis/finding.h"
+#include "analysis/diagnosis/gaps.h"
 #include "analysis/import/imported.h"
 #include "analysis/import/sources.h"
 #include "analysis/import/unpack.h"
-#include "analysis/load/masking.h"
+#include "analysis/report/masking.h"
 #include "base/files.h"
 #include "model/model.h"
 #include "tape/format/chunk.h"
 #include "tape/format/parts.h"
+#include "tape/job/turns.h"
 #include "tape/text/text.h"
 
 namespace ranktape {
@@ -32,20 +35,32 @@ bool IsRecordedTape(const std::string& folder) {
 
 // The run cannot be followed across a break, but what went wrong before it may be the first cause.
 void NoteFailureBeforeBreak(const std::string& path, const Selection& selection, History& history) {
-  const absl::StatusOr<History> earlier = LoadBeforeBreak(path, selection);
+  absl::StatusOr<RecordedRun> earlier = LoadBeforeBreak(path, selection);
   if (!earlier.ok()) return;
-  const Verdict verdict = Diagnose(*earlier);
+  const Verdict verdict = Diagnose(HistoryOf(*std::move(earlier)));
   if (verdict.outcome == Outcome::kOk || verdict.outcome == Outcome::kUnknown) return;
-  history.notices.push_back(absl::StrCat(
-      "the files before the gap show a failure (", Name(verdict.cause),
-      verdict.step ? absl::StrCat(" in step ", *verdict.step) : "", "): ", verdict.summary));
+  history.notices.push_back({.kind = Caveat::Kind::kFailureBeforeBreak,
+                             .quote = verdict.summary,
+                             .cause = Name(verdict.cause),
+                             .step = verdict.step});
 }
 
 absl::StatusOr<History> OpenAttempt(const std::string& path, const Selection& selection) {
-  ASSIGN_OR_RETURN(History first, LoadRecorded(path, selection));
+  ASSIGN_OR_RETURN(RecordedRun run, LoadRecorded(path, selection));
+  History history = HistoryOf(std::move(run));
+  if (history.attempts > 1) {
+    history.notices.push_back({.kind = Caveat::Kind::kSeveralAttempts,
+                               .total = history.attempts,
+                               .attempt = history.attempt});
+  }
+  return history;
+}
+
+absl::StatusOr<History> OpenChosenAttempt(const std::string& path, const Selection& selection) {
+  ASSIGN_OR_RETURN(History first, OpenAttempt(path, selection));
   if (selection.attempt || first.attempts == 1) return first;
   // What ended the first attempt is only the trigger, if the job cannot resume from its files.
-  ASSIGN_OR_RETURN(History last, LoadRecorded(path, {first.attempts - 1, selection.max_records}));
+  ASSIGN_OR_RETURN(History last, OpenAttempt(path, {first.attempts - 1, selection.max_records}));
   return Diagnose(last).blames_earlier_run ? std::move(last) : std::move(first);
 }
 
@@ -65,7 +80,7 @@ absl::StatusOr<Input> Imported(absl::StatusOr<Evidence> evidence) {
 
 absl::StatusOr<Input> OpenUnmasked(const std::string& path, const Selection& selection) {
   if (IsRecordedTape(path)) {
-    ASSIGN_OR_RETURN(History history, OpenAttempt(path, selection));
+    ASSIGN_OR_RETURN(History history, OpenChosenAttempt(path, selection));
     if (history.lacks.contains(Lack::kBrokenFile)) NoteFailureBeforeBreak(path, selection, history);
     return Input{.history = std::move(history), .is_recorded = true};
   }
@@ -93,6 +108,14 @@ absl::StatusOr<Input> OpenUnmasked(const std::string& path, const Selection& sel
 }
 
 }  // namespace
+
+History HistoryOf(RecordedRun run) {
+  CutAftermath(run);
+  // These come after the cut, so that they order only the actions that remain.
+  AssignTurns(run.history.job);
+  if (!run.history.reenacted) OrderProcesses(run.processes, run.history.job);
+  return std::move(run.history);
+}
 
 absl::StatusOr<Input> OpenInput(const std::string& path, const Selection& selection) {
   ASSIGN_OR_RETURN(Input input, OpenUnmasked(path, selection));
@@ -129,7 +152,7 @@ absl::StatusOr<Input> OpenForReplay(const std::string& path, const Selection& se
     return input;
   if (job.ranks == 0 || history.lacks.contains(Lack::kBrokenFile) ||
       history.lacks.contains(Lack::kElsewhere))
-    return refuse(history.gaps[0]);
+    return refuse(DescribeCaveat(history.gaps[0]));
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     End& end = job.programs[rank].end;
     if (!end.Failed()) end = {.how = End::How::kCut, .time = end.time};

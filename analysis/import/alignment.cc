@@ -1,9 +1,8 @@
-#include "analysis/import/lining_up.h"
+#include "analysis/import/alignment.h"
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
-#include "analysis/diagnosis/finding.h"
+#include <array>
 #include "model/devices.h"
 
 namespace ranktape {
@@ -26,25 +25,26 @@ struct ChannelEnd {
   uint64_t Issued() const { return events.empty() ? before : events.back()->number; }
 };
 
-class Liner {
+class CallAligner {
  public:
-  explicit Liner(Evidence& evidence) : evidence_(evidence), collectives_(evidence.groups.size()) {
+  explicit CallAligner(Evidence& evidence)
+      : evidence_(evidence), collectives_(evidence.groups.size()) {
     for (auto& [rank, witness] : evidence.ranks) {
       for (Event& event : witness.events) Sort(rank, event);
     }
   }
 
-  Lineup Run() && {
-    for (size_t group = 0; group < collectives_.size(); ++group) LineUpCollectives(group);
-    for (auto& [channel, ends] : messages_) LineUpMessages(channel, ends);
+  Alignment Run() && {
+    for (size_t group = 0; group < collectives_.size(); ++group) AlignCollectives(group);
+    for (auto& [channel, ends] : messages_) AlignMessages(channel, ends);
     for (auto& [rank, witness] : evidence_.ranks) {
-      const bool has_stopped = lineup_.stopped.contains(rank);
-      lineup_.left_out[rank] = std::erase_if(witness.events, [&](const Event& event) {
+      const bool has_stopped = alignment_.stopped.contains(rank);
+      alignment_.left_out[rank] = std::erase_if(witness.events, [&](const Event& event) {
         return event.kind == kLeftOut || (has_stopped && event.fate == Fate::kUnfinished);
       });
     }
     NoteWaits();
-    return std::move(lineup_);
+    return std::move(alignment_);
   }
 
  private:
@@ -82,7 +82,7 @@ class Liner {
     events.erase(events.begin() + std::min(first, end), events.begin() + end);
   }
 
-  void LineUpCollectives(size_t group) {
+  void AlignCollectives(size_t group) {
     std::vector<ChannelEnd>& sides = collectives_[group];
     if (sides.empty()) return;
     for (ChannelEnd& side : sides) {
@@ -109,14 +109,14 @@ class Liner {
       fewest = std::min(fewest, side.Issued());
       most = std::max(most, side.Issued());
     }
-    lineup_.is_even = lineup_.is_even && fewest == most;
+    alignment_.is_even = alignment_.is_even && fewest == most;
     for (ChannelEnd& side : sides) {
       LeaveOut(
           side.events, 0,
           std::ranges::lower_bound(side.events, start, {}, &Event::number) - side.events.begin());
       for (Event* event : side.events) MarkIfUnmatched(event, event->number > fewest);
     }
-    CloseGaps(sides, start);
+    DropCallsThatAPeerOmits(sides, start);
   }
 
   // Gloo shows a call that timed out as done, and one that came after the timeout too.
@@ -142,8 +142,7 @@ class Liner {
     const uint64_t shortest = pause(*std::ranges::min_element(sides, {}, pause));
     for (ChannelEnd& side : sides) {
       if (pause(side) < shortest + timeout) continue;
-      evidence_.Note(absl::StrCat("rank ", side.rank,
-                                  " made its last call only after its peers' had timed out"));
+      evidence_.Note({.kind = Caveat::Kind::kCalledAfterTimeout, .ranks = {side.rank}});
       LeaveOut(side.events, side.events.size() - 1, SIZE_MAX);
     }
   }
@@ -175,11 +174,11 @@ class Liner {
       if (witness == nullptr) continue;
       std::optional<Counter> counter =
           witness->is_whole ? Counter{} : CounterOf(*witness, group, first_open, most);
-      if (!counter && first_open != kNever) lineup_.doubtful.insert(rank);
+      if (!counter && first_open != kNever) alignment_.doubtful.insert(rank);
       if (!counter) counter = {.issued = std::min(settled, first_open - 1)};
       if (counter->issued >= first_open && counter->finished < counter->issued) {
         // It has calls outstanding, and does not say which.
-        lineup_.doubtful.insert(rank);
+        alignment_.doubtful.insert(rank);
         counter = {.issued = first_open - 1};
       }
       sides.push_back({.rank = rank, .before = counter->issued, .finished = counter->finished});
@@ -209,22 +208,23 @@ class Liner {
                    uint64_t start) {
     for (const Event* event : side.events) {
       if (event->fate != Fate::kUnfinished) continue;
-      if (event->number < start) lineup_.doubtful.insert(side.rank);
+      if (event->number < start) alignment_.doubtful.insert(side.rank);
       const size_t ahead = finished.end() - std::ranges::lower_bound(finished, event->number);
       if (ahead == 0) return;
       if (Info(KindOf(event).operation).peer == Peer::kRoot) continue;
       if (2 * ahead <= finished.size() && finished.back() == event->number) return;
-      if (lineup_.stopped.insert(side.rank).second && lineup_.stopped.size() <= kMaxNotes) {
-        evidence_.Note(absl::StrCat("the device of rank ", side.rank, " stopped: it lists call ",
-                                    event->number, " of group ", evidence_.groups[group].name,
-                                    " as unfinished, which its peers have finished"));
+      if (alignment_.stopped.insert(side.rank).second && alignment_.stopped.size() <= kMaxNotes) {
+        evidence_.Note({.kind = Caveat::Kind::kDeviceStopped,
+                        .ranks = {side.rank},
+                        .group = evidence_.groups[group].name,
+                        .call_number = event->number});
       }
       return;
     }
   }
 
   // A number that one member's list passes over is left out of all.
-  void CloseGaps(std::vector<ChannelEnd>& sides, uint64_t start) {
+  void DropCallsThatAPeerOmits(std::vector<ChannelEnd>& sides, uint64_t start) {
     const auto is_dense = [&](const ChannelEnd& side) {
       return side.events.empty() || side.Issued() - start + 1 == side.events.size();
     };
@@ -240,8 +240,8 @@ class Liner {
       std::erase_if(side.events, [&](Event* event) {
         const size_t reached = ends.end() - std::ranges::lower_bound(ends, event->number);
         if (listers[event->number] == reached) return false;
-        if (event->fate == Fate::kUnfinished) lineup_.doubtful.insert(side.rank);
-        evidence_.Skip("calls that another rank's list passes over");
+        if (event->fate == Fate::kUnfinished) alignment_.doubtful.insert(side.rank);
+        evidence_.Skip(Skipped::kCallsThatAPeerOmits);
         event->kind = kLeftOut;
         return true;
       });
@@ -259,15 +259,14 @@ class Liner {
     while (agrees(count)) ++count;
     for (ChannelEnd& side : sides) {
       if (side.events.size() > count)
-        evidence_.Skip("calls that do not line up with other ranks' windows",
-                       side.events.size() - count);
-      lineup_.is_even = lineup_.is_even && side.events.size() == count;
+        evidence_.Skip(Skipped::kCallsOutsideCommonWindow, side.events.size() - count);
+      alignment_.is_even = alignment_.is_even && side.events.size() == count;
       LeaveOut(side.events, count, SIZE_MAX);
     }
   }
 
   // Messages have no numbers that both ends share. They pair from the start, or from the end.
-  void LineUpMessages(const MessageChannel& channel, std::array<std::vector<Event*>, 2>& ends) {
+  void AlignMessages(const MessageChannel& channel, std::array<std::vector<Event*>, 2>& ends) {
     const Witness* sender = Current(std::get<1>(channel));
     const Witness* receiver = Current(std::get<2>(channel));
     if (sender == nullptr || receiver == nullptr) return;
@@ -281,7 +280,7 @@ class Liner {
         LeaveOut(events, 0, open - events.begin());
       }
     }
-    lineup_.is_even = lineup_.is_even && ends[0].size() == ends[1].size();
+    alignment_.is_even = alignment_.is_even && ends[0].size() == ends[1].size();
     for (size_t i = ends[0].size(); i < ends[1].size(); ++i) MarkIfUnmatched(ends[1][i], true);
     for (size_t i = ends[1].size(); i < ends[0].size(); ++i) MarkIfUnmatched(ends[0][i], true);
   }
@@ -302,20 +301,22 @@ class Liner {
     for (const auto& [call, ranks] : waits) {
       if (count++ == kMaxNotes) return;
       const auto [group, number, operation] = call;
-      evidence_.Note(absl::StrCat("the oldest unfinished call of ", NameRanks(ranks), " is ",
-                                  std::string(Info(operation).name), " number ", number,
-                                  " of group ", evidence_.groups[group].name));
+      evidence_.Note({.kind = Caveat::Kind::kOldestUnfinishedCall,
+                      .ranks = ranks,
+                      .group = evidence_.groups[group].name,
+                      .call_number = number,
+                      .operation = operation});
     }
   }
 
   Evidence& evidence_;
   std::vector<std::vector<ChannelEnd>> collectives_;  // By group.
   std::map<MessageChannel, std::array<std::vector<Event*>, 2>> messages_;
-  Lineup lineup_;
+  Alignment alignment_;
 };
 
 }  // namespace
 
-Lineup LineUp(Evidence& evidence) { return Liner(evidence).Run(); }
+Alignment AlignCalls(Evidence& evidence) { return CallAligner(evidence).Run(); }
 
 }  // namespace ranktape

@@ -1,4 +1,4 @@
-#include "analysis/load/process_order.h"
+#include "analysis/diagnosis/files/process_order.h"
 
 #include <algorithm>
 
@@ -8,26 +8,26 @@
 namespace ranktape {
 namespace {
 
-class Orderer {
+class ProcessOrderer {
  public:
-  Orderer(const Processes& processes, Job& job)
+  ProcessOrderer(const std::vector<ProcessLifetime>& processes, Job& job)
       : processes_(processes), job_(job), sharers_(FileUses(job).Sharers()) {}
 
   void Run() {
     if (sharers_.empty()) return;
     std::vector<std::pair<uint64_t, size_t>> ends;
-    for (size_t process = 0; process < processes_.logs.size(); ++process) {
+    for (size_t process = 0; process < processes_.size(); ++process) {
       if (!Matters(process)) continue;
       OrderWithAncestor(process);
-      if (processes_.logs[process].reaped) ends.emplace_back(EndOf(process), process);
+      if (EndOf(process) != kNever) ends.emplace_back(EndOf(process), process);
     }
     // A process comes after those that had ended when it started, as the commands of a script do.
     std::sort(ends.begin(), ends.end());
     auto end = ends.begin();
     TextId latest = 0;
-    for (size_t process = 0; process < processes_.logs.size(); ++process) {
+    for (size_t process = 0; process < processes_.size(); ++process) {
       if (!Matters(process)) continue;
-      const uint64_t start = processes_.logs[process].start;
+      const uint64_t start = processes_[process].start;
       if (end != ends.end() && end->first < start) {
         const TextId before = std::exchange(latest, NewName());
         for (; end != ends.end() && end->first < start; ++end) {
@@ -42,36 +42,32 @@ class Orderer {
 
  private:
   bool Matters(size_t process) const {
-    const int program = processes_.programs[process];
+    const int program = processes_[process].program;
     return program >= 0 && !job_.programs[program].is_earlier &&
            (job_.IsRank(program) || sharers_.contains(program));
   }
-  uint64_t EndOf(size_t process) const {
-    const std::optional<Record>& reaped = processes_.logs[process].reaped;
-    return reaped ? reaped->time : kNever;
-  }
+  uint64_t EndOf(size_t process) const { return processes_[process].reaped; }
   TextId NewName() { return job_.texts.Add(absl::StrCat("p", ++names_)); }
 
   void Add(size_t process, Act act, TextId name, uint64_t time) {
-    marks_[processes_.programs[process]].push_back(
+    marks_[processes_[process].program].push_back(
         Action{.act = act, .start = time, .end = time}.set_label(name));
   }
 
   void OrderWithAncestor(size_t process) {
     size_t child = process;
-    int parent = processes_.parents[child];
-    for (; parent >= 0 && !Matters(parent); parent = processes_.parents[child]) child = parent;
+    int parent = processes_[child].parent;
+    for (; parent >= 0 && !Matters(parent); parent = processes_[child].parent) child = parent;
     if (parent < 0) return;
     // Children that start at one place in their parent share a name, and so stay alike.
-    const uint64_t forked = processes_.logs[child].start;
-    const Actions& actions = job_.programs[processes_.programs[parent]].actions;
+    const uint64_t forked = processes_[child].start;
+    const Actions& actions = job_.programs[processes_[parent].program].actions;
     TextId& name = forks_[{parent, actions.SettledBefore(forked)}];
     if (name == 0) Add(parent, Act::kPost, name = NewName(), forked);
-    Add(process, Act::kAwait, name, processes_.logs[process].start - 1);
+    Add(process, Act::kAwait, name, processes_[process].start - 1);
 
     const uint64_t reaped = EndOf(child);
-    if (reaped == kNever || EndOf(process) > reaped || reaped >= processes_.ends[parent].time)
-      return;
+    if (reaped == kNever || EndOf(process) > reaped || reaped >= processes_[parent].end) return;
     TextId& end = waits_[{parent, actions.SettledBefore(reaped)}];
     if (end == 0) Add(parent, Act::kAwait, end = NewName(), reaped);
     Add(process, Act::kPost, end, EndOf(process));
@@ -96,7 +92,7 @@ class Orderer {
     for (; mark != marks.end(); ++mark) actions.push_back(*mark);
   }
 
-  const Processes& processes_;
+  const std::vector<ProcessLifetime>& processes_;
   Job& job_;
   std::set<size_t> sharers_;
   std::map<size_t, std::vector<Action>> marks_;     // By program.
@@ -107,6 +103,8 @@ class Orderer {
 
 }  // namespace
 
-void OrderProcesses(const Processes& processes, Job& job) { Orderer(processes, job).Run(); }
+void OrderProcesses(const std::vector<ProcessLifetime>& processes, Job& job) {
+  ProcessOrderer(processes, job).Run();
+}
 
 }  // namespace ranktape

@@ -1,4 +1,4 @@
-#include "analysis/load/hosts/one_run.h"
+#include "analysis/load/hosts/same_run.h"
 
 #include <algorithm>
 #include <numeric>
@@ -9,7 +9,7 @@ namespace ranktape {
 namespace {
 
 // Whether it saw NCCL set up a communicator, some of whose members are not on the tape.
-bool MetStrangers(const PartLog& part, const TapeContext& context) {
+bool HasMembersOffTape(const PartLog& part, const TapeContext& context) {
   for (const ProcessLog& log : part.logs) {
     for (const size_t index : log.entries.Find(AnyOf(Act::kInit))) {
       const Action& init = log.entries.Peek(index);
@@ -28,11 +28,11 @@ bool HasCommunicator(const PartLog& part) {
 }
 
 // For each part, a number that it has in common with those that communicators connect it to.
-std::vector<size_t> CirclesOf(const std::vector<PartLog>& parts) {
-  std::vector<size_t> circles(parts.size());
-  std::iota(circles.begin(), circles.end(), 0);
+std::vector<size_t> ComponentsOf(const std::vector<PartLog>& parts) {
+  std::vector<size_t> components(parts.size());
+  std::iota(components.begin(), components.end(), 0);
   const auto root = [&](size_t part) {
-    while (circles[part] != part) part = circles[part] = circles[circles[part]];
+    while (components[part] != part) part = components[part] = components[components[part]];
     return part;
   };
   std::map<int, size_t> first_users;
@@ -41,21 +41,21 @@ std::vector<size_t> CirclesOf(const std::vector<PartLog>& parts) {
       for (const ProcessLog::Membership& membership : log.memberships) {
         const size_t first =
             root(first_users.try_emplace(membership.communicator, p).first->second);
-        circles[root(p)] = first;
+        components[root(p)] = first;
       }
     }
   }
-  for (size_t p = 0; p < parts.size(); ++p) circles[p] = root(p);
-  return circles;
+  for (size_t p = 0; p < parts.size(); ++p) components[p] = root(p);
+  return components;
 }
 
 }  // namespace
 
-absl::Status CheckOneRun(const std::vector<PartLog>& parts, const TapeContext& context,
-                         bool is_live) {
+absl::Status CheckSameRun(const std::vector<PartLog>& parts, const TapeContext& context,
+                          bool is_live) {
   const PartName& name = parts[0].info.header.part;
   if (name.is_unique) return absl::OkStatus();
-  const std::vector<size_t> circles = CirclesOf(parts);
+  const std::vector<size_t> components = ComponentsOf(parts);
   // Tapes that were recorded each for itself have nothing else to show.
   const bool were_apart = name.count == 0;
   const bool could_all_be_here = parts.size() >= name.count && !name.is_elastic &&
@@ -63,33 +63,16 @@ absl::Status CheckOneRun(const std::vector<PartLog>& parts, const TapeContext& c
                                     return part.info.finished;
                                   }));
   for (size_t p = 0; p < parts.size(); ++p) {
-    if (!were_apart && !(could_all_be_here && MetStrangers(parts[p], context))) continue;
+    if (!were_apart && !(could_all_be_here && HasMembersOffTape(parts[p], context))) continue;
     for (size_t other = 0; other < parts.size(); ++other) {
-      if (circles[other] == circles[p] || !(were_apart || HasCommunicator(parts[other]))) continue;
+      if (components[other] == components[p] || !(were_apart || HasCommunicator(parts[other])))
+        continue;
       return DifferentRuns(parts[p].folder, parts[other].folder,
                            "their ranks share no communicator");
     }
     break;
   }
   return absl::OkStatus();
-}
-
-std::optional<Chunk> GlooRuns::Rename(const Chunk& chunk) {
-  std::optional<Chunk> renamed;
-  std::map<uint64_t, uint64_t>& runs = runs_[chunk.process];
-  for (size_t i = 0; i < chunk.records.size(); ++i) {
-    const Record& record = chunk.records[i];
-    if (record.kind == Kind::kInit && (record.flags & kGloo) != 0) {
-      if (const uint64_t run = joins_[{record.object, record.peer}]++; run > 0)
-        runs[record.object] = run;
-    }
-    const bool names_communicator =
-        FamilyOf(record.kind) == KindFamily::kCommunication || record.kind == Kind::kOmitted;
-    if (runs.empty() || !names_communicator || !runs.contains(record.object)) continue;
-    if (!renamed) renamed = chunk;
-    renamed->records[i].object += runs[record.object];
-  }
-  return renamed;
 }
 
 }  // namespace ranktape

@@ -1,0 +1,52 @@
+#include "analysis/diagnosis/aftermath/aftermath.h"
+
+#include <algorithm>
+#include "analysis/diagnosis/aftermath/cutting.h"
+#include "analysis/diagnosis/aftermath/kills.h"
+#include "analysis/diagnosis/aftermath/lost_peers.h"
+#include "analysis/diagnosis/aftermath/stalls.h"
+#include "analysis/diagnosis/aftermath/timeouts.h"
+
+namespace ranktape {
+namespace {
+
+// What a process does while an exception unwinds it is no part of its program.
+void DropUnwinding(Program& program) {
+  if (program.end.message == 0) return;
+  const uint64_t time = program.end.time;
+  program.actions.Filter(program.actions.SettledBefore(time),
+                         [&](const Action& action) { return action.start <= time; });
+}
+
+// These rules follow the ranks' waits, so they need calls that can be paired.
+void CutWhatFollowsFailure(RecordedRun& run) {
+  History& history = run.history;
+  for (Program& program : history.job.programs) DropUnwinding(program);
+  if (run.ended_for_hang) MarkRanksOfStuckThreads(history.job);
+  CutWhereRanksGaveUp(history);
+  if (history.gave_up) return;
+  const uint64_t killed = CutKilledRanks(history, run.first_signals);
+  CutRanksThatLostAPeer(history, run.lacks_part);
+  CutSiblingsOfFailedRanks(history);
+  const uint64_t stopped = std::min(killed, run.job_ended_at);
+  if (stopped != kNever && !history.ended_by_launcher && !history.peers_failed &&
+      !history.reenacted && run.part_stops_at >= stopped) {
+    MarkSilentRanks(history, stopped);
+  }
+}
+
+}  // namespace
+
+void CutAftermath(RecordedRun& run) {
+  History& history = run.history;
+  for (size_t p = 0; p < history.job.programs.size(); ++p) {
+    const uint64_t time = std::min(run.job_ended_at, run.part_ended_at[p]);
+    if (time != kNever) CutAt(history.job.programs[p], time);
+  }
+  if (run.part_stops_at != kNever) CutWhatFollowsLoss(history, run.part_stops_at);
+  if (!history.has_holes) CutWhatFollowsFailure(run);
+  DropAbandonedMessages(history.job);
+  MarkReportedStalls(history, run.stalls);
+}
+
+}  // namespace ranktape

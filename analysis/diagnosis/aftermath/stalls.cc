@@ -1,0 +1,73 @@
+#include "analysis/diagnosis/aftermath/stalls.h"
+
+#include <algorithm>
+#include <optional>
+#include "model/wait_graph.h"
+
+namespace ranktape {
+namespace {
+
+// A job that is stopped by hand is most likely in an ordinary wait. One this long was not ordinary.
+constexpr uint64_t kLongSilence = 3 * kSecond;
+
+}  // namespace
+
+void MarkSilentRanks(History& history, uint64_t time) {
+  Job& job = history.job;
+  const WaitGraph graph(job, job.rendezvous);
+  std::vector<Rank> silent;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    const Program& program = job.programs[rank];
+    if (program.end.how != End::How::kCut || program.process == 0) continue;
+    const std::optional<Action>& blocked = graph.BlockedIn(rank);
+    // Files may be what it is busy with.
+    size_t count = program.actions.size();
+    while (count > 0 && program.actions.Peek(count - 1).IsFile()) --count;
+    const uint64_t last = count == 0 ? 0 : program.actions[count - 1].start;
+    if (!blocked && last + kLongSilence < time) silent.push_back(rank);
+    if (blocked && graph.IsWaiting(rank) && blocked->start + kLongSilence < time)
+      history.gave_up = true;
+  }
+  if (!history.gave_up) return;
+  for (const Rank rank : silent) job.programs[rank].end.how = End::How::kBusy;
+}
+
+void MarkReportedStalls(History& history, const std::map<ProcessId, End>& stalls) {
+  if (stalls.empty()) return;
+  Job& job = history.job;
+  const WaitGraph graph(job, job.rendezvous);
+  std::vector<Rank> went_on;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    Program& program = job.programs[rank];
+    const auto stall = stalls.find(program.process);
+    if (stall == stalls.end()) continue;
+    const auto is_later = [&](const Action& action) {
+      const uint64_t time = stall->second.time;
+      if (action.start > time) return action.act == Act::kStep || action.HasGroup();
+      return action.end > time && !action.IsOpen();
+    };
+    if (program.end.IsGone() ||
+        std::any_of(program.actions.begin(), program.actions.end(), is_later)) {
+      went_on.push_back(rank);
+      continue;
+    }
+    history.stalled = true;
+    // A rank whose own calls cannot finish may be blocked in a launch, which is not recorded.
+    if (!graph.BlockedIn(rank) && !graph.OldestUnfinished(rank)) program.end = stall->second;
+  }
+  if (!went_on.empty())
+    history.notices.push_back({.kind = Caveat::Kind::kWentOnAfterStall, .ranks = went_on});
+}
+
+void MarkRanksOfStuckThreads(Job& job) {
+  const WaitGraph graph(job, job.rendezvous);
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    Program& program = job.programs[rank];
+    if (graph.IsStuck(rank) && program.actions.SettledBefore(kNever) == program.actions.size() &&
+        !graph.OldestUnfinished(rank)) {
+      program.end.how = End::How::kBusy;
+    }
+  }
+}
+
+}  // namespace ranktape
