@@ -100,7 +100,9 @@ class TracebackReader {
           state.frames ||
           (IsException(text) && text.substr(0, text.find(':')).ends_with("Error")) ||
           text.starts_with(kOom);
-      was_raised ? Fail(line.rank, text, state) : Suspect(text.substr(0, text.find(". Tried")));
+      was_raised ? Fail(line.rank, text, state)
+                 : Suspect({.kind = Caveat::Kind::kUnexplainedException,
+                            .quote = std::string(text.substr(0, text.find(". Tried")))});
     } else if (state.frames && line.text.size() - text.size() <= 1 && IsException(text)) {
       Fail(line.rank, text, state);
     }
