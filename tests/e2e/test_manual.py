@@ -1,4 +1,4 @@
-"""Runs the commands of the manual's reference pages, and follows its links.
+"""Runs the commands of the manual's reference pages, checks their output, and follows its links.
 
 The native trainer stands in for the reader's job, and one task for a launcher's many. The tutorial
 and the tests of hosts have the real ones.
@@ -8,15 +8,17 @@ import re
 import shutil
 
 import pytest
-from manual import ROOT, blocks, commands, shell
-from program import TRAINER, run
+from manual import blocks, commands, lines_not_printed, shell, transcripts
+from program import ROOT, TRAINER, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The README and the tutorial show a PyTorch job, which test_pytorch_tutorial.py runs.
+WITH_OUTPUT = [page for page in PAGES[1:] if page.stem != "tutorial" and transcripts(page)]
 EXAMPLES = [
     pytest.param(command, id=f"{page.stem}-{number}")
     for page in PAGES
     for number, command in enumerate(commands(page))
-    if page.stem != "tutorial" and "PATH..." not in command
+    if page.stem != "tutorial" and command not in dict(transcripts(page))
 ]
 HEALTHY = "ranks 512\nrank 0-511:\n  repeat 20:\n    all_reduce f32[8] site=a.py:1\n    step\n"
 
@@ -36,7 +38,6 @@ def reader(tmp_path_factory):
     fault = ["--fault", "oom rank=1 step=3 min=4MiB"]
     run("record", "-o", "run", "--sim-gpus", 4, *fault, "--", TRAINER, "out", cwd=folder)
     (folder / "healthy").write_text(HEALTHY)
-    (folder / "job.tape").write_text(blocks(ROOT / "docs/text-tapes.md", "")[0])
     log = "".join(
         f"host:{rank + 1}:1 [{rank}] NCCL INFO {line}\n"
         for rank in range(4)
@@ -67,17 +68,46 @@ def test_an_example_is_understood(reader, tmp_path, command):
     assert re.search(r"wrote|signature|finding|SAME|DIFFERENT|passed", output) or not status, output
 
 
+@pytest.mark.parametrize("page", WITH_OUTPUT, ids=lambda page: page.stem)
+def test_a_page_shows_what_its_commands_print(page, tmp_path):
+    for name in "scenarios/demo", "scenarios/tapes", "tests/fixtures":
+        shutil.copytree(ROOT / name, tmp_path / name)
+    for text in blocks(page, "tape"):
+        (tmp_path / "job.tape").write_text(text)
+    for command, shown in transcripts(page):
+        status, output = shell(command, tmp_path)
+        assert status in (0, 1), (command, output)
+        # The pages' commands were run in /tmp/job.
+        output = output.replace(str(tmp_path), "/tmp/job")
+        assert lines_not_printed(shown, output) == [], (command, output)
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
 def anchors(page):
-    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    titles = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page",
+    sorted({*PAGES, *ROOT.glob("*.md"), *ROOT.glob("scenarios/*/README.md")}),
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), (path, anchor)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_named_scripts_and_tests_exist(page):
+    text = re.sub(r"`[^`]*` in [\w-]+/[\w-]+", "", prose(page))  # Paths in other repositories.
+    named = re.findall(r"`((?:bench|scenarios|scripts|simulator|tests)/[\w./-]*)[` ]", text)
+    assert [path for path in named if not (ROOT / path).exists()] == []
 
 
 def test_the_readme_lists_every_page():

@@ -25,6 +25,31 @@ def commands(page: Path) -> list[str]:
     return [" ".join(line.split()) for line in lines if re.search(r"(^|\s)ranktape\s", line)]
 
 
+def transcripts(page: Path) -> list[tuple[str, list[str]]]:
+    """Each command after a prompt, with the lines that the page shows it to print.
+
+    A line of `...` stands for output that was left out. Output that depends on the machine belongs
+    in a `text` block, which is not read.
+    """
+    found = []
+    for text in blocks(page, ""):
+        for entry in re.split(r"^\$ ", text.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
+            command, *lines = entry.splitlines()
+            shown = [line for line in lines if line.strip() not in ("", "...")]
+            found.append((" ".join(command.split()), shown))
+    return found
+
+
+def lines_not_printed(shown: list[str], output: str) -> list[str]:
+    """The shown lines that the output lacks. Durations may differ."""
+
+    def timeless(line: str) -> str:
+        return " ".join(re.sub(r"\b\d+\.\d+ ?s\b", "TIME", line).split())
+
+    printed = set(map(timeless, output.splitlines()))
+    return [line for line in shown if timeless(line) not in printed]
+
+
 def shell(command: str, folder: Path, *first_on_path: Path) -> tuple[int, str]:
     path = [*first_on_path, RANKTAPE.parent, Path(sys.executable).parent, ENVIRONMENT["PATH"]]
     environment = {**ENVIRONMENT, "PATH": ":".join(map(str, path)), "GLOO_SOCKET_IFNAME": "lo"}
