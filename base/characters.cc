@@ -1,10 +1,55 @@
 #include "base/characters.h"
 
 #include <iconv.h>
+#include <utf8proc.h>
 
+#include <algorithm>
 #include <cstdint>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+
 namespace ranktape {
+namespace {
+
+struct Character {
+  utf8proc_int32_t code = 0;
+  size_t length = 0;  // 0 if the bytes are not UTF-8.
+};
+
+Character FirstCharacter(std::string_view text) {
+  Character first;
+  const utf8proc_ssize_t length =
+      utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                       static_cast<utf8proc_ssize_t>(text.size()), &first.code);
+  first.length = std::max<utf8proc_ssize_t>(length, 0);
+  return first;
+}
+
+bool IsSafeToShow(utf8proc_int32_t code) {
+  const auto within = [&](int first, int last) { return code >= first && code <= last; };
+  // Unicode's Bidi_Control property, which utf8proc does not have.
+  const bool changes_direction =
+      code == 0x61C || within(0x200E, 0x200F) || within(0x202A, 0x202E) || within(0x2066, 0x2069);
+  const bool is_forbidden_in_xml = within(0xFFFE, 0xFFFF);
+  const utf8proc_category_t category = utf8proc_category(code);
+  return category != UTF8PROC_CATEGORY_CC && category != UTF8PROC_CATEGORY_ZL &&
+         category != UTF8PROC_CATEGORY_ZP && !changes_direction && !is_forbidden_in_xml;
+}
+
+std::string EscapeUnsafe(std::string_view text, std::string_view kept_controls, size_t limit) {
+  std::string out;
+  while (!text.empty()) {
+    if (out.size() >= limit) return out + "…";
+    const size_t length = kept_controls.find(text[0]) != text.npos ? 1 : LegibleLength(text);
+    if (length == 0) absl::StrAppendFormat(&out, "\\x%02x", static_cast<uint8_t>(text[0]));
+    out += text.substr(0, length);
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return out;
+}
+
+}  // namespace
 
 absl::StatusOr<std::string> AsUtf8(std::string bytes) {
   if (!bytes.starts_with("\xFF\xFE") && !bytes.starts_with("\xFE\xFF")) return bytes;
@@ -26,24 +71,35 @@ absl::StatusOr<std::string> AsUtf8(std::string bytes) {
   return text;
 }
 
-size_t LegibleLength(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return lead >= ' ' && lead != 0x7F ? 1 : 0;
-  const size_t size = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC0 || lead > 0xF4 || text.size() < size) return 0;
-  uint32_t code = lead & (0x7FU >> size);
-  for (size_t i = 1; i < size; ++i) {
-    if ((text[i] & 0xC0) != 0x80) return 0;
-    code = code << 6 | (text[i] & 0x3F);
+std::string WithValidUtf8(std::string_view bytes) {
+  std::string text;
+  text.reserve(bytes.size());
+  while (!bytes.empty()) {
+    // A trace can have a gigabyte of ASCII around its one bad byte, so valid runs are copied whole.
+    size_t valid = 0;
+    for (size_t length = 1; length > 0 && valid < bytes.size(); valid += length)
+      length = absl::ascii_isascii(bytes[valid]) ? 1 : FirstCharacter(bytes.substr(valid)).length;
+    text += bytes.substr(0, valid);
+    if (valid == bytes.size()) break;
+    text += "\uFFFD";
+    bytes.remove_prefix(valid + 1);
   }
-  const auto within = [&](uint32_t first, uint32_t last) { return code >= first && code <= last; };
-  // Of two bytes, those below U+00A0 are the C1 controls.
-  constexpr uint32_t kSmallest[] = {0, 0, 0xA0, 0x800, 0x10000};
-  const bool is_valid =
-      within(kSmallest[size], 0x10FFFF) && !within(0xD800, 0xDFFF) && !within(0xFFFE, 0xFFFF);
-  const bool moves_text =
-      code == 0x61C || within(0x200E, 0x200F) || within(0x2028, 0x202E) || within(0x2066, 0x2069);
-  return is_valid && !moves_text ? size : 0;
+  return text;
+}
+
+size_t LegibleLength(std::string_view text) {
+  // Nearly all that ranktape prints is ASCII, which needs no call into the library.
+  if (absl::ascii_isprint(text[0])) return 1;
+  const Character first = FirstCharacter(text);
+  return first.length > 0 && IsSafeToShow(first.code) ? first.length : 0;
+}
+
+std::string Printable(std::string_view text) { return EscapeUnsafe(text, "", SIZE_MAX); }
+
+std::string PrintableLines(std::string_view text) { return EscapeUnsafe(text, "\n\t", SIZE_MAX); }
+
+std::string PrintableUpTo(std::string_view text, size_t limit) {
+  return EscapeUnsafe(text, "", limit);
 }
 
 }  // namespace ranktape

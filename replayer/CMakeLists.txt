@@ -9,7 +9,8 @@ ranktape_library(shrink shrink)
 target_link_libraries(shrink PUBLIC replayer)
 
 ranktape_library(scenario_runner scenarios)
-target_link_libraries(scenario_runner PUBLIC replayer PkgConfig::yaml nlohmann_json::nlohmann_json)
+target_link_libraries(scenario_runner PUBLIC replayer PkgConfig::yaml nlohmann_json::nlohmann_json
+                      PRIVATE PkgConfig::pugixml)
 
 ranktape_library(explore explore)
 target_link_libraries(explore PUBLIC scenario_runner shrink)

@@ -3,10 +3,13 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
+#include "base/characters.h"
 
 namespace ranktape {
 namespace {
@@ -14,14 +17,14 @@ namespace {
 using Element = simdjson::dom::element;
 using Type = Node::Type;
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr size_t kEscapeBytes = std::string_view("\\uXXXX").size();
 
 std::string_view TextOf(Element object, const char* key) {
   std::string_view text;
   return object[key].get(text) == simdjson::SUCCESS ? text : "";
 }
 
-// The parser bounds the depth.
+// Copies simdjson's tree into a Document. It may recurse, because simdjson limits the nesting.
 class Converter {
  public:
   Converter(Document& document, EventFilter keep) : document_(document), keep_(keep) {}
@@ -80,6 +83,37 @@ class Converter {
   absl::flat_hash_map<std::string_view, int64_t> texts_;
 };
 
+// Whether `text` has a \uXXXX escape at `at` that lies in the 1,024 surrogates from `first` on.
+bool HasSurrogateEscape(std::string_view text, size_t at, unsigned first) {
+  const std::string_view escape = text.substr(at, kEscapeBytes);
+  unsigned code = 0;
+  if (escape.starts_with("\\u")) std::from_chars(escape.begin() + 2, escape.end(), code, 16);
+  return code >= first && code < first + 0x400;
+}
+
+// Python's json module writes a path's invalid byte as half of a surrogate pair, such as \udce9.
+void ReplaceLoneSurrogates(std::string& text) {
+  constexpr unsigned kHigh = 0xD800;
+  constexpr unsigned kLow = 0xDC00;
+  for (size_t at = 0; (at = text.find('\\', at)) != text.npos; at += 2) {
+    const bool is_high = HasSurrogateEscape(text, at, kHigh);
+    if (is_high && HasSurrogateEscape(text, at + kEscapeBytes, kLow)) {
+      at += kEscapeBytes;
+    } else if (is_high || HasSurrogateEscape(text, at, kLow)) {
+      text.replace(at, kEscapeBytes, "\\ufffd");
+    }
+  }
+}
+
+// PyTorch's profiler writes the names of threads and operators unescaped, whatever their bytes, and
+// simdjson refuses the whole file over one of them.
+void RepairStrings(std::string& text) {
+  text = WithValidUtf8(text);
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' '; }, ' ');
+  ReplaceLoneSurrogates(text);
+}
+
 }  // namespace
 
 bool LooksLikeJson(std::string_view bytes) {
@@ -98,9 +132,9 @@ absl::Status ParseJson(Document& document, EventFilter keep) {
   simdjson::dom::parser parser;
   Element root;
   simdjson::error_code error = parser.parse(text).get(root);
-  // The profiler writes the names of threads and operators as they come, whatever their bytes.
-  if (error == simdjson::UTF8_ERROR || error == simdjson::UNESCAPED_CHARS) {
-    for (char& c : text) c = static_cast<signed char>(c) < ' ' ? ' ' : c;
+  if (error == simdjson::UTF8_ERROR || error == simdjson::UNESCAPED_CHARS ||
+      error == simdjson::STRING_ERROR) {
+    RepairStrings(text);
     error = parser.parse(text).get(root);
   }
   if (error != simdjson::SUCCESS) {

@@ -57,9 +57,9 @@ enum Opcode : uint8_t {
   kFrame = 0x95,
 };
 
-class Machine {
+class Unpickler {
  public:
-  explicit Machine(Document& document)
+  explicit Unpickler(Document& document)
       : document_(document),
         begin_(document.bytes.data()),
         end_(begin_ + document.bytes.size()),
@@ -69,7 +69,7 @@ class Machine {
   }
 
   [[gnu::flatten]] absl::Status Run() {
-    while (fault_ == nullptr) {
+    while (error_ == nullptr) {
       RunMemoOpcodes();
       const char* began = at_;
       const auto opcode = static_cast<Opcode>(Unsigned<1>());
@@ -77,10 +77,10 @@ class Machine {
         document_.root = stack_[0];
         return absl::OkStatus();
       }
-      if (fault_ == nullptr) Execute(opcode);
-      if (fault_ != nullptr) at_ = began;
+      if (error_ == nullptr) Execute(opcode);
+      if (error_ != nullptr) at_ = began;
     }
-    return BadInput(absl::StrCat("the pickle ", fault_, ", at byte ", at_ - begin_));
+    return BadInput(absl::StrCat("the pickle ", error_, ", at byte ", at_ - begin_));
   }
 
  private:
@@ -184,7 +184,7 @@ class Machine {
     }
   }
 
-  void Fail(const char* fault) { fault_ = fault_ != nullptr ? fault_ : fault; }
+  void Fail(const char* fault) { error_ = error_ != nullptr ? error_ : fault; }
 
   bool Skip(uint64_t count) {
     if (count > static_cast<uint64_t>(end_ - at_)) return Fail(kCut), false;
@@ -281,7 +281,7 @@ class Machine {
   const char* begin_;
   const char* end_;
   const char* at_;
-  const char* fault_ = nullptr;
+  const char* error_ = nullptr;
   std::vector<Node> stack_;
   std::vector<Node> memo_;
   std::vector<size_t> marks_;
@@ -293,6 +293,6 @@ bool LooksLikePickle(std::string_view bytes) {
   return bytes.size() >= 2 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5;
 }
 
-absl::Status ParsePickle(Document& document) { return Machine(document).Run(); }
+absl::Status ParsePickle(Document& document) { return Unpickler(document).Run(); }
 
 }  // namespace ranktape

@@ -30,8 +30,8 @@ constexpr int64_t kReadsPerByte = 32;
 
 bool IsPytorchLog(std::string_view text) { return HasTimeouts(text) || HasFailures(text); }
 
-// What a user may well try, and what to do instead. Empty for anything else.
-std::string Advice(std::string_view bytes) {
+// Tells a user who passed a tar, zip, bzip2 or xz file what to do. Empty for any other file.
+std::string AdviceForArchive(std::string_view bytes) {
   constexpr size_t kTarMagic = 257;
   const bool is_tar = bytes.size() > kTarMagic && bytes.substr(kTarMagic).starts_with("ustar");
   if (is_tar || bytes.starts_with("PK\3\4") || bytes.starts_with("BZh") ||
@@ -45,7 +45,8 @@ class Importer {
  public:
   explicit Importer(bool is_alone) : is_alone_(is_alone) {}
 
-  // NotFound if it is of no known kind. AlreadyExists is final.
+  // `named` is the rank that the file's name suggests. Returns NotFound for a file of no known
+  // kind. AlreadyExists means that the whole import must fail; other errors concern only this file.
   absl::Status Add(const std::string& name, Rank named, std::string bytes) {
     const int64_t allowance = kLeastReads + kReadsPerByte * std::ssize(bytes);
     document_.bytes = std::move(bytes);
@@ -53,7 +54,7 @@ class Importer {
       RETURN_IF_ERROR(ParsePickle(document_));
     } else if (LooksLikeJson(document_.bytes) && !IsLog(document_.bytes)) {
       RETURN_IF_ERROR(ParseJson(document_, IsUsefulTraceEvent));
-    } else if (const std::string advice = Advice(document_.bytes); !advice.empty()) {
+    } else if (const std::string advice = AdviceForArchive(document_.bytes); !advice.empty()) {
       return BadInput(advice);
     } else {
       const std::string text = PlainLog(document_.bytes);
@@ -110,7 +111,8 @@ class Importer {
     return absl::OkStatus();
   }
 
-  // Dumps, snapshots and logs are of the moment of failure. A trace is of some earlier one.
+  // Dumps, snapshots and failure logs show the moment of the failure, while a profiler trace shows
+  // some earlier time. So traces are used only when there is nothing else.
   Evidence Combine() && {
     const bool has_others = !dumps_.empty() || !snapshots_.empty();
     if (!traces_.empty() && !has_others && !IsPytorchLog(logs_)) {
@@ -141,7 +143,8 @@ class Importer {
 
   Evidence& EvidenceOf(const Owners& owners) { return &owners == &traces_ ? traced_ : evidence_; }
 
-  // kNoRank if the file is to be passed over.
+  // Decides which rank a file belongs to, and records that in `owners`. `rank` is what its content
+  // says and `named` what its name says. Returns kNoRank if the file is to be skipped.
   absl::StatusOr<Rank> Claim(Owners& owners, const std::string& name, Rank rank, Rank named) {
     // The numbers in a trace's name, or in a lone snapshot's, are mostly times and steps.
     const bool is_named = &owners == &dumps_ || Holds(Lower(name), "rank") || !is_alone_;

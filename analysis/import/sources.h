@@ -1,4 +1,7 @@
-// Tells other tools' files apart by their content, and reads them as the evidence of one job.
+// The entry point for files that ranktape did not write: Flight Recorder dumps, profiler traces,
+// memory snapshots, and logs of NCCL and PyTorch. It recognises each file by its content, works out
+// which rank the file belongs to, and passes it to the reader in dumps/ or logs/. The result is one
+// Evidence (evidence.h) for the whole job.
 #pragma once
 
 #include <string>
@@ -8,10 +11,13 @@
 
 namespace ranktape {
 
-// NotFound if the file is of no tool that we know. `bytes` are not compressed.
+// Reads a single file, whose content `bytes` has already been through Unpack (unpack.h). Returns a
+// NotFound error if it is none of the kinds above, so that the caller can try it as a text tape.
 absl::StatusOr<Evidence> ImportFile(const std::string& path, std::string bytes);
 
-// With its subfolders. Files that cannot be used are noted, unless none can.
+// Reads the files in a folder and in up to three levels of subfolders, except hidden ones. A file
+// that cannot be used becomes a note in the result. The call fails if no file can be used, or if
+// the files are evidently from several runs, as with two dumps of one rank in different folders.
 absl::StatusOr<Evidence> ImportFolder(const std::string& folder);
 
 }  // namespace ranktape

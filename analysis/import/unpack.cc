@@ -1,3 +1,7 @@
+// This calls zlib and zstd directly, because libarchive 3.6.2 loses what matters here. It does not
+// check gzip's checksum, and from a stream that was cut short it drops the last block of up to
+// 64 KiB, which is where the log of a killed job shows the failure.
+
 #include "analysis/import/unpack.h"
 
 #include <zlib.h>
@@ -16,9 +20,11 @@
 namespace ranktape {
 namespace {
 
-// As for a file that is not compressed.
+// The same limit as for a file that is not compressed.
 constexpr size_t kMaxUnpacked = size_t{2} << 30;
-// What unpacks to more than this, and to a hundred times its size, is measured before it is kept.
+// A small file can unpack to gigabytes. Once the output is larger than both kTrustedBytes and
+// kTrustedRatio times the input, it is only counted. If it stays below the limit, a second pass
+// keeps it. So a file that is over the limit is refused without filling the memory first.
 constexpr size_t kTrustedBytes = 32 << 20;
 constexpr size_t kTrustedRatio = 100;
 using Block = std::array<char, 1 << 16>;
@@ -73,7 +79,8 @@ absl::Status Unzstd(const std::string& bytes, Unpacked& unpacked) {
   }
 }
 
-// A job that was killed leaves its log so. Any other file is of use only whole.
+// Handles compressed data that was cut short, as the log of a killed job is. A log is kept up to
+// its last whole line. Any other kind of file is useless without its end.
 absl::StatusOr<std::string> WholeLines(std::string text) {
   if (LooksLikePickle(text) || LooksLikeJson(text) ||
       !(IsNcclLog(text) || HasTimeouts(text) || HasFailures(text)))

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "analysis/input.h"
+#include "base/process_pool.h"
 #include "recorder/supervisor/supervisor.h"
 #include "replayer/explore/findings.h"
-#include "replayer/explore/pool.h"
 #include "replayer/replay.h"
 
 namespace ranktape {

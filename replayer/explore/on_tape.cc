@@ -105,7 +105,7 @@ absl::Status ConfirmAll(const Job& job, std::optional<Engine> engine, const Sear
   progress(0);
   ASSIGN_OR_RETURN(
       const auto confirmations,
-      RunAll<Confirmation>(failures.size(), has_gpus ? 1 : CountCores(), confirm, progress));
+      ParallelMap<Confirmation>(failures.size(), has_gpus ? 1 : CountCores(), confirm, progress));
   for (size_t i = 0; i < failures.size(); ++i) {
     const Confirmation& confirmation = confirmations[i];
     if (confirmation.was_interrupted) return absl::CancelledError("interrupted");
@@ -127,7 +127,7 @@ absl::StatusOr<std::vector<Trial>> TryInModel(const Job& job,
     const History history = RunCandidate(thin, candidates[i]).history;
     return TrialOf(history, Diagnose(history));
   };
-  return RunAll<Trial>(candidates.size(), CountCores(), run, progress);
+  return ParallelMap<Trial>(candidates.size(), CountCores(), run, progress);
 }
 
 absl::StatusOr<Exploration> ExploreTape(const Input& input, std::optional<Engine> engine,

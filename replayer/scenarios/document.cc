@@ -34,7 +34,7 @@ absl::Status ErrorAt(const std::string& file, const YAML::Mark& mark, const std:
 }
 
 // Notes where a document's first value is, and measures it with its aliases written out.
-class Survey final : public YAML::EventHandler {
+class LimitChecker final : public YAML::EventHandler {
  public:
   using Style = YAML::EmitterStyle::value;
   void OnScalar(const YAML::Mark& at, const std::string&, YAML::anchor_t anchor,
@@ -92,8 +92,8 @@ class Survey final : public YAML::EventHandler {
 std::optional<YAML::Mark> FindSecondDocument(const std::string& text) {
   std::istringstream stream(text);
   YAML::Parser parser(stream);
-  Survey first;
-  Survey second;
+  LimitChecker first;
+  LimitChecker second;
   if (parser.HandleNextDocument(first)) parser.HandleNextDocument(second);
   return second.first();
 }

@@ -1,4 +1,6 @@
-// A YAML file, read strictly, with errors that name the file, line and column.
+// Reads the YAML of a scenario file. It wraps yaml-cpp so that every error names the file, line and
+// column, unknown and repeated keys are refused, and a small file cannot expand without limit. It
+// knows nothing of what the keys mean; scenario.cc does.
 #pragma once
 
 #include <yaml-cpp/yaml.h>
@@ -12,43 +14,52 @@
 
 namespace ranktape {
 
-// What `$name` and `${name}` stand for in a file's values. Other names are left to the shell.
+// The variables of one combination of a scenario's matrix. In the file's values, `$name` and
+// `${name}` are replaced if `values` has that name, and are otherwise left for the shell.
 struct Variables {
   std::map<std::string, std::string> values;
-  std::set<std::string> used;
-  uint64_t spent = 0;  // Bytes read so far, for all combinations of the file.
+  std::set<std::string> used;  // The names that have been replaced at least once.
+  uint64_t spent = 0;          // Bytes of expanded values so far, over all combinations.
 };
 
-// A value in a YAML file. Each accessor fails if it is of another type.
+// One value in a YAML file: a scalar, a list or a mapping. An accessor returns an error if the
+// value is not of the type that it reads.
 class Field {
  public:
+  // Returns the file's top-level value.
   static absl::StatusOr<Field> Load(const std::string& file);
 
-  // The same value, read with these. They must outlive it.
+  // Returns a copy that substitutes `variables` in this value and all below it. The variables must
+  // outlive the copy.
   Field With(Variables* variables) const;
 
-  // The key that the value stands under. A list's items share the list's.
+  // The key that this value belongs to. The items of a list have the key of the list.
   const std::string& key() const { return key_; }
   bool IsNull() const { return node_.IsNull(); }
   bool IsList() const { return node_.IsSequence(); }
 
   absl::StatusOr<std::string> Text() const;
-  // Without the space around it. It must not be empty.
+  // The text without leading and trailing white space. Empty text is an error.
   absl::StatusOr<std::string> Trimmed() const;
-  // Of each item. No value at all is an empty list.
+  // Trimmed() of each item. A key with no value gives an empty list.
   absl::StatusOr<std::vector<std::string>> TrimmedItems() const;
-  // One of `choices`, in any letter case.
+  // The text in lower case, which must be one of `choices`.
   absl::StatusOr<std::string> Choice(const std::vector<std::string>& choices) const;
+  // A whole number from 0 to `limit`.
   absl::StatusOr<uint64_t> Count(uint64_t limit) const;
   absl::StatusOr<bool> Bool() const;
-  // A value that is no list counts as a list of one.
+  // The items of a list. Any other value is a list of one, so `tags: a` means `tags: [a]`.
   std::vector<Field> Items() const;
-  // A mapping's values, in order. Each key must appear once, and be among `known` if that has any.
+  // The values of a mapping, in the file's order. A repeated key is an error. So is a key that is
+  // not in `known`, unless `known` is empty.
   absl::StatusOr<std::vector<Field>> Members(const std::vector<std::string>& known) const;
 
-  // Counts what the value expands to, and fails once the file has grown too large.
+  // Adds `bytes` to the expanded size of the file, and fails once that is above 64 MiB. Call it
+  // when a short value becomes something large, as the ranks `0-999999` do.
   absl::Status Spend(uint64_t bytes) const;
+  // An error that starts with this value's place, as "FILE:LINE:COLUMN: ".
   absl::Status Error(const std::string& message) const;
+  // Passes a parser's result through, and adds this value's place and key if it is an error.
   template <typename T>
   absl::StatusOr<T> Placed(absl::StatusOr<T> value) const {
     return value.ok() ? std::move(value) : Error(key_ + ": " + MessageOf(value.status()));

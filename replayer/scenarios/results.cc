@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <pugixml.hpp>
+#include <sstream>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
@@ -22,30 +24,29 @@ size_t Count(const std::vector<ScenarioResult>& results, Grade grade) {
                        [&](const ScenarioResult& result) { return result.grade == grade; });
 }
 
-// The bytes of the character that starts `text`, or 0 if it is to be escaped.
-size_t XmlCharacterSize(std::string_view text) {
-  if (text.starts_with("\uFFFE") || text.starts_with("\uFFFF")) return 0;
-  return text[0] == '\n' || text[0] == '\t' ? 1 : LegibleLength(text);
+// pugixml escapes markup, but it passes invalid UTF-8 through and writes a control character as a
+// reference, which XML 1.0 forbids. A job's log can hold both.
+void AddAttribute(pugi::xml_node node, const char* name, std::string_view text) {
+  node.append_attribute(name) = PrintableLines(text).c_str();
 }
 
-// A job's log can hold any bytes.
-std::string EscapeXml(std::string_view text) {
-  std::string xml;
-  while (!text.empty()) {
-    const size_t size = XmlCharacterSize(text);
-    if (size == 0) {
-      absl::StrAppendFormat(&xml, "\\x%02x", static_cast<unsigned char>(text[0]));
-    } else if (std::string_view("<>&\"").find(text[0]) != std::string_view::npos) {
-      absl::StrAppendFormat(&xml, "&#%d;", text[0]);
-    } else {
-      xml += text.substr(0, size);
-    }
-    text.remove_prefix(std::max<size_t>(size, 1));
-  }
-  return xml;
+void AddTime(pugi::xml_node node, double seconds) {
+  AddAttribute(node, "time", absl::StrFormat("%.3f", seconds));
 }
 
-std::string JunitCase(ScenarioResult result) {
+pugi::xml_node AddTotals(pugi::xml_node node, const std::vector<ScenarioResult>& results) {
+  node.append_attribute("name") = "ranktape";
+  node.append_attribute("tests") = results.size();
+  node.append_attribute("failures") = Count(results, Grade::kNotMet);
+  node.append_attribute("errors") = Count(results, Grade::kUndecided);
+  node.append_attribute("skipped") = Count(results, Grade::kSkipped);
+  double seconds = 0;
+  for (const ScenarioResult& result : results) seconds += result.seconds;
+  AddTime(node, seconds);
+  return node;
+}
+
+void AddTestCase(pugi::xml_node suite, ScenarioResult result) {
   // A name may hold a matrix's values, and an error may quote the scenario file. The details of a
   // run were masked as they were put together.
   Masker masker;
@@ -53,14 +54,15 @@ std::string JunitCase(ScenarioResult result) {
     result.details = masker.Mask(result.details, TextKind::kName);
   for (std::string* text : {&result.name, &result.file, &result.headline})
     *text = masker.Mask(*text, TextKind::kName);
-  const std::string file = EscapeXml(result.file);
-  const std::string start =
-      absl::StrFormat(R"(    <testcase name="%s" classname="%s" file="%s" time="%.3f")",
-                      EscapeXml(result.name), file, file, result.seconds);
-  if (result.grade == Grade::kMet) return start + "/>\n";
-  const char* tag = kJunitTags[static_cast<int>(result.grade)];
-  return absl::StrFormat("%s>\n      <%s message=\"%s\">%s</%s>\n    </testcase>\n", start, tag,
-                         EscapeXml(result.headline), EscapeXml(result.details), tag);
+  pugi::xml_node test = suite.append_child("testcase");
+  AddAttribute(test, "name", result.name);
+  AddAttribute(test, "classname", result.file);
+  AddAttribute(test, "file", result.file);
+  AddTime(test, result.seconds);
+  if (result.grade == Grade::kMet) return;
+  const pugi::xml_node reason = test.append_child(kJunitTags[static_cast<int>(result.grade)]);
+  AddAttribute(reason, "message", result.headline);
+  reason.text() = PrintableLines(result.details).c_str();
 }
 
 }  // namespace
@@ -125,18 +127,16 @@ std::string ResultSummary(const std::vector<ScenarioResult>& results) {
 }
 
 std::string ResultJunit(const std::vector<ScenarioResult>& results) {
-  double seconds = 0;
-  std::string cases;
-  for (const ScenarioResult& result : results) {
-    seconds += result.seconds;
-    cases += JunitCase(result);
-  }
-  const std::string totals = absl::StrFormat(
-      R"(name="ranktape" tests="%d" failures="%d" errors="%d" skipped="%d" time="%.3f")",
-      results.size(), Count(results, Grade::kNotMet), Count(results, Grade::kUndecided),
-      Count(results, Grade::kSkipped), seconds);
-  return absl::StrCat("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites ", totals,
-                      ">\n  <testsuite ", totals, ">\n", cases, "  </testsuite>\n</testsuites>\n");
+  pugi::xml_document document;
+  pugi::xml_node declaration = document.append_child(pugi::node_declaration);
+  declaration.append_attribute("version") = "1.0";
+  declaration.append_attribute("encoding") = "UTF-8";
+  pugi::xml_node suites = AddTotals(document.append_child("testsuites"), results);
+  const pugi::xml_node suite = AddTotals(suites.append_child("testsuite"), results);
+  for (const ScenarioResult& result : results) AddTestCase(suite, result);
+  std::ostringstream xml;
+  document.save(xml, "  ");
+  return xml.str();
 }
 
 int ResultExitCode(const std::vector<ScenarioResult>& results) {

@@ -1,4 +1,5 @@
-// How scenarios fared: as text for people, as JUnit XML for CI, and as an exit code.
+// The results of `ranktape test`, and their three forms: text for the terminal, JUnit XML for CI,
+// and an exit code. runner.cc collects the results and calls these functions.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +8,12 @@
 
 namespace ranktape {
 
-enum class Grade : uint8_t { kMet, kNotMet, kUndecided, kSkipped };
+enum class Grade : uint8_t {
+  kMet,        // PASS: the run gave what the scenario expects.
+  kNotMet,     // FAIL: it gave something else.
+  kUndecided,  // ERROR: it could not be run, or its verdict settles nothing.
+  kSkipped,    // SKIP: this machine lacks something that the scenario requires.
+};
 
 struct ScenarioResult {
   std::string name;
@@ -21,14 +27,18 @@ struct ScenarioResult {
   size_t runs = 1;
 };
 
-// Of one scenario's repeated runs: the first failure, or a failure to be stable.
+// Combines the runs of one scenario under `--repeat`. The result is the first run that was not met,
+// or else the first undecided one. If all were met but their verdicts differ, the scenario counts
+// as not met, because it is not stable.
 ScenarioResult MergeRuns(const std::vector<ScenarioResult>& runs);
 
+// One line, such as "PASS  name: headline (0.3 s)".
 std::string ResultLine(const ScenarioResult& result);
-// The details of each scenario that was not met, then the counts.
+// The details of each scenario that failed or was undecided, then a line of totals.
 std::string ResultSummary(const std::vector<ScenarioResult>& results);
+// A whole JUnit XML file, with secrets masked. It is well-formed whatever bytes the results hold.
 std::string ResultJunit(const std::vector<ScenarioResult>& results);
-// A sure failure outranks a scenario that could not be decided. Skips alone are no pass.
+// 1 if a scenario was not met. Otherwise 3 if one was undecided or all were skipped. Otherwise 0.
 int ResultExitCode(const std::vector<ScenarioResult>& results);
 
 }  // namespace ranktape

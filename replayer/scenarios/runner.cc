@@ -10,9 +10,9 @@
 #include "base/colour.h"
 #include "base/files.h"
 #include "base/privacy/secrets.h"
+#include "base/process_pool.h"
 #include "base/progress.h"
 #include "base/words.h"
-#include "replayer/scenarios/parallel.h"
 #include "replayer/scenarios/requirements.h"
 #include "replayer/scenarios/results.h"
 #include "replayer/scenarios/scenario.h"
@@ -41,7 +41,7 @@ absl::StatusOr<std::vector<Scenario>> LoadAll(const std::vector<std::string>& pa
   return BadInput(absl::StrCat(errors.size(), " scenario files are bad, so none was run"));
 }
 
-// `ranktape test --junit *.yaml` makes the first scenario the report's name.
+// With `ranktape test --junit *.yaml`, the report would overwrite the first scenario.
 absl::Status PrepareJunit(const std::string& path) {
   if (path.empty()) return absl::OkStatus();
   if (path.ends_with(".yaml") || path.ends_with(".yml") || path.ends_with(".tape")) {
@@ -65,7 +65,8 @@ absl::Status PrepareKeep(const std::string& folder) {
   return error ? BadInput("--keep " + folder + ": " + error.message()) : absl::OkStatus();
 }
 
-// A run's result on its way from the process that made it. Only the last part can hold a NUL.
+// Packs a run's result for the way back from the forked process. The fields are joined by NUL
+// bytes, which only the last field can itself contain.
 std::string Encode(const absl::StatusOr<ScenarioResult>& result) {
   const std::string nul(1, '\0');
   if (!result.ok())
@@ -125,7 +126,7 @@ class Suite {
     }
     task_count_ = tasks.size();
     ShowProgress();
-    RETURN_IF_ERROR(RunSideBySide(tasks, options_.jobs));
+    RETURN_IF_ERROR(RunTasks(tasks, options_.jobs));
     ProgressLine::Erase();
     std::cout << ResultSummary(results_) << std::flush;
     return ResultExitCode(results_);
@@ -139,7 +140,7 @@ class Suite {
                           .keeps_passes = options_.repeat > 1};
     return {.run = [this, i, setting] { return Encode(TryScenario(scenarios_[i], setting)); },
             .finish = [this, i](const auto& answer) { return Finish(i, answer); },
-            .takes_gpus = TakesGpus(scenarios_[i], options_.engine)};
+            .is_exclusive = TakesGpus(scenarios_[i], options_.engine)};
   }
 
   absl::Status Finish(size_t i, const absl::StatusOr<std::string>& answer) {
@@ -147,7 +148,7 @@ class Suite {
     if (answer.ok()) {
       RETURN_IF_ERROR(Decode(*answer, run));
     } else {
-      run.headline = run.details = "could not run: " + MessageOf(answer.status());
+      run.headline = run.details = "could not run: its supervisor " + MessageOf(answer.status());
     }
     // One tape of each kind of run is kept, since any may turn out to be the odd one.
     const auto is_alike = [&](const ScenarioResult& other) {

@@ -3,6 +3,7 @@
 import gzip
 import random
 import re
+from pathlib import Path
 
 import pytest
 from frames import zstd
@@ -77,6 +78,18 @@ def test_a_compressed_log_that_was_cut_short_is_read_and_says_so(tmp_path, pack)
     found = verdict("explain", tmp_path / "log")
     assert (found["cause"], found["culprits"]) == ("exception", [1])
     assert "log is cut short" in str(found["notes"])
+
+
+def test_a_cut_log_is_read_up_to_its_last_whole_line(tmp_path: Path) -> None:
+    (tmp_path / "log").write_bytes(gzip.compress((LOG + "x" * 100).encode(), 0)[:-50])
+    found = verdict("explain", tmp_path / "log")
+    assert (found["cause"], found["culprits"]) == ("exception", [1])
+
+
+def test_a_changed_byte_in_a_gzip_file_is_noticed(tmp_path: Path) -> None:
+    (tmp_path / "log").write_bytes(gzip.compress(LOG.encode(), 0).replace(b"line 9", b"line 8"))
+    result = run("explain", tmp_path / "log")
+    assert (result.returncode, "gzip data is damaged" in result.stderr) == (2, True)
 
 
 def test_its_missing_calls_blame_no_rank(tmp_path):

@@ -227,8 +227,16 @@ TEST(ScenarioResults, OnlyMetScenariosPass) {
 TEST(ScenarioResults, JunitHoldsAnyBytes) {
   const std::string xml = ResultJunit(
       {{.name = "<\"&>", .grade = Grade::kNotMet, .details = "\x1b[0m \xff \xc3\xa9 \xe2\x82"}});
-  EXPECT_THAT(xml, HasSubstr(R"(name="&#60;&#34;&#38;&#62;")"));
+  EXPECT_THAT(xml, HasSubstr(R"(name="&lt;&quot;&amp;>")"));
   EXPECT_THAT(xml, HasSubstr(">\\x1b[0m \\xff \xc3\xa9 \\xe2\\x82</failure>"));
+}
+
+TEST(ScenarioResults, JunitHoldsNoCharacterThatXmlForbids) {
+  using std::string_literals::operator""s;
+  const std::string xml = ResultJunit(
+      {{.grade = Grade::kNotMet, .headline = "a\0b\x01\uFFFF"s, .details = "]]>\r\n\t\0z"s}});
+  EXPECT_THAT(xml, HasSubstr(R"(message="a\x00b\x01\xef\xbf\xbf")"));
+  EXPECT_THAT(xml, HasSubstr(">]]&gt;\\x0d\n\t\\x00z</failure>"));
 }
 
 }  // namespace

@@ -14,4 +14,4 @@ set_source_files_properties(${embedded} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
 
 ranktape_library(pictures .)
 target_sources(pictures PRIVATE ${embedded})
-target_link_libraries(pictures PUBLIC analysis PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(pictures PUBLIC analysis PRIVATE nlohmann_json::nlohmann_json protozero)

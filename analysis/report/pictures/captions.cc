@@ -1,10 +1,8 @@
 #include "analysis/report/pictures/captions.h"
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "base/characters.h"
 #include "base/words.h"
 #include "tape/text/statements.h"
 #include "tape/text/text.h"
@@ -106,18 +104,6 @@ std::vector<std::string> FramesOf(std::string_view stack) {
   }
   for (std::string& frame : frames) absl::StrReplaceAll({{"\t", " in "}}, &frame);
   return frames;
-}
-
-std::string Legible(std::string_view text, size_t limit) {
-  std::string out;
-  while (!text.empty()) {
-    if (out.size() >= limit) return out + "…";
-    const size_t length = LegibleLength(text);
-    if (length == 0) absl::StrAppendFormat(&out, "\\x%02x", static_cast<uint8_t>(text[0]));
-    out += text.substr(0, length);
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return out;
 }
 
 }  // namespace ranktape::pictures

@@ -1,4 +1,5 @@
-// What a picture says about an event.
+// The text that a picture shows for one event: a title, a list of facts, and a stack. The HTML page
+// and the Perfetto trace use the same captions.
 #pragma once
 
 #include <string>
@@ -10,21 +11,20 @@
 
 namespace ranktape::pictures {
 
-// Its texts are the tape's, so they may hold any bytes.
+// Its strings come from the tape and may hold any bytes, so escape them (base/characters.h) before
+// showing them.
 struct Caption {
   std::string title;
-  std::vector<std::pair<const char*, std::string>> facts;
+  std::vector<std::pair<const char*, std::string>> facts;  // Such as {"site", "train.py:12"}.
   TextId stack = 0;
 };
 
-// Events of one job that have the same Peek() have the same caption.
+// A caption depends only on the action that Actions::Peek() returns, which repeats of an action
+// share. Callers can therefore cache captions by its address.
 Caption CaptionOf(const Scene& scene, Position where);
 
-// Innermost first. The middle of a very deep stack is left out, and counted.
+// Splits a stack into frames, innermost first. If there are more than 100, those in the middle are
+// replaced with one entry such as "(12 more)".
 std::vector<std::string> FramesOf(std::string_view stack);
-
-// Valid UTF-8 that reads as it is stored: other bytes, control characters and those that reorder
-// text become \xNN. Past `limit` bytes it ends in an ellipsis.
-std::string Legible(std::string_view text, size_t limit);
 
 }  // namespace ranktape::pictures

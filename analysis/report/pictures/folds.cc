@@ -16,10 +16,11 @@ size_t Hash(const Values&... values) {
   return absl::Hash<std::tuple<const Values&...>>()(std::tie(values...));
 }
 
-// 0 if ranks that are alike may differ in it.
-size_t Likeness(const Job& job, const Action& action) {
+// Hashes what must be equal in this action for two programs to share a lane. Returns 0 for an
+// action that may differ between them, such as a sync that succeeded.
+size_t FoldKey(const Job& job, const Action& action) {
   const bool is_timing = action.act == Act::kSync || action.UsesOpenFile();
-  if (!LookOf(action) || (is_timing && !action.Failed() && !action.IsOpen())) return 0;
+  if (!EventKindOf(action) || (is_timing && !action.Failed() && !action.IsOpen())) return 0;
   const size_t common = Hash(action.act, action.site, action.Code(), action.IsOpen());
   if (action.IsFile()) {
     std::string path = job.texts[action.path()];
@@ -48,21 +49,22 @@ std::string NameOf(const Job& job, const std::vector<size_t>& programs) {
 
 std::vector<Fold> FoldPrograms(const Scene& scene) {
   const Job& job = scene.job();
-  absl::flat_hash_map<const Action*, size_t> likenesses;
+  absl::flat_hash_map<const Action*, size_t> keys;
   absl::flat_hash_map<size_t, size_t> known;
   std::vector<Fold> folds;
   for (size_t p = 0; p < job.programs.size(); ++p) {
     const Program& program = job.programs[p];
-    size_t deeds = 0;
+    size_t actions_key = 0;
     for (size_t i = 0; i < program.actions.size(); ++i) {
-      const auto [likeness, is_new] = likenesses.try_emplace(&program.actions.Peek(i));
-      if (is_new) likeness->second = Likeness(job, *likeness->first);
-      if (likeness->second != 0) deeds = Hash(deeds, likeness->second);
+      const auto [cached, is_new] = keys.try_emplace(&program.actions.Peek(i));
+      if (is_new) cached->second = FoldKey(job, *cached->first);
+      if (cached->second != 0) actions_key = Hash(actions_key, cached->second);
     }
-    if (!job.IsRank(p) && deeds == 0 && !program.end.Failed() && !HasFocus(scene, p)) continue;
+    if (!job.IsRank(p) && actions_key == 0 && !program.end.Failed() && !HasFocus(scene, p))
+      continue;
     const auto call = job.IsRank(p) ? scene.PendingCall(static_cast<Rank>(p)) : std::nullopt;
     const uint64_t pending = call ? program.actions.CountsBefore(call->action).calls : kNever;
-    const size_t key = Hash(deeds, pending, scene.StateOf(p), program.end.site, job.IsRank(p),
+    const size_t key = Hash(actions_key, pending, scene.StateOf(p), program.end.site, job.IsRank(p),
                             program.name, program.is_earlier, scene.IsCulprit(p));
     const size_t index = known.try_emplace(key, folds.size()).first->second;
     if (index == folds.size()) folds.emplace_back();

@@ -42,7 +42,7 @@ void ForEachMemoryLevel(const Job& job, Rank rank,
     visit({.index = index,
            .device = device,
            .live = totals.blocks + totals.tensors,
-           .taken = totals.blocks + std::max(totals.tensors, totals.segments),
+           .reserved = totals.blocks + std::max(totals.tensors, totals.segments),
            .refused = action.Failed() ? action.bytes() : 0});
   }
 }

@@ -109,7 +109,7 @@ Json UseData(const Scene& scene, const Use& use, Span moments) {
   const Caption caption = CaptionOf(scene, use.where);
   Json facts = Json::array();
   for (const auto& [name, value] : caption.facts)
-    facts.push_back({name, Legible(value, kMaxFactBytes)});
+    facts.push_back({name, PrintableUpTo(value, kMaxFactBytes)});
   if (use.opened != nullptr && !use.opened->open.Failed())
     facts.push_back({use.Reads() ? "read" : "written", RoundBytes(use.opened->bytes)});
   std::vector<std::string> frames = FramesOf(scene.job().texts[caption.stack]);
@@ -117,8 +117,8 @@ Json UseData(const Scene& scene, const Use& use, Span moments) {
     frames[kFramesOfAccess] = "(more in the timeline)";
     frames.resize(kFramesOfAccess + 1);
   }
-  for (std::string& frame : frames) frame = Legible(frame, kMaxFactBytes);
-  return {{"who", Legible(scene.job().NameOf(use.where.program), kMaxFactBytes)},
+  for (std::string& frame : frames) frame = PrintableUpTo(frame, kMaxFactBytes);
+  return {{"who", PrintableUpTo(scene.job().NameOf(use.where.program), kMaxFactBytes)},
           {"does", use.opened == nullptr ? "changes"
                    : use.Reads()         ? "reads"
                                          : "writes"},
@@ -126,7 +126,7 @@ Json UseData(const Scene& scene, const Use& use, Span moments) {
           {"to", moments.end},
           {"overlaps", use.overlaps},
           {"failed", use.opened != nullptr && (use.opened->failed || use.opened->open.Failed())},
-          {"title", Legible(caption.title, kMaxFactBytes)},
+          {"title", PrintableUpTo(caption.title, kMaxFactBytes)},
           {"facts", facts},
           {"frames", frames}};
 }

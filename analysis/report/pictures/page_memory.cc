@@ -37,7 +37,7 @@ std::vector<Chart> ListCharts(const Scene& scene, const std::vector<Fold>& folds
       std::map<Rank, Chart> devices;
       ForEachMemoryLevel(scene.job(), rank, [&](const MemoryLevel& level) {
         Chart& chart = devices.try_emplace(level.device, Chart{rank, level.device}).first->second;
-        chart.peak = std::max(chart.peak, level.taken);
+        chart.peak = std::max(chart.peak, level.reserved);
         chart.was_refused = chart.was_refused || level.refused != 0;
       });
       for (const auto& [device, chart] : devices) {
@@ -66,8 +66,9 @@ std::vector<MemoryLevel> Thin(const std::vector<MemoryLevel>& levels, size_t foc
   for (size_t first = 0; first < levels.size(); first += stride) {
     const auto stretch = std::span(levels).subspan(first, std::min(stride, levels.size() - first));
     const auto mark = [&](auto level) { keep[first + (level - stretch.begin())] = true; };
-    mark(std::ranges::max_element(
-        stretch, {}, [](const MemoryLevel& level) { return std::tie(level.taken, level.live); }));
+    mark(std::ranges::max_element(stretch, {}, [](const MemoryLevel& level) {
+      return std::tie(level.reserved, level.live);
+    }));
     mark(std::ranges::min_element(stretch, {}, &MemoryLevel::live));
     mark(std::ranges::max_element(stretch, {}, &MemoryLevel::refused));
     mark(stretch.end() - 1);
@@ -90,7 +91,7 @@ Json ChartData(const Scene& scene, const Chart& chart) {
   Json points = Json::array();
   for (const MemoryLevel& level :
        Thin(levels, order.IndexAt(scene.focus_tick().value_or(kNever)))) {
-    points.push_back({level.live, level.taken, level.refused, order.At(level.index).start,
+    points.push_back({level.live, level.reserved, level.refused, order.At(level.index).start,
                       OrNull(scene.axes().Time(actions[level.index].start))});
   }
   return {{"name", NameRanks({chart.rank})},

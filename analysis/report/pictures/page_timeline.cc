@@ -145,7 +145,7 @@ Json LaneData(const Scene& scene, size_t program, size_t room, Captions& caption
   for (const Event& event : excerpt.kept()) {
     const int marks =
         event.is_open | event.is_unfinished << 1 | event.is_mispaired << 2 | event.is_focus << 3;
-    events.push_back({captions.Add({program, event.index}), event.look, marks});
+    events.push_back({captions.Add({program, event.index}), event.kind, marks});
     AddSpans(events.back(), event.order, event.time);
   }
   Json holes = Json::array();
@@ -155,7 +155,7 @@ Json LaneData(const Scene& scene, size_t program, size_t room, Captions& caption
   }
   constexpr size_t kMaxNameBytes = 100;
   return {{"program", program},
-          {"name", Legible(scene.job().NameOf(program), kMaxNameBytes)},
+          {"name", PrintableUpTo(scene.job().NameOf(program), kMaxNameBytes)},
           {"state", scene.StateOf(program)},
           {"culprit", scene.IsCulprit(program)},
           {"events", std::move(events)},
@@ -188,13 +188,13 @@ Json TimelineData(const Scene& scene, const std::vector<Fold>& folds) {
   for (const auto& [program, fold] : chosen) {
     Json lane = LaneData(scene, program, room, captions);
     if (fold != nullptr && fold->programs.size() > 1)
-      lane["fold"] = job.IsRank(program) ? fold->name : Legible(fold->name, 100);
+      lane["fold"] = job.IsRank(program) ? fold->name : PrintableUpTo(fold->name, 100);
     lane["twin"] = fold == nullptr;
     lanes.push_back(std::move(lane));
   }
   return {{"lanes", std::move(lanes)},
           {"lanesLeftOut", left_out},
-          {"looks", kLookNames},
+          {"kinds", kEventKindNames},
           {"ticksPerCall", kTicksPerCall},
           {"hasTimes", scene.axes().HasTimes()},
           {"texts", captions.texts()},

@@ -1,4 +1,5 @@
-// A history as a Perfetto trace: a process for each program, with its events and its memory.
+// Writes a run as a Perfetto trace. Each rank and helper becomes a process, with tracks for its
+// threads and counters for its GPU memory. One more process holds the verdict.
 
 #include <algorithm>
 #include <map>
@@ -9,15 +10,17 @@
 #include "analysis/report/pictures/memory_levels.h"
 #include "analysis/report/pictures/pictures.h"
 #include "analysis/report/pictures/trace_writer.h"
+#include "base/characters.h"
 
 namespace ranktape::pictures {
 namespace {
 
+using Label = TraceWriter::Label;
 using Track = TraceWriter::Track;
 
 std::string ForTrace(std::string_view text) {
   constexpr size_t kMaxTraceTextBytes = 4096;
-  return Legible(text, kMaxTraceTextBytes);
+  return PrintableUpTo(text, kMaxTraceTextBytes);
 }
 
 std::string ShownLines(std::vector<std::string> lines) {
@@ -50,9 +53,10 @@ class Export {
     uint64_t free_from;
   };
 
-  Message Describe(Position where, Look look) {
+  Label Describe(Position where, EventKind kind) {
     const Caption caption = CaptionOf(scene_, where);
-    Message label = trace_.Label(kLookNames[static_cast<int>(look)], ForTrace(caption.title));
+    Label label =
+        trace_.MakeLabel(kEventKindNames[static_cast<int>(kind)], ForTrace(caption.title));
     for (const auto& [name, value] : caption.facts) trace_.Annotate(label, name, ForTrace(value));
     if (caption.stack != 0)
       trace_.Annotate(label, "stack", ShownLines(FramesOf(job_.texts[caption.stack])));
@@ -74,14 +78,15 @@ class Export {
   void AddEvent(size_t p, const Event& event) {
     const std::optional<Span> span = axis_ == Axis::kTime ? event.time : event.order;
     if (!span) {
-      untimed_ += event.look != Look::kEnd;
+      untimed_ += event.kind != EventKind::kEnd;
       return;
     }
     const Program& program = job_.programs[p];
-    const Action* action = event.look == Look::kEnd ? nullptr : &program.actions.Peek(event.index);
+    const Action* action =
+        event.kind == EventKind::kEnd ? nullptr : &program.actions.Peek(event.index);
     const auto [known, is_new] = labels_.try_emplace(action);
-    if (is_new || action == nullptr) known->second = Describe({p, event.index}, event.look);
-    Message label = known->second;
+    if (is_new || action == nullptr) known->second = Describe({p, event.index}, event.kind);
+    Label label = known->second;
     if (action != nullptr && action->CountsAsCall())
       trace_.Annotate(label, "call", event.order.start / kTicksPerCall);
     if (event.is_unfinished) trace_.Annotate(label, "unfinished", "yes");
@@ -92,7 +97,7 @@ class Export {
     }
     const bool never_ends = event.is_open && !program.end.IsGone();
     const bool is_moment =
-        span->start == span->end || event.look == Look::kStep || event.look == Look::kEnd;
+        span->start == span->end || event.kind == EventKind::kStep || event.kind == EventKind::kEnd;
     const uint64_t end = never_ends ? kNever : is_moment ? span->start : span->end;
     const Track track = TrackFor(action != nullptr ? action->thread : 0, {span->start, end});
     if (end == span->start) return trace_.Instant(track, end, std::move(label));
@@ -129,15 +134,15 @@ class Export {
         trace_.Count(counter.track, latest, value);
       };
       count("memory live", level.live);
-      count("memory cached", level.taken - level.live);
+      count("memory cached", level.reserved - level.live);
       count("memory capacity", scene_.Capacity());
     });
   }
 
   void AddVerdict(Track track) {
     const Verdict& verdict = scene_.verdict();
-    Message label =
-        trace_.Label("verdict", ForTrace(Name(verdict.outcome) + ": " + verdict.summary));
+    Label label =
+        trace_.MakeLabel("verdict", ForTrace(Name(verdict.outcome) + ": " + verdict.summary));
     trace_.Annotate(label, "cause", Name(verdict.cause));
     if (!verdict.culprits.empty()) trace_.Annotate(label, "culprits", FoldRanks(verdict.culprits));
     if (!verdict.site.empty()) trace_.Annotate(label, "site", ForTrace(verdict.site));
@@ -148,10 +153,10 @@ class Export {
     const uint64_t last = axis_ == Axis::kTime ? scene_.axes().LastTime() : 0;
     trace_.Instant(track, focus_time_.value_or(last), std::move(label));
     if (axis_ == Axis::kCalls)
-      trace_.Instant(track, 0, trace_.Label("note", "not real time: 1 ms stands for one call"));
+      trace_.Instant(track, 0, trace_.MakeLabel("note", "not real time: 1 ms stands for one call"));
     if (untimed_ > 0) {
       const std::string note = absl::StrCat("events left out for lack of a time: ", untimed_);
-      trace_.Instant(track, 0, trace_.Label("note", note));
+      trace_.Instant(track, 0, trace_.MakeLabel("note", note));
     }
   }
 
@@ -159,7 +164,7 @@ class Export {
   const Job& job_;
   Axis axis_;
   TraceWriter trace_;
-  absl::flat_hash_map<const Action*, Message> labels_;
+  absl::flat_hash_map<const Action*, Label> labels_;
   Track process_ = 0;
   std::map<TextId, std::vector<Row>> rows_;  // By thread, of the process that is being written.
   std::optional<uint64_t> focus_time_;

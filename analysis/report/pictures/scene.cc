@@ -31,45 +31,45 @@ CallMarks MarkCalls(const Scene& scene, size_t program) {
 
 }  // namespace
 
-std::optional<Look> LookOf(const Action& action) {
-  if (action.Failed() && action.act != Act::kCall) return Look::kError;
+std::optional<EventKind> EventKindOf(const Action& action) {
+  if (action.Failed() && action.act != Act::kCall) return EventKind::kError;
   switch (action.act) {
     case Act::kCall:
-      return Look::kCall;
+      return EventKind::kCall;
     case Act::kInit:
     case Act::kSplit:
     case Act::kDestroy:
     case Act::kAbort:
-      return Look::kGroup;
+      return EventKind::kGroup;
     case Act::kSync:
-      return Look::kWait;
+      return EventKind::kWait;
     case Act::kStep:
-      return Look::kStep;
+      return EventKind::kStep;
     case Act::kOmittedSlots:
     case Act::kOmittedSteps:
     case Act::kOmittedCalls:
-      return Look::kGap;
+      return EventKind::kGap;
     case Act::kError:
     case Act::kThreadDied:
     case Act::kBadData:
     case Act::kFault:
-      return Look::kError;
+      return EventKind::kError;
     case Act::kRead:
-      return Look::kRead;
+      return EventKind::kRead;
     case Act::kOpen:
-      return action.mode == OpenMode::kRead ? Look::kRead : Look::kWrite;
+      return action.mode == OpenMode::kRead ? EventKind::kRead : EventKind::kWrite;
     case Act::kWrite:
     case Act::kFsync:
     case Act::kRename:
     case Act::kRemove:
     case Act::kLink:
-      return Look::kWrite;
+      return EventKind::kWrite;
     case Act::kClose:
     case Act::kCaptureBegin:
     case Act::kCaptureEnd:
-      return Look::kOther;
+      return EventKind::kOther;
     default:
-      return action.IsOpen() ? std::optional(Look::kWait) : std::nullopt;
+      return action.IsOpen() ? std::optional(EventKind::kWait) : std::nullopt;
   }
 }
 
@@ -139,19 +139,19 @@ void Scene::ForEachEvent(size_t program, const std::function<void(const Event&)>
   const CallOrder order = axes_.OrderOf(program);
   const CallMarks marks = MarkCalls(*this, program);
   const std::optional<uint64_t> ended = axes_.Time(source.end.time);
-  const auto event_at = [&](size_t index, Look look) {
+  const auto event_at = [&](size_t index, EventKind kind) {
     return Event{.index = index,
-                 .look = look,
+                 .kind = kind,
                  .order = order.At(index),
                  .is_unfinished = marks.unfinished[index],
                  .is_mispaired = marks.mispaired[index]};
   };
   const size_t focus = focus_ && focus_->program == program ? focus_->action : SIZE_MAX;
   for (size_t i = 0; i < source.actions.size(); ++i) {
-    const std::optional<Look> look = LookOf(source.actions.Peek(i));
-    if (!look && i != focus) continue;
+    const std::optional<EventKind> kind = EventKindOf(source.actions.Peek(i));
+    if (!kind && i != focus) continue;
     const Action action = source.actions[i];
-    Event event = event_at(i, look.value_or(Look::kOther));
+    Event event = event_at(i, kind.value_or(EventKind::kOther));
     event.is_open = action.IsOpen();
     event.is_focus = i == focus;
     if (const std::optional<uint64_t> start = axes_.Time(action.start)) {
@@ -162,7 +162,7 @@ void Scene::ForEachEvent(size_t program, const std::function<void(const Event&)>
     }
     visit(event);
   }
-  Event end = event_at(source.actions.size(), Look::kEnd);
+  Event end = event_at(source.actions.size(), EventKind::kEnd);
   end.is_focus = focus == source.actions.size();
   if (ended) end.time = {*ended, *ended};
   visit(end);

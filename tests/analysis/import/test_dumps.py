@@ -6,6 +6,7 @@ import json
 import pickle
 import random
 import subprocess
+from pathlib import Path
 
 import pytest
 from program import brief, run, verdict
@@ -88,6 +89,27 @@ def test_the_culprit_is_found_in_whole_wrapped_and_thin_dumps(
 def test_every_encoding_gives_the_same(tmp_path, encode):
     found = verdict("explain", write(tmp_path, missing(2, 14), encode))
     assert (*brief(found), found["site"]) == ("hang", "missing-call", [2], "fit.py:12")
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        (b"", ""),
+        (b"\xe9", "\ufffd"),
+        (b"\xe8\xae", "\ufffd\ufffd"),
+        (b"a\x01b", "a b"),
+        (rb"\udce9", "\ufffd"),
+        (rb"\ud83d\ud83d\ude00", "\ufffd\U0001f600"),
+        (rb"\\udce9\udce9", "\\udce9\ufffd"),
+    ],
+)
+def test_a_bad_character_in_json_costs_no_other(tmp_path: Path, written: bytes, shown: str) -> None:
+    def encode(content: object) -> bytes:
+        name = "données/训练-é".encode() + written + b".py"
+        return json.dumps(content).encode().replace(b"fit.py", name)
+
+    found = verdict("explain", write(tmp_path, missing(2, 14), encode))
+    assert (*brief(found), found["site"]) == ("hang", "missing-call", [2], f"训练-é{shown}.py:12")
 
 
 def raw_zstd(data):

@@ -15,9 +15,9 @@ function spansOf([tick, ticks, time, duration]) {
 const LANES = DATA.timeline.lanes
   .map((lane) => ({
     ...lane,
-    events: lane.events.map(([caption, look, marks, ...spans]) => ({
+    events: lane.events.map(([caption, kind, marks, ...spans]) => ({
       caption,
-      look: DATA.timeline.looks[look],
+      kind: DATA.timeline.kinds[kind],
       open: (marks & 1) !== 0,
       unfinished: (marks & 2) !== 0,
       mispaired: (marks & 4) !== 0,
@@ -30,9 +30,9 @@ const LANES = DATA.timeline.lanes
 
 const CHARTS = DATA.memory.charts.map((chart) => ({
   ...chart,
-  points: chart.points.map(([live, taken, refused, tick, time]) => ({
+  points: chart.points.map(([live, reserved, refused, tick, time]) => ({
     live,
-    taken,
+    reserved,
     refused,
     calls: [tick / TICKS, tick / TICKS],
     time: time === null ? null : [time, time],
@@ -47,7 +47,7 @@ const FOCUS = LANES.map((lane) => ({ lane, event: lane.events.find((event) => ev
 function titleOf(event) {
   const { captions, texts } = DATA.timeline;
   return event.caption < 0
-    ? `${event.look} (details left out)`
+    ? `${event.kind} (details left out)`
     : texts[captions[event.caption][0][0]];
 }
 

@@ -24,7 +24,7 @@ function showEvent(lane, event, isFolded) {
   ].filter(Boolean);
   if (states.length > 0) facts.push(["state", states]);
   const cell = Math.floor(event.calls[0]);
-  const isCounted = event.look === "call" && event.calls[1] === cell + 1;
+  const isCounted = event.kind === "call" && event.calls[1] === cell + 1;
   facts.push(isCounted ? ["call", String(cell)] : ["after", counted(cell, "call")]);
   if (event.time) {
     const [start, end] = event.time;

@@ -4,7 +4,7 @@
 const LANE_HEIGHT = 46;
 const CALL_ROW = { top: 4, height: 21 };
 const HOST_ROW = { top: 28, height: 14 };
-const LOOK_COLORS = { group: "wait", wait: "wait", other: "wait", read: "read", write: "write" };
+const KIND_COLORS = { group: "wait", wait: "wait", other: "wait", read: "read", write: "write" };
 const CALL_COLORS = [
   /^all_reduce/,
   /^(all_gather|reduce|all_to_all|gather|scatter)/,
@@ -12,8 +12,8 @@ const CALL_COLORS = [
   /^/,
 ];
 
-const rowOf = (event) => (["call", "group", "omitted"].includes(event.look) ? CALL_ROW : HOST_ROW);
-const isMoment = (event) => ["step", "error", "end"].includes(event.look);
+const rowOf = (event) => (["call", "group", "omitted"].includes(event.kind) ? CALL_ROW : HOST_ROW);
+const isMoment = (event) => ["step", "error", "end"].includes(event.kind);
 
 // Its left and right edges, or null if it is not in view. `xOf` maps the axis to pixels.
 function edgesOf(event, xOf) {
@@ -27,14 +27,14 @@ function drawBar(pen, event, [left, right], y) {
   const { top, height } = rowOf(event);
   const title = titleOf(event);
   const box = [left, y + top, right - left, height];
-  const isHatched = event.look === "omitted" || (event.open && event.look !== "call");
+  const isHatched = event.kind === "omitted" || (event.open && event.kind !== "call");
   const color =
-    LOOK_COLORS[event.look] ?? `call${CALL_COLORS.findIndex((name) => name.test(title))}`;
+    KIND_COLORS[event.kind] ?? `call${CALL_COLORS.findIndex((name) => name.test(title))}`;
   if (isHatched) pen.hatch("wait", ...box);
   else pen.box(color, ...box);
   if (event.unfinished || event.mispaired) pen.frame("error", ...box);
   const x = Math.max(left, 0) + 3;
-  const ink = !isHatched && (event.look === "read" || event.look === "write") ? "card" : "ink";
+  const ink = !isHatched && (event.kind === "read" || event.kind === "write") ? "card" : "ink";
   const text = event.open ? `waits in ${title}` : title;
   pen.text(
     ink,
@@ -48,8 +48,8 @@ function drawBar(pen, event, [left, right], y) {
 
 function drawMoment(pen, lane, event, [x], y) {
   const middle = y + HOST_ROW.top + HOST_ROW.height / 2;
-  if (event.look === "step") return pen.box("quiet", Math.round(x), middle - 7, 2, 14);
-  if (event.look === "error") {
+  if (event.kind === "step") return pen.box("quiet", Math.round(x), middle - 7, 2, 14);
+  if (event.kind === "error") {
     pen.diamond("error", x, middle, 7);
     if (event.focus) pen.text("error", titleOf(event), x + 10, middle + 1, 240, "card");
   } else if (lane.state !== "waiting") {
@@ -77,14 +77,14 @@ function drawLane(pen, lane, y) {
       "card",
     );
   }
-  // One event of each look is enough for a pixel.
+  // One event of each kind is enough for a pixel.
   const drawnTo = {};
   const onTop = [];
   for (const event of lane.events) {
     const edges = edgesOf(event, xOf);
     if (!edges) continue;
     const isMarked = event.focus || event.open || event.unfinished || event.mispaired;
-    const kind = isMarked ? `marked ${event.look}` : event.look;
+    const kind = isMarked ? `marked ${event.kind}` : event.kind;
     if (!event.focus && Math.abs(edges[1] - drawnTo[kind]) < 1 && edges[1] - edges[0] <= 2)
       continue;
     drawnTo[kind] = edges[1];
@@ -122,9 +122,9 @@ function placeAt(x, y) {
   let [best, least] = [null, Infinity];
   for (const event of lane?.events ?? []) {
     const edges = edgesOf(event, (position) => view.partOf(position) * width);
-    if (!edges || (rowOf(event) !== row && event.look !== "end")) continue;
+    if (!edges || (rowOf(event) !== row && event.kind !== "end")) continue;
     const distance = Math.max(edges[0] - x, x - edges[1], 0);
-    const cost = distance + (event.look === "error" ? -REACH : edges[1] - edges[0] > REACH ? 2 : 0);
+    const cost = distance + (event.kind === "error" ? -REACH : edges[1] - edges[0] > REACH ? 2 : 0);
     if (distance <= REACH && cost < least) [best, least] = [{ lane, event }, cost];
   }
   return best;

@@ -35,7 +35,7 @@ function drawChart(chart) {
   const points = chart.points.filter((point) => point[view.axis]);
   const xs = points.map((point) => Math.round(pen.x(point[view.axis][0])));
   for (const [level, color] of [
-    ["taken", "cached"],
+    ["reserved", "cached"],
     ["live", "live"],
   ]) {
     points.forEach((point, i) => {

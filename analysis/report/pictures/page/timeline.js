@@ -15,7 +15,7 @@ function noteWhatIsLeftOut() {
   const events = (test) => sum(view.lanes, (lane) => sum(lane.events, test));
   const hidden = sum(view.lanes, (lane) => sum(lane.holes, (hole) => hole.count));
   const bare = events((event) => event.caption < 0);
-  const untimed = view.axis === "time" ? events((event) => !event.time && event.look !== "end") : 0;
+  const untimed = view.axis === "time" ? events((event) => !event.time && event.kind !== "end") : 0;
   const { lanesLeftOut } = DATA.timeline;
   const kept = FOCUS ? "those around the first divergence and the last ones" : "the last ones";
   showNotes("timeline-notes", [

@@ -51,7 +51,7 @@ const view = {
     if (this.axis === "calls") return this.show(first, first + CALLS_IN_VIEW);
     // Only starts count, or one long wait would dwarf all that led to it.
     const near = lane.events
-      .filter((other) => other.time && (other === event || other.look !== "end"))
+      .filter((other) => other.time && (other === event || other.kind !== "end"))
       .filter((other) => other.calls[0] >= first && other.calls[0] <= first + CALLS_IN_VIEW)
       .map((other) => ({ time: [other.time[0], other.time[0]] }));
     if (near.length < 2) return this.showWhole();
