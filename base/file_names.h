@@ -1,4 +1,6 @@
-// What a file's name says about it. The hooks inside a job use this too, so it needs only libc.
+// Guesses from a path whether a file is a log or a checkpoint. ranktape never looks at the content
+// of a job's files, so the name is all that it has. The preload library includes this file, so it
+// may depend only on libc.
 #pragma once
 
 #include <initializer_list>
@@ -13,12 +15,15 @@ inline bool EndsWithAny(std::string_view path, std::initializer_list<std::string
   return false;
 }
 
+// Logs, metrics and other small bookkeeping, such as train.log, metrics.csv or job.pid.
 inline bool LooksLikeLog(std::string_view path) {
   return EndsWithAny(path,
                      {".log", ".out", ".err", ".txt", ".csv", ".tsv", ".jsonl", ".lock", ".pid"}) ||
          path.find(".tfevents.") != path.npos;
 }
 
+// Files that hold tensors, such as model.pt, model.safetensors or ckpt-100. Only the last part of
+// the path has to look like one.
 inline bool LooksLikeCheckpoint(std::string_view path) {
   if (EndsWithAny(path, {".py", ".pyc", ".so", ".sh"}) || LooksLikeLog(path)) return false;
   // Python reads its own .pth files at every start.
@@ -31,7 +36,8 @@ inline bool LooksLikeCheckpoint(std::string_view path) {
          (name.ends_with(".bin") && name.starts_with("pytorch_model"));
 }
 
-// Also what lies beside a checkpoint's tensors: its metadata, or a note of which is the newest.
+// Like LooksLikeCheckpoint, but also true for the files that go with the tensors: `.metadata`, a
+// pointer such as `latest`, and files directly inside a folder such as checkpoint-100/.
 inline bool MayBelongToCheckpoint(std::string_view path) {
   if (LooksLikeCheckpoint(path)) return true;
   if (EndsWithAny(path, {".py", ".pyc", ".so", ".sh"}) || path.find("-packages/") != path.npos) {

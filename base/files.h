@@ -1,4 +1,5 @@
-// Owners for descriptors, mappings and temporary folders, and whole-file reads and writes.
+// Small wrappers for the file system: objects that own a descriptor, a memory mapping or a
+// temporary folder, and functions that read or write a whole file.
 #pragma once
 
 #include <unistd.h>
@@ -13,6 +14,8 @@
 
 namespace ranktape {
 
+// Owns a file descriptor and closes it. It converts to false if it holds none, as after a failed
+// open().
 class Descriptor {
  public:
   explicit Descriptor(int fd = -1) : fd_(fd) {}
@@ -31,6 +34,7 @@ class Descriptor {
   int fd_;
 };
 
+// A Mapping<T> owns memory from mmap(), and unmaps it.
 struct Unmap {
   size_t bytes = 0;
   void operator()(void* address) const;
@@ -39,9 +43,11 @@ template <typename T>
 using Mapping = std::unique_ptr<T, Unmap>;
 
 enum class Access { kRead, kWrite, kCreate };
+// The untyped part of MapFile. The caller must unmap the result.
 absl::StatusOr<void*> MapBytes(const std::string& path, size_t bytes, Access access);
 
-// Shares the start of a file as a T. kCreate makes a new file of zeroes.
+// Maps the first `bytes` of a file as a T, shared with every other process that maps it. kCreate
+// makes a new file of zeroes, and fails if the file exists.
 template <typename T>
 absl::StatusOr<Mapping<T>> MapFile(const std::string& path, Access access,
                                    size_t bytes = sizeof(T)) {
@@ -49,19 +55,20 @@ absl::StatusOr<Mapping<T>> MapFile(const std::string& path, Access access,
   return Mapping<T>(static_cast<T*>(address), Unmap{bytes});
 }
 
-// A new private folder, removed with all that it holds, also when Ctrl-C ends the process.
+// A new folder that only this user can enter. It is removed with its content when the object is
+// destroyed, and also when a signal such as Ctrl-C ends the process (see leftovers.h).
 class TempFolder {
  public:
-  // Without a parent, in $TMPDIR.
+  // Creates PARENT/PREFIX-XXXXXX. Without a parent it uses $TMPDIR, or else /tmp.
   static absl::StatusOr<TempFolder> OnDisk(const std::string& parent = "",
                                            const std::string& prefix = "ranktape");
-  // On tmpfs where there is one.
+  // Creates the folder in /dev/shm, or on disk if that fails.
   static absl::StatusOr<TempFolder> InMemory();
 
   TempFolder(TempFolder&& other) noexcept : path_(std::exchange(other.path_, "")) {}
   ~TempFolder();
   const std::string& path() const { return path_; }
-  // Leaves it in place, and returns its path.
+  // Gives up the folder, so that it is not removed, and returns its path.
   std::string Keep();
 
  private:
@@ -69,13 +76,17 @@ class TempFolder {
   std::string path_;
 };
 
+// Fails for a file that is larger than 2 GiB.
 absl::StatusOr<std::string> ReadFile(const std::string& path);
+// Creates or overwrites the file. A reader may see it half written.
 absl::Status WriteFile(const std::string& path, std::string_view content);
+// Continues after partial writes and signals. On failure it returns false, with errno set.
 bool WriteAll(int fd, std::string_view bytes);
 bool IsFolder(const std::string& path);
-// Makes NFS forget which names it found missing in the folder.
+// An NFS client remembers for a while that a name was missing. Call this before looking again for a
+// file that another host may have created in the folder.
 void RefreshFolder(const std::string& path);
-// Sorted. Empty if the folder cannot be read.
+// The names in a folder, sorted. The list is empty if the folder cannot be read.
 std::vector<std::string> ListFolder(const std::string& path);
 std::string AbsolutePath(const std::string& path);
 std::string BaseName(std::string_view path);

@@ -1,4 +1,6 @@
-// Programs that start processes which are not their own children, and so escape the recorder.
+// Lists the programs, such as srun, ssh and docker, that have a daemon or another host start the
+// real command. That command is then not a child of `ranktape record` and is not recorded. ranktape
+// uses this list to warn of that, and to tell the user where `ranktape record` belongs.
 #pragma once
 
 #include <algorithm>
@@ -37,7 +39,8 @@ inline constexpr RemoteLauncher kRemoteLaunchers[] = {
     {"rsh", RemoteLauncher::kGeneral},     {"systemd-run", RemoteLauncher::kGeneral},
     {"ssh", RemoteLauncher::kGeneral}};
 
-// Null for any other program. MPI's launchers come in variants such as mpiexec.hydra.
+// Looks a program up by the last part of its path, and returns null if it is not in the list. MPI's
+// launchers also match with a suffix, as in mpiexec.hydra.
 inline const RemoteLauncher* FindRemoteLauncher(std::string_view path) {
   std::string_view name = path;
   name.remove_prefix(name.rfind('/') + 1);

@@ -1,16 +1,18 @@
-// Removes temporary folders when a signal such as Ctrl-C's ends the process, which runs no
-// destructor. A signal that is blocked, ignored or handled elsewhere is left alone.
+// Removes temporary folders when SIGINT, SIGTERM or SIGHUP ends the process. No destructor runs in
+// that case, so TempFolder (files.h) registers its folder here. The handler is installed only for a
+// signal that still has its default action, and it lets the process die of that signal afterwards.
 #pragma once
 
 #include <string>
 
 namespace ranktape {
 
-// Both are for one thread only. A forked child removes none of its parent's folders.
+// These add a folder to the list and take it off again. They are not thread-safe. A forked child
+// never removes a folder that its parent added.
 void RemoveOnSignal(const std::string& folder);
 void ForgetOnSignal(const std::string& folder);
 
-// Removes them now, for a process that is about to call _exit.
+// Removes the listed folders at once. Call it before _exit(), which runs no destructor either.
 void RemoveLeftovers();
 
 }  // namespace ranktape

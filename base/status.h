@@ -1,4 +1,8 @@
-// Early returns for absl::Status, and errors from system calls.
+// How errors travel through ranktape. A function that can fail returns absl::Status or
+// absl::StatusOr, with a message written for the user. Callers pass an error up with these macros:
+//
+//   RETURN_IF_ERROR(WriteFile(path, text));
+//   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
 #pragma once
 
 #include <cerrno>
@@ -23,14 +27,16 @@
 
 namespace ranktape {
 
-// The user's to mend: exit code 2. Every other error means "could not run": exit code 3.
+// An error in what the user gave, such as a bad flag or a damaged file. ranktape exits with 2.
 inline absl::Status BadInput(const std::string& message) {
   return absl::InvalidArgumentError(message);
 }
+// The input is fine but the work cannot be done, for example without a GPU. ranktape exits with 3.
 inline absl::Status CannotRun(const std::string& message) {
   return absl::FailedPreconditionError(message);
 }
 
+// Appends the reason for the last failed system call, as in "cannot open x: Permission denied".
 inline std::string WithErrno(const std::string& what) { return what + ": " + std::strerror(errno); }
 
 inline std::string MessageOf(const absl::Status& status) { return std::string(status.message()); }

@@ -1,4 +1,5 @@
-// The values of words.h, both ways: counts, sizes, durations, ranks, signals and errors.
+// Parses and formats the values that words.h declares: counts, sizes, durations, ranks, signals and
+// errno names.
 
 #include <algorithm>
 #include <charconv>

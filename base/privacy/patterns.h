@@ -1,4 +1,5 @@
-// Regular expressions over bytes, which need not be UTF-8. RE2 matches in linear time.
+// A thin wrapper of RE2 for the searches in this folder. It matches byte by byte, because a job's
+// messages need not be UTF-8. RE2 takes linear time, so no message can make a search hang.
 #pragma once
 
 #include <re2/re2.h>
@@ -12,7 +13,9 @@ class Pattern {
  public:
   explicit Pattern(const std::string& source) : expression_(source, RE2::Latin1) {}
 
+  // Whether the whole text matches.
   bool Matches(std::string_view text) const { return RE2::FullMatch(Piece(text), expression_); }
+  // Whether some part of the text matches.
   bool IsIn(std::string_view text) const { return RE2::PartialMatch(Piece(text), expression_); }
 
   // The length of the match that starts the text. 0 if there is none.
@@ -23,8 +26,8 @@ class Pattern {
                : 0;
   }
 
-  // Calls `visit` with where the pattern's one group begins and ends in each match. The search goes
-  // on from the place that it returns, which must be past the match's start.
+  // For each match, calls `visit(begin, end)` with the offsets of the pattern's one capture group.
+  // `visit` returns the offset at which the search continues, which must be past the match's start.
   template <typename Visit>
   void ForEach(std::string_view text, Visit visit) const {
     re2::StringPiece groups[2];

@@ -1,7 +1,8 @@
-// Finds tokens, keys and passwords in text, and masks them. docs/limits.md lists what is found.
+// Finds tokens, keys and passwords in text and masks them, so that tapes and reports can be shared.
+// docs/limits.md lists what is found.
 //
-// A secret is known by what stands before it (`token=`, `Bearer`, a URL's user), by its own shape
-// (`ghp_...`), or by being the value of one that is already known.
+// A secret is recognised in three ways: by what stands before it (`token=`, `Bearer`, the user part
+// of a URL), by its own shape (`ghp_...`), or by being equal to a value that is known to be secret.
 #pragma once
 
 #include <cstdint>
@@ -12,15 +13,18 @@
 
 namespace ranktape {
 
-// Joins the words of a command, so that an option is seen with its value.
+// To search a command, join its arguments with this. An option is then seen together with its
+// value, and an argument that contains spaces is still one word.
 inline constexpr char kBetweenWords = '\0';
 
+// What the searched text is. It decides how readily a random-looking word counts as a secret.
 enum class TextKind : uint8_t {
   kName,     // A path, a group or a sentence about them, in which a hash is only a hash.
   kMessage,  // The job's own words or command. They may have been cut off, or hold a bare key.
   kCode,     // A line of source code, in which only strings and comments hold secrets.
 };
 
+// One secret, as a range of bytes in the searched text.
 struct Secret {
   size_t begin = 0;
   size_t end = 0;
@@ -29,17 +33,19 @@ struct Secret {
 
 class Masker {
  public:
-  // It knows the values of this process's environment variables whose names speak of secrets.
+  // Starts out knowing the values of this process's own secret variables, such as HF_TOKEN.
   Masker();
 
-  // From now on the value is a secret wherever it stands, unless it is too short to tell.
+  // Treats `value` as a secret wherever it appears in later text. A placeholder is ignored, and so
+  // is a value short enough to appear by chance. `name` is the variable that it came from.
   void Know(std::string_view value, const std::string& name);
 
-  // In order, and apart from each other.
+  // Returns the secrets in the order of the text. Those that overlap are merged.
   std::vector<Secret> Find(std::string_view text, TextKind kind) const;
 
-  // The first secret becomes `***`, and others `***2`, `***3` and so on, the same at each use. So
-  // names that differ still do. Masking a second time changes nothing.
+  // Replaces the first distinct secret with `***`, the second with `***2`, and so on. One Masker
+  // always gives a secret the same mask, so two paths that differ only in a secret still differ.
+  // Masking text a second time changes nothing.
   std::string Mask(std::string_view text, TextKind kind);
 
  private:
