@@ -16,6 +16,7 @@ struct RemoteLauncher {
   };
   std::string_view name;
   Kind kind;
+  bool stays_on_host = false;  // The command runs on this machine, as in a container.
 
   std::string_view Advice() const {
     return kind == kTasks   ? "Put `ranktape record` between it and the program."
@@ -25,18 +26,18 @@ struct RemoteLauncher {
 };
 
 inline constexpr RemoteLauncher kRemoteLaunchers[] = {
-    {"aprun", RemoteLauncher::kTasks},     {"blaunch", RemoteLauncher::kTasks},
-    {"jsrun", RemoteLauncher::kTasks},     {"mpiexec", RemoteLauncher::kTasks},
-    {"mpirun", RemoteLauncher::kTasks},    {"orterun", RemoteLauncher::kTasks},
-    {"pbsdsh", RemoteLauncher::kTasks},    {"prterun", RemoteLauncher::kTasks},
-    {"srun", RemoteLauncher::kTasks},      {"bsub", RemoteLauncher::kQueue},
-    {"qsub", RemoteLauncher::kQueue},      {"condor_submit", RemoteLauncher::kQueue},
-    {"sbatch", RemoteLauncher::kQueue},    {"clush", RemoteLauncher::kGeneral},
-    {"docker", RemoteLauncher::kGeneral},  {"docker-compose", RemoteLauncher::kGeneral},
-    {"kubectl", RemoteLauncher::kGeneral}, {"nerdctl", RemoteLauncher::kGeneral},
-    {"pdsh", RemoteLauncher::kGeneral},    {"parallel-ssh", RemoteLauncher::kGeneral},
-    {"podman", RemoteLauncher::kGeneral},  {"pssh", RemoteLauncher::kGeneral},
-    {"rsh", RemoteLauncher::kGeneral},     {"systemd-run", RemoteLauncher::kGeneral},
+    {"aprun", RemoteLauncher::kTasks},          {"blaunch", RemoteLauncher::kTasks},
+    {"jsrun", RemoteLauncher::kTasks},          {"mpiexec", RemoteLauncher::kTasks},
+    {"mpirun", RemoteLauncher::kTasks},         {"orterun", RemoteLauncher::kTasks},
+    {"pbsdsh", RemoteLauncher::kTasks},         {"prterun", RemoteLauncher::kTasks},
+    {"srun", RemoteLauncher::kTasks},           {"bsub", RemoteLauncher::kQueue},
+    {"qsub", RemoteLauncher::kQueue},           {"condor_submit", RemoteLauncher::kQueue},
+    {"sbatch", RemoteLauncher::kQueue},         {"clush", RemoteLauncher::kGeneral},
+    {"docker", RemoteLauncher::kGeneral, true}, {"docker-compose", RemoteLauncher::kGeneral, true},
+    {"kubectl", RemoteLauncher::kGeneral},      {"nerdctl", RemoteLauncher::kGeneral, true},
+    {"pdsh", RemoteLauncher::kGeneral},         {"parallel-ssh", RemoteLauncher::kGeneral},
+    {"podman", RemoteLauncher::kGeneral, true}, {"pssh", RemoteLauncher::kGeneral},
+    {"rsh", RemoteLauncher::kGeneral},          {"systemd-run", RemoteLauncher::kGeneral, true},
     {"ssh", RemoteLauncher::kGeneral}};
 
 // Looks a program up by the last part of its path, and returns null if it is not in the list. MPI's

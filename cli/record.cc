@@ -16,9 +16,10 @@
 namespace ranktape::cli {
 namespace {
 
-std::string NewTapeName(const Share& share) {
-  if (share.IsOneOfMany())
-    return "ranktape-" + share.job + (share.meeting.empty() ? "" : "-" + share.meeting);
+std::string NewTapeName(const LaunchInfo& launch) {
+  if (launch.IsOneOfMany())
+    return "ranktape-" + launch.job +
+           (launch.rendezvous_hash.empty() ? "" : "-" + launch.rendezvous_hash);
   const std::time_t now = std::time(nullptr);
   char stamp[32];
   std::strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", std::localtime(&now));
@@ -26,10 +27,10 @@ std::string NewTapeName(const Share& share) {
 }
 
 absl::StatusOr<Recording> Prepare(const RecordArguments& arguments) {
-  Share share = ShareOfCommand(arguments.command, arguments.nodes);
+  LaunchInfo launch = LaunchFromCommand(arguments.command, arguments.nodes);
   // An elastic job that can run on one node is saved as such.
-  if (!arguments.save.empty() && share.count == 1) share = {};
-  Recording recording{.tape = arguments.tape.empty() ? NewTapeName(share) : arguments.tape,
+  if (!arguments.save.empty() && launch.count == 1) launch = {};
+  Recording recording{.tape = arguments.tape.empty() ? NewTapeName(launch) : arguments.tape,
                       .commands = {arguments.command},
                       .simulation = {.gpus = arguments.sim_gpus,
                                      .rendezvous = arguments.sim_sends == "rendezvous"}};
@@ -53,12 +54,12 @@ absl::StatusOr<Recording> Prepare(const RecordArguments& arguments) {
   recording.end_on_stall = arguments.on_stall == "end";
   if (recording.end_on_stall && *patience == 0)
     return BadInput("--on-stall end needs a --stall-after above 0");
-  if (!arguments.save.empty() && share.IsOneOfMany()) {
+  if (!arguments.save.empty() && launch.IsOneOfMany()) {
     return BadInput(
         "--save cannot start a job on several hosts again. Record without it, and give the tape to "
         "`ranktape shrink` or `ranktape replay --save`");
   }
-  recording.share = share;
+  recording.launch = launch;
   recording.may_number_tape = arguments.tape.empty() || WasRequeued();
   if (!arguments.save.empty()) RETURN_IF_ERROR(CheckRoomForScenario(arguments.save));
   recording.may_move_tape = true;
@@ -105,8 +106,8 @@ absl::StatusOr<int> RecordCommand(const RecordArguments& arguments) {
   const bool hung = recorded->ending == Ending::kHang;
   const bool was_ended = hung || recorded->ending == Ending::kStalled;
   const int exit_code = was_ended ? kEndedHang : recorded->exit_code;
-  if (!recorded->speaks) return exit_code;
-  const absl::Cleanup tell_others = [&] { recorded->has_spoken(); };
+  if (!recorded->prints_verdict) return exit_code;
+  const absl::Cleanup tell_others = [&] { recorded->on_verdict_printed(); };
   if (was_ended) {
     std::fprintf(stderr, "\nranktape: the job %s, and was ended.\n",
                  hung ? "could no longer finish" : "had stalled");
@@ -121,7 +122,7 @@ absl::StatusOr<int> RecordCommand(const RecordArguments& arguments) {
     std::fprintf(stderr,
                  "ranktape: it lacks %d of the job's %d parts. If they are on other disks, copy "
                  "them into it for a verdict on the whole job\n",
-                 recorded->absent_parts, recording.share.count);
+                 recorded->absent_parts, recording.launch.count);
   }
   // A job that is only being recorded should not have to wait for its tape to be read.
   const bool has_succeeded = exit_code == 0 && !recorded->any_failed;

@@ -41,7 +41,7 @@ std::vector<std::string> FaultsToSave(const Plan& typed, const Plan& fitted) {
 
 absl::StatusOr<int> ReplayCommand(const ReplayArguments& arguments) {
   ASSIGN_OR_RETURN(const Plan plan, ParsePlan(arguments.faults));
-  const Share share = ShareOfLaunch();
+  const LaunchInfo share = LaunchFromEnvironment();
   if (!arguments.save.empty() && share.index == 0)
     RETURN_IF_ERROR(CheckRoomForScenario(arguments.save));
   ProgressLine progress("reading " + arguments.input);

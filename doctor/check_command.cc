@@ -85,8 +85,10 @@ void CheckDefaultPython(Checkup& checkup) {
   // Nothing says that the job runs it.
   const size_t first = checkup.remarks.size();
   CheckPython(python, {}, checkup);
-  for (size_t i = first; i < checkup.remarks.size(); ++i)
-    checkup.remarks[i].level = std::min(checkup.remarks[i].level, Checkup::kWarning);
+  for (size_t i = first; i < checkup.remarks.size(); ++i) {
+    Checkup::Level& level = checkup.remarks[i].level;
+    if (level == Checkup::kMissed) level = Checkup::kWarning;
+  }
 }
 
 absl::Status Follow(const WordList& words, int depth, Checkup& checkup) {

@@ -1,4 +1,6 @@
-// What `doctor` finds out about a machine and a command. It never runs the command.
+// The checks behind `ranktape doctor`, which says before a job runs what is installed and what a
+// recording of it would miss. Each Check function adds remarks to a Checkup, and cli/doctor.cc
+// prints them. The user's command is examined but never run.
 #pragma once
 
 #include <string>
@@ -9,7 +11,7 @@
 namespace ranktape {
 
 struct Checkup {
-  // kMissed: a recording would lack something, or could not be made.
+  // kMissed means that a recording would lack something, or could not be made at all.
   enum Level : uint8_t { kFine, kWarning, kMissed };
   struct Remark {
     Level level;
@@ -25,27 +27,28 @@ struct Checkup {
   std::vector<Remark> remarks;
   int gpus = 0;
   std::vector<std::string> engines;  // Those that a replay can use.
-  // Of the command:
+  // The remaining fields describe the command.
   std::vector<std::string> nccl_loaded;
-  std::vector<std::string> beyond_simulator;  // Why it cannot stand in.
+  std::vector<std::string> beyond_simulator;  // The reasons why it cannot run on the simulator.
   bool uses_cuda = false;
 };
 
-// The installation, GPUs, shared memory, and the engines for a replay.
+// Checks ranktape's installation, the GPUs, shared memory, and which engines can run a replay.
 void CheckMachine(Checkup& checkup);
 
-// What the command starts, as far as its words tell, and the environment that it gets. With no
-// command, the python3 on the PATH is described. It takes on the settings of an `env` command.
+// Checks the program that the command would start, following wrappers and launchers as far as its
+// words allow, and the environment that it would get. With no command, it describes the python3 on
+// the PATH. If the command starts with `env`, this process takes on those settings.
 absl::Status CheckCommand(const std::vector<std::string>& command, Checkup& checkup);
 
-// How a program is linked.
+// Checks how a native program is linked, since a static one cannot be recorded.
 void CheckProgram(const std::string& path, Checkup& checkup);
-// The CUDA and NCCL that a program or a library is linked to.
+// Checks which CUDA and NCCL a program or a library is linked to.
 void CheckLibraries(const std::string& path, Checkup& checkup);
-// "NCCL 2.28.9 at /usr/lib/libnccl.so.2"
+// Returns a text such as "NCCL 2.28.9 at /usr/lib/libnccl.so.2".
 std::string DescribeNvidiaLibrary(const std::string& path);
 
-// An interpreter that gets these arguments, and its PyTorch.
+// Checks a Python interpreter, the arguments that it would get, and its PyTorch.
 void CheckPython(const std::string& interpreter, const std::vector<std::string>& arguments,
                  Checkup& checkup);
 

@@ -1,4 +1,5 @@
-// Finds the environment's CUDA runtime and NCCL, since ranktape brings neither.
+// Finds the CUDA runtime and NCCL that are installed on this machine. ranktape ships neither, but a
+// replay on GPUs needs both, and `doctor` reports them.
 #pragma once
 
 #include <string>
@@ -10,9 +11,10 @@ namespace ranktape {
 
 inline constexpr char kNcclLibrary[] = "libnccl.so.2";
 
-// The major version that the worker is built for, and the simulator stands in for.
+// Returns the major CUDA version that ranktape-worker is built for, and that the simulator
+// imitates.
 int CudaMajor();
-// "libcudart.so.13"
+// Returns that version's file name, such as "libcudart.so.13".
 std::string CudaRuntimeLibrary();
 
 // The copies of a library, best first: on LD_LIBRARY_PATH, in the Python environment that ranktape

@@ -1,5 +1,6 @@
-// Questions that only the driver, a library or an interpreter can answer. Each is asked in a
-// process of its own and has a deadline, since what is being examined may well crash or hang.
+// Asks the GPU driver, a library or a Python interpreter about itself, for `ranktape doctor`. Each
+// probe runs in a child process with a deadline, because a broken installation may well crash or
+// hang.
 #pragma once
 
 #include <map>
@@ -11,19 +12,20 @@
 namespace ranktape {
 
 struct GpuDriver {
-  int cuda_version = 0;           // The newest that it supports, as 13000 for 13.0.
+  int cuda_version = 0;           // The newest CUDA that it supports: 13000 means 13.0.
   std::vector<std::string> gpus;  // Each one's name and memory.
-  std::string error;              // Why it shows none.
+  std::string error;              // Why it shows no GPU, if it shows none.
 };
 
-// NotFound if there is no driver.
+// Returns a NotFound error if no driver is installed.
 absl::StatusOr<GpuDriver> ProbeDriver();
 
-// Of an NCCL or a CUDA runtime. Empty if it does not say.
+// Returns the version that an NCCL or CUDA runtime library reports, or an empty string.
 std::string ProbeVersion(const std::string& library);
 
-// The keys are `executable`, `python` (its version), `implementation` and `gil`. With PyTorch,
-// which is not imported, there are also `folder`, `torch`, and `cuda` or `hip`.
+// Returns facts about an interpreter. The keys are `executable`, `python` (its version),
+// `implementation` and `gil`. If PyTorch is installed there are also `folder`, `torch`, and `cuda`
+// or `hip`. PyTorch is not imported.
 absl::StatusOr<std::map<std::string, std::string>> ProbePython(const std::string& interpreter);
 
 }  // namespace ranktape

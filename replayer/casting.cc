@@ -78,7 +78,7 @@ std::vector<int> Cast::Gpus(const Job& job, int visible, int local_index) const 
 absl::StatusOr<Cast> CastOf(const Job& job, const Replay& replay) {
   Cast cast;
   const Processes processes = DealRanks(job, replay, cast.note);
-  const Share& share = replay.share;
+  const LaunchInfo& share = replay.share;
   if (share.count > std::max<ptrdiff_t>(std::ssize(processes), 1)) {
     return BadInput(absl::StrCat("the launcher started ", share.count, " tasks, and the tape has ",
                                  Counted(processes.size(), "rank"), " to give them"));

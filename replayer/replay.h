@@ -29,7 +29,7 @@ struct Replay {
   bool is_paced = false;
   int gpus = 0;              // The ranks share so many. 0: each has its own.
   std::vector<bool> absent;  // By rank: it has no program and is in no group that is used.
-  Share share;               // Only the first task of a launch gets a verdict.
+  LaunchInfo share;          // Only the first task of a launch gets a verdict.
 
   bool IsAbsent(Rank rank) const { return rank < std::ssize(absent) && absent[rank]; }
 };

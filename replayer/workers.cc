@@ -114,7 +114,7 @@ class Troupe {
                         .replay = true,
                         .deadline_ns = replay_.deadline_ns,
                         .before_kill = [this] { AbortCommunicators(); },
-                        .share = replay_.share,
+                        .launch = replay_.share,
                         .workers = cast_.workers};
     ASSIGN_OR_RETURN(recording.environment, Environment());
     RETURN_IF_ERROR(WriteScripts(recording));

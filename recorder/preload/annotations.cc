@@ -11,9 +11,9 @@
 
 #include "recorder/preload/files/file_choice.h"
 #include "recorder/preload/files/open_files.h"
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/real.h"
 #include "recorder/preload/ranks.h"
+#include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/interpreter.h"
 #include "recorder/preload/stacks/stacks.h"
 
@@ -22,14 +22,25 @@ namespace ranktape::preload {
 constinit thread_local Annotations annotations{};
 std::atomic<bool> allocations_are_segments{false};
 
+static ranktape_outcome OutcomeOf(Reaction reaction) {
+  switch (reaction) {
+    case Reaction::kCrash:
+      return RANKTAPE_FAIL;
+    case Reaction::kSkipStep:
+      return RANKTAPE_FAIL_AND_SKIP_STEP;
+    case Reaction::kRetry:
+      return RANKTAPE_FAIL_AND_RETRY;
+    case Reaction::kSkipAndHold:
+      return RANKTAPE_FAIL_AND_HOLD;
+  }
+  return RANKTAPE_FAIL;
+}
+
 ranktape_outcome OfferAllocation(int device, uint64_t bytes) {
-  // By Reaction.
-  constexpr ranktape_outcome kOutcomes[] = {RANKTAPE_FAIL, RANKTAPE_FAIL_AND_SKIP_STEP,
-                                            RANKTAPE_FAIL_AND_RETRY, RANKTAPE_FAIL_AND_HOLD};
   const Firing firing = BeforeAllocation(device, bytes);
   if (!firing) return annotations.outcome = RANKTAPE_GO_ON;
   const Reaction then = session->replay ? FaultAt(firing.fault).then : Reaction::kCrash;
-  return annotations.outcome = kOutcomes[static_cast<int>(then)];
+  return annotations.outcome = OutcomeOf(then);
 }
 
 namespace {

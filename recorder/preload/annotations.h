@@ -1,4 +1,6 @@
-// What the program has said through annotate.h, for the hooks to read.
+// The state that a program sets through shared/annotate.h, and that the CUDA and NCCL hooks read.
+// For example, the PyTorch adapter says that the next NCCL call is a `barrier`, and the NCCL hook
+// puts that on the call's record. annotations.cc also defines the functions of annotate.h.
 #pragma once
 
 #include <atomic>
@@ -10,25 +12,27 @@
 namespace ranktape::preload {
 
 struct Annotations {
-  // The framework call that the thread is inside.
+  // The framework call that the thread is inside, from ranktape_begin_call. `shape` and `group` are
+  // ids of texts.
   int call_depth;
   Operation outer;
   uint32_t shape;
   uint32_t group;
-  bool continues;  // Its next NCCL call is not the first of the framework's.
+  bool continues;  // The next NCCL call is not the first of that framework call.
 
-  uint32_t next_group;
-  bool refuses_allocations;
-  ranktape_outcome outcome;
+  uint32_t next_group;       // From ranktape_name_next_group.
+  bool refuses_allocations;  // From ranktape_refuse_allocations.
+  ranktape_outcome outcome;  // For ranktape_last_outcome.
 };
 extern constinit thread_local Annotations annotations __attribute__((tls_model("initial-exec")));
 
+// From ranktape_set_segments.
 extern std::atomic<bool> allocations_are_segments;
 
-// The place that is ending the process, or 0.
+// Returns the id of the stack that is ending the process, or 0 if that is not known.
 uint32_t ExitStack();
 
-// Gives faults their chance at an allocation, and remembers what came of it.
+// Lets a fault fire at an allocation. Returns what the caller must do, and keeps that as `outcome`.
 ranktape_outcome OfferAllocation(int device, uint64_t bytes);
 
 }  // namespace ranktape::preload

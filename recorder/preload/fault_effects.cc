@@ -94,7 +94,7 @@ void NoteRefusal(int fault) {
 bool IsSiteOf(int fault, uint32_t stack) {
   if (stack == 0) return false;
   const KeepErrno keep;
-  const uint64_t key = era + stack;
+  const uint64_t key = stack_epoch + stack;
   const uint32_t* known = faults_by_stack.Find(key);
   const uint32_t faults = known != nullptr ? *known : Ask(Request::kMatchSites, stack, -1);
   if (known == nullptr) faults_by_stack.Set(key, faults);

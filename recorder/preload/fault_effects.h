@@ -1,9 +1,11 @@
-// The effects that faults of several families share: the record, a death and a delay.
+// Carries out what all injected faults have in common inside the job: recording that the fault
+// fired, and killing or delaying the process. ranks.h decides when a fault fires. Effects that are
+// specific to files or NCCL are in files/ and nccl/call_faults.h.
 #pragma once
 
 #include <cstdint>
 
-#include "recorder/preload/journal.h"
+#include "recorder/preload/ring_writer.h"
 
 namespace ranktape::preload {
 
@@ -12,7 +14,7 @@ inline constexpr int kNoFault = -1;
 inline const Fault& FaultAt(int index) { return session->faults[index].fault; }
 bool AnyFault(FaultKinds kinds);
 
-// Where a fault fires.
+// A fault that has been chosen to fire, and where. It is false if none was chosen.
 struct Firing {
   int fault = kNoFault;
   int rank = -1;
@@ -24,13 +26,15 @@ struct Firing {
   bool Is(FaultKind kind) const { return Is(KindsOf(kind)); }
 };
 
-// Puts it on the tape, and carries out a death or a delay.
+// Records that the fault fired. If the fault is a death or a delay, this also carries it out.
 void Fire(const Firing& firing);
-// Says on the tape, once, that the fault was due where it cannot act.
+// Records, once for each fault, that it was due at a call where it cannot apply.
 void NoteRefusal(int fault);
+// Whether the stack is at the site that the fault names. The supervisor is asked once for each
+// stack.
 bool IsSiteOf(int fault, uint32_t stack);
 
-// Polls until the condition holds, or else for so long.
+// Polls until the condition holds or the time is up. Returns whether it held.
 template <typename Condition>
 bool Await(uint64_t nanoseconds, Condition condition) {
   for (const uint64_t deadline = Now() + nanoseconds; !condition(); usleep(1000)) {

@@ -1,5 +1,6 @@
-// A map from CUDA's handles to what the hooks remember of them. It takes no lock, and relies on
-// CUDA's own rule that a handle is not created or destroyed while another thread uses it.
+// A fixed-size hash map from a handle or an address to what the hooks remember about it. It takes
+// no lock and allocates nothing. It relies on CUDA's own rule that a handle is not created or
+// destroyed while another thread uses it.
 #pragma once
 
 #include <atomic>
@@ -8,7 +9,7 @@
 
 namespace ranktape::preload {
 
-// For static storage, where only the pages that are used take memory.
+// Has about 2^kBits slots. Give it static storage, where only the pages in use take memory.
 template <typename Value, int kBits>
 class HandleTable {
  public:
@@ -29,7 +30,7 @@ class HandleTable {
     return slot != kSlots;
   }
 
-  // Returns what it held, or else an empty value.
+  // Removes the handle. Returns its value, or an empty value if it was not there.
   Value Take(uint64_t handle) {
     const size_t slot = SlotOf(handle);
     if (slot == kSlots) return {};
@@ -39,7 +40,7 @@ class HandleTable {
   }
 
  private:
-  // A search always covers the handle's whole window, so a removal needs no marker.
+  // A search always checks all the slots that a handle may be in, so a removal needs no tombstone.
   static constexpr size_t kProbes = kBits > 12 ? 32 : 8;
   static constexpr size_t kSlots = (size_t{1} << kBits) + kProbes;
 

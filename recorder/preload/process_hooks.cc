@@ -18,12 +18,12 @@
 #include "base/launchers.h"
 #include "recorder/preload/annotations.h"
 #include "recorder/preload/files/open_files.h"
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/exec_hooks.h"
 #include "recorder/preload/loader/libraries.h"
 #include "recorder/preload/loader/real.h"
 #include "recorder/preload/nccl/communicators.h"
 #include "recorder/preload/ranks.h"
+#include "recorder/preload/ring_writer.h"
 
 namespace ranktape::preload {
 namespace {
@@ -43,7 +43,7 @@ const char* ProgramName() {
 void Start(bool forked) {
   const KeepErrno keep;
   if (forked && session == nullptr) return;
-  OpenJournal(forked);
+  OpenRingWriter(forked);
   if (session == nullptr) return;
   if (forked) ForgetFiles();
   if (forked) ForgetCommunicators();

@@ -1,4 +1,8 @@
-// Which ranks this process drives and how far each has got, and the faults that wait for them.
+// Tracks which ranks this process drives, and decides when an injected fault fires for one of them.
+//
+// A fault has a position, such as "rank 2's fifth call". This file counts each rank's calls, steps
+// and allocated bytes, and the hooks ask it before each event. A process that a launcher gave a
+// rank is that one rank. In any other process, each device is a rank of its own.
 #pragma once
 
 #include <cstdint>
@@ -10,28 +14,30 @@ namespace ranktape::preload {
 inline constexpr int kMaxDevices = 64;
 inline constexpr int kNoDevice = -1;
 
+// What the launcher's variables, such as RANK and WORLD_SIZE, say about this process.
 struct Launch {
   int rank = -1;
   int world = 0;
   int restarts = 0;
 };
 
-// Reads the launcher's variables, or in a forked child keeps the parent's. Counts start anew.
+// Reads the launcher's variables, or in a forked child keeps the parent's. All counts start at 0.
 Launch StartRanks(bool forked);
 void DeclareRank(int rank, int world);
 void DeclareDevice(int device, int rank);
 void DeclareHelper(const char* name, int owner);
-// The global rank of a device that joins a communicator.
+// Notes that a device joins a communicator as `member` of `size`. Returns its global rank.
 int JoinAsRank(int device, int member, int size);
 
-// What `group=` is compared with.
+// What a fault's `group=` is compared with.
 struct GroupName {
-  uint32_t text = 0;  // 0 if the job gave none.
+  uint32_t text = 0;  // The id of the name, or 0 if the job gave none.
   int size = 0;
 };
 
-// These count, and give faults their chance. They return the fault that is chosen. Unless it waits
-// for a later moment it has fired, and what it does beyond Fire is the caller's to supply.
+// The hooks call the next functions at each event, to count it and to let a fault fire. Those that
+// return a Firing have already called Fire, unless the fault waits for a later moment, such as a
+// byte in the middle of a file. The caller must carry out any effect beyond Fire's.
 Firing BeforeCall(int device, uint32_t stack, Operation operation, GroupName group,
                   FaultKinds unable);
 void AfterStep(uint32_t stack);
@@ -41,7 +47,7 @@ Firing BeforeOpen(const char* path, bool reads, uint32_t stack);
 Firing BeforeInit(int device, uint32_t stack);
 Firing BeforeLoadingNccl();
 
-// What the ranks hold, for the faults that set a limit.
+// These count the memory that each rank holds, for the faults that set a limit on it.
 void NoteHeld(int device, uint64_t address, uint64_t bytes);
 void NoteReleased(uint64_t address);
 

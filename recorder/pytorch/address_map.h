@@ -1,5 +1,6 @@
-// What the adapter knows about PyTorch's long-lived objects, by their address. It only grows, so
-// that hooks need no lock, and a reused address finds its newest value.
+// A map from the address of a long-lived PyTorch object, such as a process group's backend, to what
+// the adapter knows about it. Entries are never removed, so hooks can read it without a lock. If an
+// address is reused and added again, Find returns the newest value.
 #pragma once
 
 #include <array>

@@ -1,13 +1,16 @@
-// Records the tensors of PyTorch's CUDA caching allocator, and makes one fail when a fault says so.
+// Hooks PyTorch's CUDA caching allocator, to record each tensor and to make one fail when a fault
+// says so. The preload library alone would see only the large segments that the allocator gets from
+// cudaMalloc.
 #pragma once
 
 namespace ranktape::pytorch {
 
-// Hooks the allocator, without touching CUDA. False if it is not the one that the hooks know.
+// Installs the hooks, without starting CUDA. Returns false if the allocator is not a known one.
 bool HookAllocator();
 
-// A job may swap the allocator or turn its cache off until CUDA starts. Whether tensors are still
-// recorded; if not, device allocations stand for themselves again.
+// Call this when CUDA starts, because until then a job may swap the allocator or turn its cache
+// off. Returns whether tensors are still recorded. If not, the device allocations stand in for
+// them.
 bool ConfirmAllocator(bool caches);
 
 }  // namespace ranktape::pytorch

@@ -7,11 +7,11 @@
 
 #include "recorder/pytorch/allocator.h"
 #include "recorder/pytorch/backends.h"
+#include "recorder/pytorch/cpu_allocator.h"
 #include "recorder/pytorch/gloo/calls.h"
 #include "recorder/pytorch/gloo/waits.h"
-#include "recorder/pytorch/host_allocator.h"
 #include "recorder/pytorch/stacks.h"
-#include "recorder/shared/host_calls.h"
+#include "recorder/shared/gloo_calls.h"
 #include "recorder/shared/safe_reader.h"
 
 namespace ranktape::pytorch {
@@ -52,12 +52,12 @@ bool ranktape_torch_hook_gloo(const OptionsLayout* layout) {
 }
 
 uint64_t ranktape_torch_begin_join(uint64_t identity, int member, int size, const char* name) {
-  return ranktape_host_join(identity, member, size, name);
+  return ranktape_gloo_join(identity, member, size, name);
 }
 
 // `error` is null if the ranks met.
 void ranktape_torch_end_join(uint64_t sequence, const char* error) {
-  ranktape_host_returned(sequence, error == nullptr ? GlooFailure::kNone : Classify(error),
+  ranktape_gloo_returned(sequence, error == nullptr ? GlooFailure::kNone : Classify(error),
                          "gloo:init");
 }
 
@@ -67,11 +67,11 @@ bool ranktape_torch_watch_gloo(uintptr_t holder, uint64_t identity, int size) {
 
 bool ranktape_torch_is_watched_gloo(uintptr_t holder) { return IsWatchedGlooGroup(holder); }
 
-bool ranktape_torch_wants_lone_group() {
-  return ranktape_host_has_faults(KindsOf(FaultKind::kSkipCall, FaultKind::kSwapCalls));
+bool ranktape_torch_wants_singleton_group() {
+  return ranktape_adapter_has_faults(KindsOf(FaultKind::kSkipCall, FaultKind::kSwapCalls));
 }
 
-void ranktape_torch_use_lone_group(uintptr_t holder) { UseAsLoneGroup(holder); }
+void ranktape_torch_use_singleton_group(uintptr_t holder) { UseAsSingletonGroup(holder); }
 
 // `holder` is where a Python object keeps its pointer to a work.
 bool ranktape_torch_find_call(const void* const* holder, Issued* call) {
@@ -86,7 +86,7 @@ void ranktape_torch_end_wait(uint64_t sequence, const Issued* call) {
   EndWait(sequence, *call, OutcomeOf(call->ticket).value_or(GlooFailure::kNone));
 }
 
-bool ranktape_torch_offer_host_tensors(bool on) { return OfferHostTensors(on); }
+bool ranktape_torch_offer_cpu_tensors(bool on) { return OfferCpuTensors(on); }
 
 bool ranktape_torch_hook_allocator() { return HookAllocator(); }
 

@@ -1,5 +1,8 @@
-// Finds the methods of a c10d backend in its vtable, by their exported signatures, and puts hooks
-// in their place. A method whose parameters are not what the hooks expect is left alone.
+// Hooks the collective methods of a c10d backend, the C++ class behind a PyTorch process group.
+// Both backends.h (NCCL) and gloo/calls.h build on this.
+//
+// The methods are found in the class's vtable by their exported signatures, which also say which
+// argument holds what. A method whose parameters are not what the hooks expect is left alone.
 #pragma once
 
 #include <array>
@@ -14,8 +17,9 @@
 
 namespace ranktape::pytorch {
 
-// Every method takes references and integers and returns an intrusive_ptr, so one signature can
-// forward them all. The destructor makes the result travel through memory, as the real one does.
+// Stands for the c10::intrusive_ptr<c10d::Work> that every method returns. All methods take only
+// references and integers, so the one signature below can forward them all. The destructor makes
+// the result travel through memory, as the real type does.
 struct Work {
   void* pointer;
   ~Work() {}
@@ -39,12 +43,12 @@ struct TensorParameter {
 struct Method {
   Function original = nullptr;
   Operation operation = Operation::kNone;
-  TensorParameter shaped_by;
-  TensorParameter counted_by;
-  std::array<TensorParameter, 2> tensors;  // All that it has.
-  bool is_coalesced = false;  // Its lists hold the tensors of several calls, made as one.
-  int options = kNoParameter;
-  int splits = kNoParameter;  // The first of two lists, which are empty if all blocks are equal.
+  TensorParameter shaped_by;               // The tensor whose shape is recorded.
+  TensorParameter counted_by;              // The tensor whose element count is recorded.
+  std::array<TensorParameter, 2> tensors;  // All its tensor parameters.
+  bool is_coalesced = false;   // Its lists hold the tensors of several calls, made as one.
+  int options = kNoParameter;  // This and the fields below are indices of parameters.
+  int splits = kNoParameter;   // The first of two lists, which are empty if all blocks are equal.
   int peer = kNoParameter;
   int tag = kNoParameter;
 
@@ -54,13 +58,14 @@ struct Method {
   }
 };
 
+// Describes a virtual function, or returns nothing if it is not a method that the hooks know.
 std::optional<Method> Recognise(const VirtualFunction& function);
 
-// Sends the methods of some classes to `kCall`.
+// Redirects the recognised methods of one or more classes to `kCall`.
 template <Work (*kCall)(const Method&, void* backend, const Arguments&)>
 class MethodHooks {
  public:
-  // Whether it hooked any. Needs the GIL.
+  // Returns whether it hooked any method. The caller must hold the GIL.
   static bool Install(std::span<const VirtualFunction> functions) {
     constexpr auto kHooks = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
       return std::array<Function, kCapacity>{Hook<kIndex>...};

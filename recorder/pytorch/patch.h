@@ -1,4 +1,6 @@
-// Redirects calls inside libraries that are already loaded.
+// Redirects calls inside libraries that are already loaded, by overwriting a function pointer in a
+// vtable or in a library's import table. The adapter hooks PyTorch this way, because LD_PRELOAD
+// cannot intercept a virtual call, or one library's calls alone.
 #pragma once
 
 #include <dlfcn.h>
@@ -50,7 +52,7 @@ struct Vtable {
   std::string_view symbol;
   std::vector<VirtualFunction> functions;
 };
-// Empty unless `address` lies in an exported vtable.
+// Lists the vtable that `address` lies in. The result is empty unless that vtable is exported.
 Vtable VtableAround(const void* address);
 
 }  // namespace ranktape::pytorch

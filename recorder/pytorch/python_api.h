@@ -1,8 +1,8 @@
-// The few functions of CPython's stable interface that the adapter calls. They are declared here,
-// since one build serves every release of Python. All need the GIL.
+// Declares the few functions of CPython's stable interface that the adapter calls. Python.h is not
+// included, because one build serves every release of Python. All these functions need the GIL.
 //
-// References are dropped by hand. Python ends a daemon thread by unwinding its stack without the
-// GIL, and a destructor would drop them then.
+// References are released by hand, never by a destructor. Python ends a daemon thread by unwinding
+// its stack without the GIL, and a destructor would release them at that moment.
 #pragma once
 
 #include <sys/types.h>

@@ -1,7 +1,12 @@
-"""Loads ranktape's adapter once the job has imported torch, or has died of an exception.
+"""Loads ranktape's PyTorch adapter into a recorded job, with no change to the job's code.
 
-Where another sitecustomize comes first, PyTorch 2.5 and later load it by its entry point. Every
-Python in the job runs this file, so it imports next to nothing and keeps to the syntax of 2.7.
+The preload library puts this folder on the path of every Python that the job starts, and Python
+runs a module named sitecustomize at start-up. This one loads `ranktape_torch` once the job has
+imported torch, or has died of an exception. It also runs the job's own sitecustomize, if any. If
+another sitecustomize comes first on the path, PyTorch 2.5 and later load the adapter through its
+entry point instead.
+
+Every Python in the job runs this file, so it imports very little and keeps to the syntax of 2.7.
 """
 
 import atexit

@@ -1,18 +1,21 @@
-// The recorder's stack source: a thread's Python frames, followed on an autograd thread by those
-// of the thread that called backward().
+// Gives the recorder the Python stack of each thread in a PyTorch job.
+//
+// Autograd runs a GPU backward pass on threads of its own, which have no Python frames from the
+// user's script. Such a thread's stack therefore continues with the frames of the thread that
+// called backward(), so that an all-reduce which DDP makes there has `loss.backward()` as its site.
 #pragma once
 
 #include <cstdint>
 
 namespace ranktape::pytorch {
 
-// False if this Python's frames cannot be read.
+// Returns false if this Python's frames cannot be read.
 bool InstallStackSource();
 
-// A hash of this thread's own frames, or 0.
+// Returns a hash of this thread's own Python frames, or 0.
 uint64_t PythonStackKey();
 
-// These bracket a backward pass on the thread that asks for it. Both need the GIL.
+// Call these before and after a backward pass, on the thread that starts it, with the GIL held.
 void EnterBackward();
 void LeaveBackward();
 

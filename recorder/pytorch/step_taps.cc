@@ -24,7 +24,7 @@ struct StepHooks {
 };
 
 // The optimizer whose steps need no Python, for as long as they have the same stack.
-struct Steady {
+struct FastPath {
   const PyObject* pre_hooks = nullptr;
   const PyObject* post_hooks = nullptr;
   uint64_t stack = 0;
@@ -32,7 +32,7 @@ struct Steady {
 
 // Guarded by the GIL.
 StepHooks step_hooks;
-Steady steady;
+FastPath fast_path;
 uint64_t latest_stack = 0;
 BuiltinFunction original_values = nullptr;
 BuiltinFunction original_run_backward = nullptr;
@@ -41,11 +41,11 @@ thread_local const PyObject* latest_table = nullptr;
 
 PyObject* HookFor(const PyObject* table, const PyObject* previous) {
   if (previous == step_hooks.global_pre_hooks) {
-    return table == steady.pre_hooks ? nullptr : step_hooks.before;
+    return table == fast_path.pre_hooks ? nullptr : step_hooks.before;
   }
   if (table != step_hooks.global_post_hooks) return nullptr;
   latest_stack = PythonStackKey();
-  if (previous == steady.post_hooks && latest_stack == steady.stack && latest_stack != 0) {
+  if (previous == fast_path.post_hooks && latest_stack == fast_path.stack && latest_stack != 0) {
     ranktape_optimizer_step();
     return nullptr;
   }
@@ -88,8 +88,8 @@ void ranktape_torch_use_step_hooks(PyObject* global_pre_hooks, PyObject* global_
 }
 
 // Says that the step just made was a whole round of the optimizer with these tables. Null for none.
-void ranktape_torch_set_steady(const PyObject* pre_hooks, const PyObject* post_hooks) {
-  steady = {pre_hooks, post_hooks, pre_hooks == nullptr ? 0 : latest_stack};
+void ranktape_torch_set_fast_path(const PyObject* pre_hooks, const PyObject* post_hooks) {
+  fast_path = {pre_hooks, post_hooks, pre_hooks == nullptr ? 0 : latest_stack};
 }
 
 // Each takes a method's C function, and returns the one to put in its place.

@@ -1,4 +1,5 @@
-// What a pattern of --files means. The hooks inside a job use this, so it needs only libc.
+// Matches a path against a pattern of `record --files`. The hooks inside a job use this, so it
+// needs only libc.
 #pragma once
 
 #include <fnmatch.h>
@@ -9,9 +10,10 @@
 
 namespace ranktape {
 
-// `*` crosses slashes, and a folder stands for all below it. A relative pattern starts at `folder`,
-// except that one with no slash also matches a file's name anywhere, and one that starts with `*/`
-// matches at any depth. `folder` and `path` are absolute.
+// `path` is absolute, and so is `folder`, where the job was started. A relative pattern starts at
+// that folder, so `out/*.pt` matches FOLDER/out/a.pt. A `*` also matches slashes, and a pattern
+// that matches a folder matches everything below it. A pattern with no slash, such as `*.pt`, also
+// matches a file's name anywhere. One that starts with `*/` matches at any depth.
 inline bool MatchesFileGlob(const char* glob, std::string_view folder, const char* path) {
   if (std::strchr(glob, '/') == nullptr && fnmatch(glob, std::strrchr(path, '/') + 1, 0) == 0) {
     return true;

@@ -1,10 +1,12 @@
-// The variables that load the recorder into a program, and how they are added to an environment.
+// The environment variables that load the recorder into a program, such as LD_PRELOAD, and the code
+// that adds them to an environment and removes them again.
 //
-// A job never sees them. The preload library takes them out of each process as it starts, and adds
-// them again to the environment of each program that the process runs. So `${PYTHONPATH:-.}` means
-// what it does unrecorded, and a script that sets LD_PRELOAD anew still has its children recorded.
+// A job never sees these variables. The preload library removes them from each process as it
+// starts, and adds them again for each program that the process runs. So `${PYTHONPATH:-.}` means
+// the same as without ranktape, and a script that overwrites LD_PRELOAD still has its children
+// recorded.
 //
-// Hooks call this between vfork and exec, so it needs only libc and allocates nothing.
+// Hooks call this code between vfork and exec, so it needs only libc and allocates nothing.
 #pragma once
 
 #include <climits>
@@ -15,27 +17,30 @@
 
 namespace ranktape {
 
-// Holds the session's folder. An environment in which it has any other value is left alone: it is
-// that of another `ranktape record`, or is meant to go unrecorded.
+// Holds the path of the session's folder. An environment in which it has any other value is left
+// alone, because it belongs to another `ranktape record` or is meant to go unrecorded.
 inline constexpr char kSessionVariable[] = "RANKTAPE_SESSION";
 
-// Within ranktape's library folder.
+// These paths are relative to ranktape's library folder.
 inline constexpr char kPreloadLibrary[] = "libranktape_preload.so";
 inline constexpr char kSimulatorLibrary[] = "sim/libranktape_sim.so";
 
-// Each list holds "NAME=value" entries that end in a null, and then an empty one.
+// What ranktape adds to an environment. `hidden` and `settings` are lists of "NAME=value" entries.
+// Each entry ends in a null byte, and an empty entry ends the list.
 struct Additions {
   static constexpr size_t kMaxEntries = 16;
   static constexpr size_t kMaxBytes = 5 * PATH_MAX;
 
-  // Put before the job's own value with a colon, and hidden from the job. The session comes first.
+  // The variables that the job must not see. If the job sets one too, our value goes in front of
+  // its own, with a colon between them. kSessionVariable is the first entry.
   char hidden[kMaxBytes];
-  // Folders that only a starting Python interpreter finds in PYTHONPATH.
+  // Folders that are added to PYTHONPATH only for a Python interpreter that is starting.
   char python_path[kMaxBytes];
-  // The settings of the simulated machine, which are added where they are missing.
+  // The simulator's settings, which are added only where they are missing.
   const char* settings;
 
-  // A process works this out for itself, since the session may be gone by the time that it starts.
+  // Each process computes the additions for itself, because the session may be gone by the time
+  // that it starts. `lib` is ranktape's library folder.
   void Fill(const char* session, const char* lib, bool is_simulated) {
     char* next = hidden;
     const auto add = [&](const char* format, auto... values) {
@@ -70,7 +75,7 @@ inline const char* FindEntry(const char* list, const char* entry) {
   return nullptr;
 }
 
-// Where `items` stands in a value that is separated by colons, or null.
+// Returns where `items` occurs as whole items in `value`, a list with colons or spaces, or null.
 inline const char* FindItems(const char* value, const char* items) {
   const size_t size = std::strlen(items);
   for (const char* at = value; (at = std::strstr(at, items)) != nullptr; ++at) {
@@ -80,7 +85,7 @@ inline const char* FindItems(const char* value, const char* items) {
   return nullptr;
 }
 
-// A program's environment with the additions, built in memory that the caller provides.
+// Builds a program's environment with the additions in it, in memory that the caller provides.
 class RecordedEnvironment {
  public:
   // `own` is the environment that the job gives the program. It may be null, as for execve.
@@ -123,7 +128,8 @@ class RecordedEnvironment {
     return false;
   }
 
-  // An empty value becomes our items twice. A colon at the end would add the current folder.
+  // If the job's value is empty, our items are written twice, so that RemoveAddition can restore
+  // it. A trailing colon would not do, because it adds the current folder to a search path.
   char* Extend(char* entry, char*& text) const {
     const char* addition = FindEntry(additions_.hidden, entry);
     if (addition == nullptr) return entry;

@@ -1,4 +1,5 @@
-// Reads /proc/PID/stat. The hooks inside a job use this too, so it makes only raw system calls.
+// Reads a process's state, parent and start time from /proc/PID/stat. The hooks inside a job use
+// this too, so it makes raw system calls, which do not pass through those hooks.
 #pragma once
 
 #include <fcntl.h>
@@ -19,7 +20,7 @@ struct ProcStat {
   bool is_stopped = false;
   bool is_running = false;
   int parent = 0;
-  uint64_t start_ticks = 0;
+  uint64_t start_ticks = 0;  // Tells apart processes that were given the same pid.
   char name[16] = {};
 };
 

@@ -1,7 +1,9 @@
-// Reads a thread's Python frames straight from CPython's structures, for the hooks inside a job and
-// for the supervisor outside it. It needs only libc.
+// Reads a thread's Python stack straight from CPython's data structures, with no call into Python
+// and without the GIL. The hooks use it inside a job, and the supervisor uses it from outside on a
+// stalled process. It needs only libc.
 //
-// A `Reader` gives the memory: `Read<T>(address)`, which is zero where it cannot be read.
+// The caller supplies a `Reader` for the memory. Its method `Read<T>(address)` must return zero for
+// an address that cannot be read.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +16,8 @@ namespace ranktape::python {
 
 inline constexpr int kAbsent = -1;
 
-// Byte offsets in 64-bit builds with a GIL, taken from each release's headers.
+// Where one release of Python keeps the fields that we read. These are byte offsets in 64-bit
+// builds with a GIL, taken from each release's headers.
 struct Layout {
   int minor;
   int thread_top;    // PyThreadState: frame, cframe or current_frame.
@@ -43,7 +46,7 @@ inline constexpr std::array<Layout, 7> kLayouts = {{
     {14, 72, kAbsent, 8, 0, 56, 74, 112, 120, 136, 68, 192, 208, 40, 56},
 }};
 
-// Null for a release of Python 3 that is not known.
+// Returns the layout of Python 3.`minor`, or null if that release is not known.
 constexpr const Layout* LayoutOf(uint64_t minor) {
   for (const Layout& layout : kLayouts) {
     if (static_cast<uint64_t>(layout.minor) == minor) return &layout;
@@ -60,6 +63,7 @@ struct Frame {
   bool is_generator;
 };
 
+// The storage of a Python str.
 struct Characters {
   uintptr_t address;
   int64_t length;
@@ -117,8 +121,8 @@ class Interpreter {
            frame.offset >= Integer(frame.code + layout_.code_first_traceable) * kInstructionBytes;
   }
 
-  // False if the layout is wrong, or the frame was read while it changed. `code_type` is the
-  // address of PyCode_Type.
+  // Returns false if the layout is wrong, or if the frame changed while it was being read.
+  // `code_type` is the address of PyCode_Type.
   bool IsSound(const Frame& frame, uintptr_t code_type) const {
     const auto has_flag = [&](uintptr_t object, uintptr_t flag) {
       return (Word(Word(object + kObjectType) + kTypeFlags) & flag) != 0;
@@ -178,8 +182,8 @@ class Interpreter {
     return out;
   }
 
-  // Each release's table lists ranges of instructions, with the change of line for each. A range
-  // that has no line gets that of the one before.
+  // Returns the frame's current line. A code object's line table lists ranges of instructions, each
+  // with its change of line number. A range that has no line gets that of the range before it.
   int64_t Line(const Frame& frame) const {
     const uintptr_t table = Word(frame.code + layout_.code_lines);
     uintptr_t at = table + kBytesData;

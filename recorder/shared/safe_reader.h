@@ -1,5 +1,6 @@
-// Reads memory that may not be mapped, so that a guess about a layout can be checked without
-// crashing the job.
+// Reads memory of this process that may not be mapped. The recorder guesses where CPython, PyTorch
+// and NCCL keep some of their fields, and a wrong guess must not crash the job. The bytes are
+// copied through a pipe, so a bad address makes a system call fail and raises no signal.
 #pragma once
 
 #include <array>
@@ -15,7 +16,7 @@ class SafeReader {
   SafeReader& operator=(const SafeReader&) = delete;
   ~SafeReader();
 
-  // Zero if the address cannot be read.
+  // Returns zero if the address is misaligned or cannot be read.
   template <typename T>
   T Read(uintptr_t address) const {
     T value{};

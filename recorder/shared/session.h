@@ -1,5 +1,8 @@
-// What the supervisor shares with every process of a job: a private folder on tmpfs that holds
-// their rings, and this mapping in it.
+// The memory that one supervisor shares with every process that it records.
+//
+// A session is a private folder on tmpfs. It holds one ring buffer of records for each process, and
+// one file that they all map, whose layout is the Session struct below. Through that file the
+// supervisor gives the processes their options and faults, and they coordinate those faults.
 #pragma once
 
 #include <atomic>
@@ -11,35 +14,42 @@
 namespace ranktape {
 
 inline constexpr char kSessionFile[] = "session";
-// How the preload writes a return address for the supervisor to resolve: this, then
-// "module+0xoffset", then "@" and the module's build ID in hex if it has one.
+// The prefix of a stack frame that is still a return address, which the supervisor will turn into a
+// source line. It is followed by "module+0xoffset", and by "@" and the module's build ID in hex if
+// it has one.
 inline constexpr char kNativeFrame[] = "<native>";
 
-// Makes a reader and a writer meet in a file for certain. The one that is to be held arms the hold,
-// lets earlier visitors finish, opens the file, moves a part and stays until a visitor has come and
-// gone. Visitors that come while it is only armed wait, since they would be too early.
+// The shared state of a `read-during-write` or `write-during-read` fault. Such a fault makes a race
+// in a file certain, by pausing one process until another has used the file. That other process is
+// called a contender.
+//
+// For `read-during-write`, the writer arms the hold and lets readers that already have the file
+// open finish. It then opens the file, writes some of it, and stays paused until a reader has
+// opened and closed it. A reader that comes while the hold is only armed waits, because it would be
+// too early.
 struct Hold {
-  static constexpr int kMaxVisitors = 64;
+  static constexpr int kMaxContenders = 64;
 
-  bool has_command;
-  std::atomic<int32_t> armed;
-  std::atomic<int32_t> held;
-  std::atomic<int32_t> visitors[kMaxVisitors];  // Pids that have a matching file open.
-  std::atomic<int32_t> mapper;                  // The latest of them to map it.
-  // These count up, during holds only.
-  std::atomic<uint32_t> attempts;  // Opens that failed.
-  std::atomic<uint32_t> arrivals;
-  std::atomic<uint32_t> departures;
+  bool has_command;  // The fault names a command, which the supervisor runs as the contender.
+  std::atomic<int32_t> armed;                       // How many processes are about to be paused.
+  std::atomic<int32_t> held;                        // How many are paused.
+  std::atomic<int32_t> contenders[kMaxContenders];  // Pids that have a matching file open.
+  std::atomic<int32_t> mapper;  // The latest contender that has mapped the file.
+  // The remaining fields are counters that rise only while a process is paused.
+  std::atomic<uint32_t> attempts;    // Opens that failed.
+  std::atomic<uint32_t> arrivals;    // Opens that succeeded.
+  std::atomic<uint32_t> departures;  // Closes of those files.
   std::atomic<uint32_t> commands_wanted;
   std::atomic<uint32_t> commands_ended;
 };
 
-// What a fault needs and only the supervisor can do. The asking thread waits for the answer.
+// Something that a fault needs and only the supervisor can do (supervisor/requests.h). The asking
+// thread waits for the answer.
 struct Request {
   enum State : uint32_t { kFree, kClaimed, kAsked, kAnswered };
   enum Type : uint32_t {
-    kMatchSites,  // subject: a stack. The answer has a bit for each fault that names its site.
-    kKillOthers,  // subject: a fault. The answer is how many processes it reached.
+    kMatchSites,  // `subject` is a stack. The answer has a bit for each fault whose site it is.
+    kKillOthers,  // `subject` is a fault. The answer is how many processes were signalled.
   };
 
   std::atomic<uint32_t> state;
@@ -58,9 +68,10 @@ struct Session {
   uint64_t id;
   int32_t supervisor;
   bool replay;
-  // A full ring makes a writer wait, not drop. Only for a job that may be changed anyway.
+  // Whether a thread waits when its ring is full, in place of dropping records. That slows the job,
+  // so it is set only for a replay or a job with faults.
   bool lossless;
-  // From --files: globs as they were typed, each ending in a null, and then an empty one.
+  // The patterns of --files as they were typed. Each ends in a null byte, and an empty one is last.
   char file_globs[kMaxGlobBytes];
   uint32_t fault_count;
   struct {
@@ -69,13 +80,14 @@ struct Session {
     Hold hold;
   } faults[kMaxFaults];
   Request requests[64];
-  // Identities of the files that the job wrote, by hash. Reads of these are recorded.
+  // A hash table of the files that the job has written. Reads of these are recorded.
   std::atomic<uint64_t> written[kWrittenSlots];
-  // The memory of all rings. Processes add to it, and the supervisor subtracts as it removes one.
+  // The memory that all rings use. Processes add to it as their rings grow, and the supervisor
+  // subtracts when it removes a ring.
   std::atomic<uint64_t> ring_bytes;
   // Where the job was started, for relative globs.
   char start_folder[PATH_MAX];
-  // As Additions::settings.
+  // The list that Additions::settings points to.
   char simulator_settings[2 * PATH_MAX];
 };
 

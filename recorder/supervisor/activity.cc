@@ -14,24 +14,24 @@ constexpr size_t kMaxOpen = 1024;
 }  // namespace
 
 // While one thread is blocked, another may go on allocating and synchronising, as a monitor does.
-bool Activity::IsAside(const Record& record) {
+bool Activity::IsSideWork(const Record& record) {
   if (record.kind == Kind::kReturned) {
     const auto open = std::find_if(open_.begin(), open_.end(), [&](const Open& call) {
       return call.sequence == record.object;
     });
     if (open == open_.end()) return false;
-    const bool is_aside = open->is_aside && open != open_.begin();
+    const bool is_side_work = open->is_side_work && open != open_.begin();
     open_.erase(open);
-    return is_aside;
+    return is_side_work;
   }
-  const bool is_aside =
+  const bool is_side_work =
       !open_.empty() && open_[0].thread != record.thread && IsDeviceWork(record.kind);
-  if (!Opens(record)) return is_aside;
+  if (!Opens(record)) return is_side_work;
   if (open_.size() == kMaxOpen) open_.erase(open_.begin());
   const bool has_timeout = record.kind == Kind::kSync && (record.flags & kGloo) != 0;
-  open_.push_back(
-      {record.sequence, record.thread, is_aside, has_timeout ? record.amount * kMillisecond : 0});
-  return is_aside;
+  open_.push_back({record.sequence, record.thread, is_side_work,
+                   has_timeout ? record.amount * kMillisecond : 0});
+  return is_side_work;
 }
 
 void Activity::Identify(const Record& record) {
@@ -60,7 +60,7 @@ bool Activity::Observe(const Record& record, uint64_t now) {
     interpreter_.reset();
     open_.clear();
   }
-  if (IsAside(record)) return true;
+  if (IsSideWork(record)) return true;
   moved_ = now;
   polled_ = 0;
   return true;

@@ -1,4 +1,8 @@
-// Whether one live process moves or waits, as far as its newest records show.
+// Tracks whether one live process is making progress or waiting, from the records that it writes.
+//
+// The collector keeps one Activity for each process, and the watchdog reads them. Most records
+// count as progress. A poll that finds its work unfinished does not. Nor does device work by a
+// second thread, such as a memory monitor, while the first thread is blocked in a call.
 #pragma once
 
 #include <optional>
@@ -11,37 +15,44 @@ namespace ranktape {
 
 class Activity {
  public:
-  // Returns whether the record could change who waits for whom.
+  // Takes in the process's next record. Returns whether it could change who waits for whom.
   bool Observe(const Record& record, uint64_t now);
-  // The same, for the mere passing of time.
+  // Notices that the process has stopped polling. Returns whether it just did.
   bool Age(uint64_t now);
 
-  // When its last record that means progress was drained.
+  // When the supervisor read the last record that counts as progress.
   uint64_t moved() const { return moved_; }
+  // Whether it has declared a rank, finished a step, used a GPU or communicated in a process group.
+  // A launcher or a data loader normally does none of these.
   bool is_worker() const { return is_worker_; }
-  // The one that it or its launcher has named, or -1.
+  // The rank that it or its launcher has named, or -1. A rank's helper inherits the number too, and
+  // is_rank tells the two apart.
   int rank() const { return rank_; }
   bool is_rank() const { return is_rank_; }
-  uint32_t name() const { return name_; }  // A text.
-  // A fault has stopped it or its stream, which no wait graph shows.
+  uint32_t name() const { return name_; }  // The id of the text that holds its name.
+  // Whether an injected fault has stopped it or its stream, which no wait graph shows.
   bool is_blocked_by_fault() const { return is_blocked_by_fault_; }
+  // Whether it keeps asking if some work has finished, as with cudaEventQuery.
   bool polls() const { return polled_ != 0; }
+  // The record that says where its Python interpreter lies in memory, if it has one.
   const std::optional<Record>& interpreter() const { return interpreter_; }
   bool IsWaiting() const { return !open_.empty() || polls(); }
-  // A thread that has made no call yet may be about to. A framework's own threads never are.
+  // Whether another thread might still make a call that ends a deadlock. That is assumed if several
+  // threads have used a device, unless they belong to a framework such as PyTorch.
   bool HasSpareThreads() const { return !has_framework_ && device_threads_.size() > 1; }
-  // The longest timeout that the job itself gave to a wait that is under way, or 0.
+  // Returns the longest timeout that the job itself gave to a wait that is under way, or 0.
   uint64_t OwnTimeout() const;
 
  private:
+  // A call that has begun and not returned.
   struct Open {
     uint64_t sequence;
     uint32_t thread;
-    bool is_aside;
+    bool is_side_work;
     uint64_t timeout;
   };
 
-  bool IsAside(const Record& record);
+  bool IsSideWork(const Record& record);
   void Identify(const Record& record);
 
   uint64_t moved_ = 0;

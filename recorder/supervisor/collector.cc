@@ -16,7 +16,7 @@ constexpr uint64_t kChunkAge = kSecond;
 // A job can have hundreds of data loaders, and asking after each takes time from it.
 constexpr uint64_t kHelperCheck = 200 * kMillisecond;
 constexpr size_t kMaxGaps = 8;
-constexpr size_t kMaxSpentRings = 16;
+constexpr size_t kMaxFinishedRings = 16;
 constexpr uint64_t kSymbolPatience = 5 * kSecond;
 
 }  // namespace
@@ -30,7 +30,8 @@ void Collector::FindSources() {
       Note({.kind = Kind::kNotice, .flags = kGap},
            "some processes were not recorded, for lack of room in /dev/shm");
     }
-    if (!name.ends_with(kRingSuffix) || sources_.contains(name) || spent_.contains(name)) continue;
+    if (!name.ends_with(kRingSuffix) || sources_.contains(name) || finished_.contains(name))
+      continue;
     auto ring = RingReader::Open(path, header_.session, Access::kWrite);
     if (ring.ok()) sources_.emplace(name, Source{.ring = *std::move(ring), .flushed = Now()});
   }
@@ -47,7 +48,7 @@ bool Collector::IsGone(Source& source, bool is_urgent) {
 }
 
 bool Collector::Poll(bool flush) {
-  RemoveSpentRings();
+  RemoveFinishedRings();
   is_held_up_ = !ends_ && queue_.IsFull();
   if (is_held_up_) return false;
   FindSources();
@@ -76,16 +77,16 @@ bool Collector::Poll(bool flush) {
     Note({.time = source.gone, .object = process, .kind = Kind::kGone});
     ++changes_;
     if (activities_.extract(process).mapped().is_worker()) moved_ = last_worker_gone_ = now;
-    spent_[entry->first] = {ticket_, source.ring.MemoryBytes()};
+    finished_[entry->first] = {ticket_, source.ring.MemoryBytes()};
     entry = sources_.erase(entry);
   }
   return is_filling;
 }
 
-void Collector::RemoveSpentRings() {
-  const bool are_many = spent_.size() > kMaxSpentRings;
+void Collector::RemoveFinishedRings() {
+  const bool are_many = finished_.size() > kMaxFinishedRings;
   if (are_many) queue_.Hurry(ticket_);
-  std::erase_if(spent_, [&](const auto& entry) {
+  std::erase_if(finished_, [&](const auto& entry) {
     if (!are_many && !queue_.IsWritten(entry.second.ticket)) return false;
     session_.ring_bytes -= entry.second.bytes;
     unlink((header_.ring_folder + "/" + entry.first).c_str());

@@ -9,7 +9,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/words.h"
-#include "recorder/supervisor/cluster/notices.h"
 #include "tape/format/frames.h"
 
 namespace ranktape {
@@ -44,9 +43,9 @@ absl::StatusOr<Destination> CreateWhole(const Recording& recording, const Header
 }
 
 absl::StatusOr<Destination> CreatePart(const Recording& recording, Header header) {
-  ASSIGN_OR_RETURN(const Seat seat, TakeSeat(recording));
-  header.part.index = seat.index;
-  Destination place{seat.tape, seat.tape + "/" + NameOfPart(header), seat};
+  ASSIGN_OR_RETURN(const Membership membership, JoinTape(recording));
+  header.part.index = membership.index;
+  Destination place{membership.tape, membership.tape + "/" + NameOfPart(header), membership};
   const absl::Status started = StartWriting(place, recording, header);
   if (started.ok()) return place;
   place.Abandon();
@@ -78,21 +77,21 @@ absl::StatusOr<Destination> CreatePartInTime(const Recording& recording, const H
 void Destination::Abandon() const {
   if (writer) unlink(EventsPath(folder, 1).c_str());
   if (is_new) rmdir(folder.c_str());
-  if (seat) LeaveSeat(*seat);
+  if (membership) CancelMembership(*membership);
 }
 
 absl::StatusOr<Destination> CreateTape(const Recording& recording, Header& header) {
-  absl::StatusOr<Destination> place = recording.share.IsOneOfMany()
+  absl::StatusOr<Destination> place = recording.launch.IsOneOfMany()
                                           ? CreatePartInTime(recording, header)
                                           : CreateWhole(recording, header);
-  if (place.ok() && place->seat) header.part.index = place->seat->index;
+  if (place.ok() && place->membership) header.part.index = place->membership->index;
   if (place.ok() || absl::IsInvalidArgument(place.status())) return place;
   const std::string problem = MessageOf(place.status());
   if (!recording.may_move_tape) return BadInput(problem);
   absl::StatusOr<TempFolder> folder = TempFolder::OnDisk();
   if (!folder.ok()) return place;
   Destination moved{.tape = folder->path(), .folder = folder->path(), .is_new = true};
-  if (recording.share.IsOneOfMany()) moved.folder += "/" + NameOfPart(header);
+  if (recording.launch.IsOneOfMany()) moved.folder += "/" + NameOfPart(header);
   if (!StartWriting(moved, recording, header).ok()) return place;
   folder->Keep();
   std::fprintf(stderr, "ranktape: %s. Recording to %s instead.\n", Printable(problem).c_str(),

@@ -67,10 +67,10 @@ absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recordi
         "RANKTAPE_SIM_DIR=" + simulator_folder, absl::StrCat("RANKTAPE_SIM_GPUS=", simulation.gpus),
         absl::StrCat("RANKTAPE_SIM_MEMORY=", simulation.memory),
         absl::StrCat("RANKTAPE_SIM_SENDS=", simulation.rendezvous ? "rendezvous" : "eager")};
-    if (recording.share.IsOneOfMany()) {
+    if (recording.launch.IsOneOfMany()) {
       // A launcher's tasks on one host share its GPUs. A `record` that was started for a node has
       // its own even where it only plays one, and so has each task of a replay.
-      const bool shares_gpus = recording.share.is_task && !recording.replay;
+      const bool shares_gpus = recording.launch.is_task && !recording.replay;
       const std::string host = shares_gpus ? HostName() : BaseName(session_folder);
       settings.push_back("RANKTAPE_SIM_HOST=" + host);
       const auto names_host = [](const std::string& entry) {

@@ -1,4 +1,6 @@
-// Where ranktape's own libraries lie, and the environment that loads them into a job.
+// Finds ranktape's own libraries, and prepares the environment that a job starts with, including
+// the simulator's settings. shared/job_environment.h adds the variables that preload those
+// libraries.
 #pragma once
 
 #include <string>
@@ -9,20 +11,22 @@
 
 namespace ranktape {
 
-// ../lib/ranktape, seen from the running program.
+// Returns ../lib/ranktape, relative to the running program.
 std::string LibraryFolder();
 
-// Returns the environment that the job sees, and notes the simulator's settings in `session`.
-// Creates the simulator's folder if it is not there, and what else it needs in the session's.
+// Returns the environment that the job sees, and stores the simulator's settings in `session`. It
+// also creates the simulator's folder if that is missing, and any links that the job needs in the
+// session's folder.
 absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recording,
                                                         const std::string& session_folder,
                                                         const std::string& simulator_folder,
                                                         Session& session);
 
-// The library folder as the job sees it.
+// Returns the path by which the job reaches the library folder. That is a link in the session's
+// folder if the real path holds a separator, which LD_PRELOAD cannot quote.
 std::string LibraryFolderOfJob(const std::string& session_folder);
 
-// The calls that the job made and the simulator lacks.
+// Returns the names of the functions that the job called and the simulator does not implement.
 std::vector<std::string> UnsupportedCalls(const std::string& simulator_folder);
 
 }  // namespace ranktape

@@ -1,4 +1,8 @@
-// Does for a job's faults what its processes cannot do themselves. session.h lists what they ask.
+// Serves the requests that a job's processes send to their supervisor while faults are injected.
+//
+// Some faults need what a hook cannot do inside its own process: turning a stack into a source line
+// to match a fault's site, or finding and killing other processes. The hook then posts a Request in
+// the session (session.h) and waits for the answer.
 #pragma once
 
 #include <functional>
@@ -8,12 +12,14 @@
 
 namespace ranktape {
 
-// Whether the session's faults make any requests.
+// Whether any of the session's faults can make a request.
 bool ExpectsRequests(const Session& session);
-// `on_host_killed` is told the fault and the rank, for the sake of other supervisors.
+// Answers all waiting requests. For a `kill-host` fault it first calls `on_host_killed` with the
+// fault's index and the rank, so that the caller can tell the other supervisors.
 void AnswerRequests(Session& session, Collector& collector,
                     const std::function<void(uint32_t, int)>& on_host_killed);
-// Kills what this supervisor has of the host of a rank that met that fault elsewhere.
+// Carries out a `kill-host` fault that fired at `rank` under another supervisor: kills those of
+// this supervisor's processes that share that rank's host.
 void KillHostOf(int rank, const Fault& fault, Collector& collector);
 
 }  // namespace ranktape

@@ -9,20 +9,20 @@
 #include <random>
 
 #include "recorder/shared/session.h"
-#include "recorder/supervisor/cluster/crew.h"
 #include "recorder/supervisor/cluster/hold_relay.h"
+#include "recorder/supervisor/cluster/member.h"
 #include "recorder/supervisor/cluster/simulator_folder.h"
 #include "recorder/supervisor/collector.h"
 #include "recorder/supervisor/destination.h"
 #include "recorder/supervisor/installation.h"
 #include "recorder/supervisor/machine.h"
-#include "recorder/supervisor/process/backstop.h"
 #include "recorder/supervisor/process/children.h"
-#include "recorder/supervisor/process/escapes.h"
+#include "recorder/supervisor/process/escape_detector.h"
+#include "recorder/supervisor/process/shutdown_timer.h"
 #include "recorder/supervisor/process/signal_relay.h"
 #include "recorder/supervisor/requests.h"
 #include "recorder/supervisor/symbols/static_nccl.h"
-#include "recorder/supervisor/watch/vigil.h"
+#include "recorder/supervisor/watch/watchdog.h"
 
 namespace ranktape {
 namespace {
@@ -33,7 +33,7 @@ constexpr uint64_t kTick = 20 * kMillisecond;
 // How long ranks that outlive the command may stand still before the tape is closed on them.
 constexpr uint64_t kGrace = 5 * kSecond;
 // How often a part of a tape notes that its host is still there.
-constexpr uint64_t kSignOfLife = kSecond;
+constexpr uint64_t kLivenessPeriod = kSecond;
 // A job that ends this long after a signal to stop has survived it. It is Slurm's default KillWait.
 constexpr uint64_t kTimeToObey = 30 * kSecond;
 
@@ -53,13 +53,13 @@ Header MakeHeader(const Recording& recording, const std::string& session_folder)
                 .own_folder = LibraryFolderOfJob(session_folder)};
   for (const PlannedFault& fault : recording.plan) header.faults.push_back(fault.text);
   DescribeMachine(header);
-  if (const Share& share = recording.share; share.IsOneOfMany()) {
-    header.part = {.job = share.job,
-                   .index = static_cast<uint32_t>(std::max(share.index, 0)),
-                   .count = static_cast<uint32_t>(share.count),
-                   .is_unique = share.is_unique,
-                   .is_elastic = share.is_elastic,
-                   .took_any_index = share.index == Share::kAnyIndex};
+  if (const LaunchInfo& launch = recording.launch; launch.IsOneOfMany()) {
+    header.part = {.job = launch.job,
+                   .index = static_cast<uint32_t>(std::max(launch.index, 0)),
+                   .count = static_cast<uint32_t>(launch.count),
+                   .is_unique = launch.is_unique,
+                   .is_elastic = launch.is_elastic,
+                   .took_any_index = launch.index == LaunchInfo::kAnyIndex};
   }
   return header;
 }
@@ -88,7 +88,7 @@ absl::Status FillSession(Session& session, const Recording& recording, const Hea
   return absl::OkStatus();
 }
 
-// Parts count for themselves, so a fault that picks its own rank is left to the first.
+// Each part counts firings for itself, so a fault that picks its own rank fires only in the first.
 void DisarmSharedFaults(Session& session) {
   for (uint32_t i = 0; i < session.fault_count; ++i) {
     auto& entry = session.faults[i];
@@ -106,8 +106,8 @@ class Supervisor {
         inbox_(inbox),
         children_(inbox, header.ring_folder),
         collector_(std::move(writer), header, session),
-        vigil_(recording, {}),
-        visitors_started_(recording.plan.size()) {
+        watchdog_(recording, {}),
+        fault_commands_started_(recording.plan.size()) {
     additions_.Fill(header.ring_folder.c_str(), header.own_folder.c_str(), header.simulated);
     additions_.settings = session.simulator_settings;
   }
@@ -131,10 +131,10 @@ class Supervisor {
     return absl::OkStatus();
   }
 
-  // `crew` is null for one that watches the job alone.
-  Recorded Run(const std::string& tape, const std::string& simulator_folder, Crew* crew,
-               Backstop& backstop) {
-    crew_ = crew;
+  // `member` is null for a supervisor that watches the job alone.
+  Recorded Run(const std::string& tape, const std::string& simulator_folder, ClusterMember* member,
+               ShutdownTimer& shutdown_timer) {
+    member_ = member;
     const uint64_t began = Now();
     const bool is_asked = ExpectsRequests(session_);
     for (bool is_behind = false; !result_.ending && !IsOver();) {
@@ -144,23 +144,23 @@ class Supervisor {
       if (relay_) relay_->Poll();
       is_behind = collector_.Poll(false);
       if (!recording_.replay) escapes_.Poll();
-      StartVisitors();
+      StartFaultCommands();
       AnswerRequests(session_, collector_, [&](uint32_t fault, int rank) {
-        if (crew_ != nullptr) crew_->Announce({fault, rank, host_});
+        if (member_ != nullptr) member_->Announce({fault, rank, host_});
       });
       if (recording_.deadline_ns != 0 && Now() > began + recording_.deadline_ns)
         End(Ending::kInterrupted);
-      NoteSignOfLife();
-      lookout_.set_has_visitors(!visitors_.empty());
-      if (!result_.ending) crew_ != nullptr ? Obey() : Watch();
+      NoteLiveness();
+      monitor_.set_has_fault_commands(!fault_commands_.empty());
+      if (!result_.ending) member_ != nullptr ? FollowLeader() : Watch();
     }
     if (!result_.ending && command_ended_ > signalled_ + kTimeToObey) result_.signal = 0;
-    backstop.Arm(result_.signal, OwnExitCode(result_));
+    shutdown_timer.Arm(result_.signal, OwnExitCode(result_));
     if (Finish(simulator_folder)) result_.tape = tape;
     return result_;
   }
 
-  Pulse Feel() { return lookout_.Feel(); }
+  JobProgress ReadProgress() { return monitor_.ReadProgress(); }
 
  private:
   bool IsUnattended() const { return recording_.IsUnattended(); }
@@ -178,7 +178,7 @@ class Supervisor {
   bool IsOver() const {
     if (!commands_.empty()) return false;
     const bool lingers =
-        !visitors_.empty() ||
+        !fault_commands_.empty() ||
         std::any_of(collector_.activities().begin(), collector_.activities().end(),
                     [&](const auto& entry) { return entry.second.is_worker() || IsUnattended(); });
     const uint64_t since =
@@ -194,8 +194,8 @@ class Supervisor {
       result_.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
       relay_.reset();
     }
-    if (const auto visitor = visitors_.extract(pid))
-      ++session_.faults[visitor.mapped()].hold.commands_ended;
+    if (const auto command = fault_commands_.extract(pid))
+      ++session_.faults[command.mapped()].hold.commands_ended;
   }
 
   void Receive(const Signal& signal) {
@@ -213,32 +213,33 @@ class Supervisor {
     if (Suspends(signal.number)) RaiseUnblocked(signal.number);
   }
 
-  void StartVisitors() {
+  void StartFaultCommands() {
     for (size_t i = 0; i < recording_.plan.size(); ++i) {
       Hold& hold = session_.faults[i].hold;
-      for (; visitors_started_[i] < hold.commands_wanted; ++visitors_started_[i]) {
+      for (; fault_commands_started_[i] < hold.commands_wanted; ++fault_commands_started_[i]) {
         const absl::StatusOr<int> pid = Start({"/bin/sh", "-c", recording_.plan[i].command}, true);
-        if (pid.ok()) visitors_[*pid] = i;
+        if (pid.ok()) fault_commands_[*pid] = i;
         if (!pid.ok()) ++hold.commands_ended;
       }
     }
   }
 
-  void NoteSignOfLife() {
-    if (!recording_.share.IsOneOfMany() || collector_.is_held_up() || Now() < next_sign_) return;
-    next_sign_ = Now() + kSignOfLife;
+  void NoteLiveness() {
+    if (!recording_.launch.IsOneOfMany() || collector_.is_held_up() || Now() < next_liveness_)
+      return;
+    next_liveness_ = Now() + kLivenessPeriod;
     collector_.Note({.kind = Kind::kNone});
   }
 
   void Watch() {
-    const std::optional<Sentence> sentence = vigil_.Check(lookout_);
-    if (!sentence) return;
-    result_.report = sentence->report;
-    End(sentence->ending);
+    const std::optional<StopDecision> decision = watchdog_.Check(monitor_);
+    if (!decision) return;
+    result_.report = decision->report;
+    End(decision->ending);
   }
 
-  void Obey() {
-    const Crew::Orders orders = crew_->Report(lookout_.Feel());
+  void FollowLeader() {
+    const ClusterMember::Orders orders = member_->Report(monitor_.ReadProgress());
     for (const HostKill& kill : orders.kills) {
       const Fault& fault = recording_.plan[kill.fault].fault;
       // With `per-host=`, and in a replay, the fault says what a host is.
@@ -247,22 +248,22 @@ class Supervisor {
     }
     if (orders.ending) return End(*orders.ending);
     if (orders.is_cut_off) return Watch();
-    if (!orders.round) return;
-    std::optional<PartSight> sight;
-    if (orders.round->wants_sight) {
+    if (!orders.query) return;
+    std::optional<PartSnapshot> snapshot;
+    if (orders.query->wants_snapshot) {
       const Header& header = collector_.header();
-      sight = {lookout_.LookInPart(header.part.index, orders.round->stalled), {}, header};
-      collector_.window().Restate([&](const Chunk& chunk) { sight->window.push_back(chunk); });
+      snapshot = {monitor_.ReadLiveState(header.part.index, orders.query->stalled), {}, header};
+      collector_.window().Restate([&](const Chunk& chunk) { snapshot->window.push_back(chunk); });
     }
     collector_.Poll(true);
-    crew_->Answer(*orders.round, lookout_.Feel(), std::move(sight));
+    member_->Answer(*orders.query, monitor_.ReadProgress(), std::move(snapshot));
   }
 
   void End(Ending ending) {
     if (result_.ending) return;
     if (ending != Ending::kLeftovers) result_.ending = ending;
-    if (ending == Ending::kInterrupted && recording_.replay && crew_ != nullptr)
-      crew_->OrderEnd(ending);
+    if (ending == Ending::kInterrupted && recording_.replay && member_ != nullptr)
+      member_->OrderEnd(ending);
     collector_.Note({.result = static_cast<int>(ending), .kind = Kind::kEnding});
     if (recording_.before_kill) recording_.before_kill();
     for (const auto& [id, activity] : collector_.activities()) children_.Include(id);
@@ -270,17 +271,17 @@ class Supervisor {
       std::fputs("ranktape: some processes of the job are stuck in the kernel and did not die\n",
                  stderr);
     }
-    collector_.DrainForGood();
+    collector_.FinalDrain();
     collector_.RemoveSharedMemory();
   }
 
   bool Finish(const std::string& simulator_folder) {
-    // A visitor's command, such as `tail -f`, need not end by itself.
-    for (const auto& [pid, fault] : visitors_) kill(pid, SIGKILL);
-    collector_.DrainForGood();
+    // A fault's command, such as `tail -f`, need not end by itself.
+    for (const auto& [pid, fault] : fault_commands_) kill(pid, SIGKILL);
+    collector_.FinalDrain();
     if (IsUnattended() && children_.AnyAlive()) End(Ending::kLeftovers);
     escapes_.Finish();
-    // A process that is killed during its hold cannot say that a visitor came.
+    // A process that is killed during its hold cannot record that a contender came.
     for (uint32_t i = 0; i < session_.fault_count; ++i) {
       if (session_.faults[i].hold.arrivals > 0)
         collector_.Note({.number = i, .kind = Kind::kFault});
@@ -308,39 +309,40 @@ class Supervisor {
   Children children_;
   std::optional<SignalRelay> relay_;  // While a command runs that someone sits in front of.
   Collector collector_;
-  Escapes escapes_{children_, collector_};
-  LocalLookout lookout_{collector_};
-  Vigil vigil_;
-  Crew* crew_ = nullptr;
+  EscapeDetector escapes_{children_, collector_};
+  LocalMonitor monitor_{collector_};
+  Watchdog watchdog_;
+  ClusterMember* member_ = nullptr;
   const uint64_t host_ = DigestOf(HostName());
   const Children::OnReaped on_reaped_ = [this](int pid, int status) { Reaped(pid, status); };
   std::set<int> commands_;
   int first_ = 0;
   uint64_t command_ended_ = 0;
   uint64_t signalled_ = 0;
-  std::map<int, size_t> visitors_;  // From pid to fault.
-  std::vector<uint32_t> visitors_started_;
-  uint64_t next_sign_ = 0;
+  std::map<int, size_t> fault_commands_;  // From pid to fault.
+  std::vector<uint32_t> fault_commands_started_;
+  uint64_t next_liveness_ = 0;
   Recorded result_;
 };
 
 // The first parts may already be waiting for ranks that will now never come.
-absl::Status CallOff(const Destination& place, absl::Status why) {
+absl::Status CancelLaunch(const Destination& place, absl::Status why) {
   place.Abandon();
-  if (place.seat && !ListStatuses(place.seat->board).empty())
-    OrderEnd(place.seat->board, Ending::kInterrupted);
+  if (place.membership && !ListStatuses(place.membership->mailbox).empty())
+    OrderEnd(place.membership->mailbox, Ending::kInterrupted);
   return why;
 }
 
-// Leaves the crew, if it has one, and its last pulse to the caller.
+// Leaves the cluster member, if there is one, and the last progress to the caller.
 absl::StatusOr<Recorded> RunSession(const Recording& recording, SignalInbox& inbox,
-                                    Backstop& backstop, std::optional<Crew>& crew, Pulse& pulse) {
+                                    ShutdownTimer& shutdown_timer,
+                                    std::optional<ClusterMember>& member, JobProgress& progress) {
   ASSIGN_OR_RETURN(const TempFolder folder, TempFolder::InMemory());
   ASSIGN_OR_RETURN(const Mapping<Session> session,
                    MapFile<Session>(folder.path() + "/" + kSessionFile, Access::kCreate));
   std::optional<SimulatorFolder> shared;
-  if (recording.share.IsOneOfMany() && recording.simulation.gpus > 0) {
-    ASSIGN_OR_RETURN(SimulatorFolder entered, SimulatorFolder::Enter(recording.share));
+  if (recording.launch.IsOneOfMany() && recording.simulation.gpus > 0) {
+    ASSIGN_OR_RETURN(SimulatorFolder entered, SimulatorFolder::Enter(recording.launch));
     shared.emplace(std::move(entered));
   }
   const std::string simulator_folder = shared ? shared->path() : folder.path() + "/sim";
@@ -350,24 +352,25 @@ absl::StatusOr<Recorded> RunSession(const Recording& recording, SignalInbox& inb
   RETURN_IF_ERROR(FillSession(*session, recording, header));
   ASSIGN_OR_RETURN(Destination place, CreateTape(recording, header));
   if (header.part.index > 0) DisarmSharedFaults(*session);
-  if (shared && place.seat) {
-    if (const absl::Status status = shared->CheckShared(*place.seat); !status.ok())
-      return CallOff(place, status);
+  if (shared && place.membership) {
+    if (const absl::Status status = shared->CheckShared(*place.membership); !status.ok())
+      return CancelLaunch(place, status);
   }
 
   std::optional<HoldRelay> relay;
-  if (place.seat) relay.emplace(*session, *place.seat);
+  if (place.membership) relay.emplace(*session, *place.membership);
   Supervisor supervisor(recording, header, *session, std::move(environment),
                         *std::move(place.writer), inbox);
   if (const absl::Status started = supervisor.StartCommands(); !started.ok()) {
-    if (recording.replay) return CallOff(place, started);
+    if (recording.replay) return CancelLaunch(place, started);
     place.Abandon();
     return started;
   }
-  if (place.seat) crew.emplace(recording, *place.seat, BaseName(place.folder));
-  Recorded result = supervisor.Run(place.tape, simulator_folder, crew ? &*crew : nullptr, backstop);
-  if (!crew) result.absent_parts = recording.share.count - 1;
-  pulse = supervisor.Feel();
+  if (place.membership) member.emplace(recording, *place.membership, BaseName(place.folder));
+  Recorded result =
+      supervisor.Run(place.tape, simulator_folder, member ? &*member : nullptr, shutdown_timer);
+  if (!member) result.absent_parts = recording.launch.count - 1;
+  progress = supervisor.ReadProgress();
   return result;
 }
 
@@ -376,17 +379,17 @@ absl::StatusOr<Recorded> RunSession(const Recording& recording, SignalInbox& inb
 absl::StatusOr<Recorded> Supervise(const Recording& recording) {
   // First, so that no signal ends us before the session's folder is removed.
   SignalInbox inbox;
-  Backstop backstop;
-  std::optional<Crew> crew;
-  Pulse pulse;
-  ASSIGN_OR_RETURN(Recorded result, RunSession(recording, inbox, backstop, crew, pulse));
-  if (!crew) return result;
-  crew->Leave(pulse, result, [&] {
+  ShutdownTimer shutdown_timer;
+  std::optional<ClusterMember> member;
+  JobProgress progress;
+  ASSIGN_OR_RETURN(Recorded result, RunSession(recording, inbox, shutdown_timer, member, progress));
+  if (!member) return result;
+  member->Leave(progress, result, [&] {
     for (const Signal& signal : inbox.Sleep(kTick)) {
       if (!inbox.AsksToStop(signal.number)) continue;
       result.signal = signal.number;
-      backstop.Arm(signal.number, OwnExitCode(result));
-      if (recording.replay) crew->OrderEnd(Ending::kInterrupted);
+      shutdown_timer.Arm(signal.number, OwnExitCode(result));
+      if (recording.replay) member->OrderEnd(Ending::kInterrupted);
     }
     return result.signal != 0;
   });

@@ -1,4 +1,6 @@
-// Writes a tape on a thread of its own, so that a slow file system holds up no ring.
+// Writes chunks to a tape on a background thread, so that a slow file system never keeps the
+// collector from draining the job's rings. Each chunk gets a ticket, with which the collector
+// learns when it may free that chunk's slots in the ring.
 #pragma once
 
 #include <condition_variable>
@@ -13,7 +15,7 @@ namespace ranktape {
 
 class TapeQueue {
  public:
-  // Counts the chunks, from 1.
+  // The number of a chunk, counting from 1.
   using Ticket = uint64_t;
 
   TapeQueue(TapeWriter writer, const std::string& ring_folder);
@@ -21,19 +23,20 @@ class TapeQueue {
 
   Ticket Append(Chunk chunk);
   bool IsWritten(Ticket ticket);
-  // Lets a ring give up that chunk's records now. If they do not reach the tape within a moment,
-  // readers are told not to go on from the rings until they have.
+  // For a ring that must free that chunk's slots now. It waits a moment for the chunk to be
+  // written. If that is not enough, it leaves a marker file among the rings until the tape has
+  // caught up. The marker tells a reader that the rings do not continue where the tape ends.
   void Hurry(Ticket ticket);
-  // So much waits in memory that no more should come.
+  // Whether so many records wait in memory that no more should be appended.
   bool IsFull();
-  // Waits for all to be written. Returns whether the tape holds the newest records.
+  // Waits until everything is written. Returns whether the tape holds the newest records.
   bool Finish();
 
  private:
   void Write();
   void Stop();
 
-  TapeWriter writer_;  // The thread's, until that has ended.
+  TapeWriter writer_;  // Only the background thread uses it, until that has ended.
   const std::string behind_file_;
   std::mutex mutex_;
   std::condition_variable has_work_;

@@ -4,10 +4,11 @@ ranktape_sanitize(python_stack_tool)
 
 add_executable(stdio_job jobs/stdio_job.cc)
 target_compile_options(stdio_job PRIVATE -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
-ranktape_unit_test(recorder.journal LIBRARIES tape Threads::Threads
-                   SOURCES preload/journal_test.cc ${PROJECT_SOURCE_DIR}/recorder/preload/journal.cc)
+ranktape_unit_test(recorder.ring_writer LIBRARIES tape Threads::Threads
+                   SOURCES preload/ring_writer_test.cc ${PROJECT_SOURCE_DIR}/recorder/preload/ring_writer.cc)
 string(COMPARE NOTEQUAL "${RANKTAPE_SANITIZE}" "" sanitized)
-target_compile_definitions(recorder_journal_test PRIVATE SANITIZED=${sanitized})
+target_compile_definitions(recorder_ring_writer_test PRIVATE SANITIZED=${sanitized})
+ranktape_unit_test(recorder.messages SOURCES supervisor/messages_test.cc LIBRARIES recorder)
 ranktape_unit_test(recorder.symbols SOURCES supervisor/symbols_test.cc LIBRARIES recorder)
 target_compile_options(recorder_symbols_test PRIVATE -g1)
 target_link_options(recorder_symbols_test PRIVATE LINKER:--wrap=open)

@@ -1,4 +1,5 @@
-// What the hooks on every family of allocations share, the memory faults included.
+// The code that all hooks on allocations share, such as those on cudaMalloc, cuMemCreate and
+// ncclMemAlloc. It records the allocation, and makes it fail if a memory fault says so.
 #pragma once
 
 #include "recorder/preload/annotations.h"
@@ -7,11 +8,11 @@
 
 namespace ranktape::preload {
 
-// One bit for each device whose bytes are on the tape.
+// Has one bit for each device whose total memory is already on the tape.
 [[gnu::visibility("hidden")]] extern std::atomic<uint64_t> noted_capacities;
 [[gnu::cold]] void EmitCapacity(int16_t device);
 
-// Records a device's bytes, the first time.
+// Records a device's total memory, the first time that it is called for that device.
 [[gnu::always_inline]] inline void NoteCapacity(int16_t device) {
   const uint64_t bit = uint64_t{1} << (device & 63);
   if ((noted_capacities.load(std::memory_order_relaxed) & bit) != 0) [[likely]]
@@ -19,6 +20,7 @@ namespace ranktape::preload {
   if ((noted_capacities.fetch_or(bit) & bit) == 0) EmitCapacity(device);
 }
 
+// Marks device memory as a segment of a tensor cache, while a framework reports its own tensors.
 inline Flags WithLayer(Flags flags) {
   return flags | (allocations_are_segments && (flags & kPinned) == 0 ? kSegment : 0);
 }
@@ -32,8 +34,8 @@ inline Flags WithLayer(Flags flags) {
          (HasFaults() && OfferAllocation(record.device, record.amount) != RANKTAPE_GO_ON);
 }
 
-// Records the allocation that `call(refused)` makes, whose address or handle it leaves in `*made`.
-// The record comes with its amount and device. If `refused`, the call must fail.
+// Records the allocation that `call(refused)` makes. `record` must already have its amount and
+// device. The call must leave the address or handle in `*made`, and must fail if `refused` is true.
 template <typename Hook, typename Made, typename Call>
 [[gnu::always_inline]] inline auto RecordAllocation(const Hook& hook, Record record,
                                                     const Made* made, Call call) {

@@ -1,4 +1,4 @@
-// Copies and memsets, which are recorded only where the host waits in them for their stream. The
+// Copies and memsets, which are recorded only where the CPU waits in them for their stream. The
 // rules are those of NVIDIA's "API synchronization behavior".
 
 #include "recorder/preload/cuda/cuda_hook.h"
@@ -70,7 +70,7 @@ auto CopyAsync(const Hook& hook, const Transfer& transfer, CUstream stream,
   return WaitIf(hook, waits, stream, arguments..., stream);
 }
 
-// A memset waits only where the host can read the memory.
+// A memset waits only where the CPU can read the memory.
 template <typename Hook, typename Address, typename... Rest>
 auto Fill(const Hook& hook, size_t count, Address address, Rest... rest) {
   const Place place = Recording() && count > 0 ? PlaceOf(AddressOf(address)) : Place::kDevice;

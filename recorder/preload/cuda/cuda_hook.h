@@ -1,6 +1,8 @@
-// How a hook on CUDA is defined. The runtime and the driver have the same handles and error
-// numbers, so one body serves both. A call that passes through both is recorded by the outer hook,
-// which mutes the thread.
+// The macros and the helper class with which the *_hooks.cc files define a hook on a CUDA function.
+//
+// The CUDA runtime (cudaMalloc) and the driver (cuMemAlloc) use the same handles and error numbers,
+// so one body can serve both. A runtime call that goes on into the driver is recorded only once, by
+// the outer hook, which mutes the thread.
 #pragma once
 
 #include <cuda.h>
@@ -13,11 +15,12 @@
 #include "recorder/preload/cuda/driver_hooks.h"
 #include "recorder/preload/cuda/driver_queries.h"
 
-// Each of these takes a body that sees the parameters and `hook`, a CudaHook.
-#define CUDA_HOOK_BODY(symbol, real, ...)                        \
-  {                                                              \
-    const CudaHook hook(real, #symbol, CALLER, IsTwin(#symbol)); \
-    return __VA_ARGS__;                                          \
+// The last argument of each macro is the hook's body: an expression that can use the function's
+// parameters and `hook`, a CudaHook.
+#define CUDA_HOOK_BODY(symbol, real, ...)                                    \
+  {                                                                          \
+    const CudaHook hook(real, #symbol, CALLER, IsPerThreadVariant(#symbol)); \
+    return __VA_ARGS__;                                                      \
   }
 
 #define RUNTIME_HOOK(symbol, parameters, ...) \
@@ -37,8 +40,9 @@
   static CUresult LookedUp_##symbol parameters CUDA_HOOK_BODY(                         \
       symbol, reinterpret_cast<decltype(&symbol)>(entry_##symbol.real.load()), __VA_ARGS__)
 
-// These add the twin in which stream 0 is the thread's own, as under nvcc's
-// --default-stream per-thread. Its suffix is _ptsz, or _ptds where the stream is implied.
+// These also hook the function's per-thread variant, in which stream 0 means the thread's own
+// stream, as under nvcc's --default-stream per-thread. The variant's suffix is _ptsz, or _ptds for
+// a function with no stream parameter.
 #define RUNTIME_HOOKS(symbol, suffix, parameters, ...) \
   RUNTIME_HOOK(symbol, parameters, __VA_ARGS__)        \
   RUNTIME_HOOK(symbol##suffix, parameters, __VA_ARGS__)
@@ -49,7 +53,7 @@
 
 namespace ranktape::preload {
 
-constexpr bool IsTwin(std::string_view symbol) {
+constexpr bool IsPerThreadVariant(std::string_view symbol) {
   return symbol.ends_with("_ptsz") || symbol.ends_with("_ptds");
 }
 
@@ -57,13 +61,14 @@ constexpr bool IsTwin(std::string_view symbol) {
 inline uint64_t AddressOf(const void* pointer) { return Bits(pointer); }
 inline uint64_t AddressOf(CUdeviceptr address) { return address; }
 
-// Whether this result of CUDA's is a failure that the tape does not have yet.
+// Whether this CUDA result is a failure that is not on the tape yet.
 bool IsNewFailure(const char* function, int result, bool from_driver, int16_t device);
 
-// From now on the device's calls fail with this sticky error, which the caller puts on the tape.
+// Injects a sticky error: from now on every call on the device fails with `result`. The caller
+// records the first failure.
 void BreakDevice(int16_t device, int result);
 [[gnu::visibility("hidden")]] extern std::atomic<bool> has_broken_device;
-// That error, or 0.
+// Returns the error that BreakDevice set for the device, or 0.
 int InjectedError(int16_t device);
 
 template <typename Result, typename... Parameters>
@@ -72,24 +77,25 @@ class CudaHook {
   static constexpr bool kIsDriver = std::is_same_v<Result, CUresult>;
   static constexpr bool kIsNccl = std::is_same_v<Result, ncclResult_t>;
 
-  CudaHook(Result (*real)(Parameters...), const char* name, void* caller, bool is_twin)
-      : hooked_(real, name, caller), name_(name), caller_(caller), is_twin_(is_twin) {}
+  CudaHook(Result (*real)(Parameters...), const char* name, void* caller, bool is_per_thread)
+      : hooked_(real, name, caller), name_(name), caller_(caller), is_per_thread_(is_per_thread) {}
 
-  bool is_twin() const { return is_twin_; }
+  bool is_per_thread() const { return is_per_thread_; }
   void* caller() const { return caller_; }
 
-  // The driver's caller may be the runtime itself, which must not be entered again.
+  // Returns the current device. A driver hook asks the driver, because its caller may be the
+  // runtime itself, which must not be entered again.
   [[gnu::always_inline]] int16_t Device() const {
     return kIsDriver ? DriverDevice() : CurrentDevice();
   }
   uint32_t Stack() const { return kIsDriver ? WholeStack() : hooked_.Stack(); }
 
-  // The handle that means the same stream in every entry point.
+  // Returns a handle that means the same stream in every entry point, per-thread variant or not.
   CUstream Named(CUstream stream) const {
-    return is_twin_ && stream == nullptr ? CU_STREAM_PER_THREAD : stream;
+    return is_per_thread_ && stream == nullptr ? CU_STREAM_PER_THREAD : stream;
   }
 
-  // These three are as in Hooked.
+  // Call, Checked and Opening are as in Hooked (device_calls.h), and also return injected errors.
   Result Call(std::type_identity_t<Parameters>... arguments) const {
     if (!kIsNccl && has_broken_device.load(std::memory_order_relaxed) && Recording()) [[unlikely]] {
       if (const int error = InjectedError(Device())) return static_cast<Result>(error);
@@ -125,10 +131,10 @@ class CudaHook {
   Hooked<Result, Parameters...> hooked_;
   const char* name_;
   void* caller_;
-  bool is_twin_;
+  bool is_per_thread_;
 };
 
-// Records a call in which the host waits for `target`: by default, for its stream.
+// Makes and records a call in which the thread waits for `target`, which by default is a stream.
 template <typename Hook, typename... Arguments>
 auto Wait(const Hook& hook, Record target, Arguments... arguments) {
   if (!Recording()) return hook.Call(arguments...);

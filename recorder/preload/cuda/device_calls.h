@@ -1,4 +1,6 @@
-// What the CUDA and NCCL hooks share: a call is on the tape before it is made, its result after.
+// The helper through which a CUDA or NCCL hook calls the real function. A call that can block is
+// recorded before it is made, and its result afterwards, so a call that never returns is on the
+// tape too.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -6,16 +8,17 @@
 #include <type_traits>
 
 #include "recorder/preload/cuda/driver_queries.h"
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/real.h"
+#include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/stacks.h"
 
-// A hook's view of the real function, its name and its caller.
+// Makes the Hooked for the function `name`. Use it in the body of that function's hook.
 #define HOOKED(name) ::ranktape::preload::Hooked(REAL(name), #name, CALLER)
 
 namespace ranktape::preload {
 
-// Asked each time, since a job can change it through a copy of the runtime that no hook sees.
+// Asks CUDA each time, because a job can change the device through a copy of the runtime that no
+// hook sees.
 [[gnu::always_inline]] inline int16_t CurrentDevice() {
   const auto real = REAL(cudaGetDevice);
   if (real == nullptr) [[unlikely]]
@@ -25,7 +28,7 @@ namespace ranktape::preload {
   return static_cast<int16_t>(device);
 }
 
-// Records a result that is a failure.
+// Records that `function` failed with `result`.
 [[gnu::cold]] void NoteResult(const char* function, int result, void* caller, int16_t device);
 
 template <typename Handle>
@@ -33,6 +36,7 @@ uint64_t Bits(Handle handle) {
   return reinterpret_cast<uint64_t>(handle);
 }
 
+// The real function behind a hook, with its name and the address that the hook was called from.
 template <typename Result, typename... Parameters>
 class Hooked {
  public:
@@ -42,28 +46,29 @@ class Hooked {
   uint32_t Stack() const { return QuickStack(caller_); }
   void* function() const { return reinterpret_cast<void*>(real_); }
 
-  // Only passes the call on.
+  // Calls the real function, and records nothing.
   [[gnu::always_inline]] Result Call(std::type_identity_t<Parameters>... arguments) const {
-    // The library lacks what we export. Both libraries have an "internal error" of this number.
+    // We export a function that this release of the library lacks. Both libraries have an internal
+    // error with this number.
     if (real_ == nullptr) [[unlikely]]
       return static_cast<Result>(3);
     return Muted(real_, arguments...);
   }
 
-  // Records it if it fails.
+  // Calls the real function, and records only a failure.
   Result Checked(std::type_identity_t<Parameters>... arguments) const {
     const Result result = Call(arguments...);
     if (result != 0 && Recording()) NoteResult(name_, result, caller_, CurrentDevice());
     return result;
   }
 
-  // Records a result that is a failure.
+  // Returns `result`, and records it if it is a failure.
   Result Noted(Result result, int16_t device) const {
     if (result != 0) NoteResult(name_, result, caller_, device);
     return result;
   }
 
-  // Records it, as one that may never return.
+  // Writes `record`, calls the real function, and then writes a `returned` record with its result.
   [[gnu::always_inline]] Result Opening(const Record& record,
                                         std::type_identity_t<Parameters>... arguments) const {
     const uint64_t sequence = Emit(record);

@@ -59,12 +59,14 @@ DriverHook* Meant(const char* name, int version, bool per_thread) {
     return std::strncmp(hook.symbol, name, size) == 0 &&
            (hook.symbol[size] == '\0' || hook.symbol[size] == '_');
   };
-  const bool twin = per_thread && std::ranges::any_of(Table(), [&](const DriverHook& hook) {
-                      return has_name(hook) && IsTwin(hook.symbol);
-                    });
+  const bool wants_variant =
+      per_thread && std::ranges::any_of(Table(), [&](const DriverHook& hook) {
+        return has_name(hook) && IsPerThreadVariant(hook.symbol);
+      });
   DriverHook* newest = nullptr;
   for (DriverHook& hook : Table()) {
-    if (!has_name(hook) || IsTwin(hook.symbol) != twin || hook.since > version) continue;
+    if (!has_name(hook) || IsPerThreadVariant(hook.symbol) != wants_variant || hook.since > version)
+      continue;
     if (newest == nullptr || hook.since > newest->since) newest = &hook;
   }
   return newest;
@@ -83,7 +85,7 @@ template <typename Hook, typename Result, typename Again>
 Result Replace(const Hook& hook, Result result, const LookUp& asked, Again again) {
   if (result != 0 || session == nullptr || *asked.function == nullptr) return result;
   const bool per_thread = asked.flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ||
-                          (asked.flags == CU_GET_PROC_ADDRESS_DEFAULT && hook.is_twin());
+                          (asked.flags == CU_GET_PROC_ADDRESS_DEFAULT && hook.is_per_thread());
   DriverHook* meant = Meant(asked.name, asked.version, per_thread);
   if (meant == nullptr || *asked.function == meant->function() || IsInNccl(hook.caller())) {
     return result;

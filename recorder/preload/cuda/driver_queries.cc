@@ -1,7 +1,7 @@
 #include "recorder/preload/cuda/driver_queries.h"
 
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/real.h"
+#include "recorder/preload/ring_writer.h"
 
 // Drivers export these whichever of them the toolkit declares.
 #undef cuStreamGetCaptureInfo

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "base/file_names.h"
-#include "recorder/preload/journal.h"
+#include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/stacks.h"
 #include "recorder/shared/file_globs.h"
 
@@ -136,7 +136,7 @@ bool Absolute(int folder, const char* name, int alias, Path& out) {
   return size > 0;
 }
 
-bool IsPlumbing(const char* text) {
+bool IsIgnoredPath(const char* text) {
   const std::string_view path = text;
   if (IsAliased()) return false;
   if (path.starts_with(session_folder) || path.find("/__pycache__/") != path.npos) return true;

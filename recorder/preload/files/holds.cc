@@ -10,18 +10,19 @@
 namespace ranktape::preload {
 namespace {
 
-// For a visitor that has come, or a command that must first start an interpreter.
-constexpr uint64_t kVisitorTime = 60 * kSecond;
+// How long to wait for a contender that has come, or a command that must first start an
+// interpreter.
+constexpr uint64_t kContenderTime = 60 * kSecond;
 
-// A process is never its own visitor.
+// A process is never its own contender.
 std::atomic<int> holding_pid{0};
 
-bool HasVisitors(Hold& hold) {
+bool HasContenders(Hold& hold) {
   bool any = false;
-  for (std::atomic<int32_t>& visitor : hold.visitors) {
-    int32_t pid = visitor;
+  for (std::atomic<int32_t>& slot : hold.contenders) {
+    int32_t pid = slot;
     if (pid == 0 || pid == getpid()) continue;
-    ReadProcStat(pid).is_dead ? visitor.compare_exchange_strong(pid, 0) : any = true;
+    ReadProcStat(pid).is_dead ? slot.compare_exchange_strong(pid, 0) : any = true;
   }
   return any;
 }
@@ -46,11 +47,11 @@ bool HasMapped(int pid, uint64_t inode) {
   return found;
 }
 
-int WatchingFault(const char* path, bool visitor_reads) {
+int WatchingFault(const char* path, bool contender_reads) {
   int found = kNoFault;
   for (uint32_t i = 0; i < session->fault_count; ++i) {
     auto& [fault, tally, hold] = session->faults[i];
-    if (!fault.Is(kHolds) || fault.on_read == visitor_reads || !fault.Matches(path)) continue;
+    if (!fault.Is(kHolds) || fault.on_read == contender_reads || !fault.Matches(path)) continue;
     if (hold.armed + hold.held > 0) return static_cast<int>(i);
     if (found == kNoFault) found = static_cast<int>(i);
   }
@@ -72,7 +73,7 @@ void ArmHold(int fault) {
   ++hold.armed;
   // A replay's programs wait for their turns, which are behind this one's.
   if (!session->replay)
-    Await(session->faults[fault].fault.wait_ns, [&] { return !HasVisitors(hold); });
+    Await(session->faults[fault].fault.wait_ns, [&] { return !HasContenders(hold); });
 }
 
 void DisarmHold(int fault) {
@@ -80,7 +81,7 @@ void DisarmHold(int fault) {
   holding_pid = 0;
 }
 
-void StayHeld(const Firing& firing, int fd) {
+void PauseForContender(const Firing& firing, int fd) {
   Hold& hold = session->faults[firing.fault].hold;
   const uint32_t attempts = hold.attempts;
   const uint32_t arrivals = hold.arrivals;
@@ -92,13 +93,13 @@ void StayHeld(const Firing& firing, int fd) {
   const auto came = [&] { return !session->replay && hold.arrivals != arrivals; };
 
   const uint64_t patience = FaultAt(firing.fault).wait_ns;
-  Await(hold.has_command ? std::max(patience, kVisitorTime) : patience,
+  Await(hold.has_command ? std::max(patience, kContenderTime) : patience,
         [&] { return came() || command_ended(); });
   // A command that looked for the file and found none has also read during the write.
   if (came() || (command_ended() && (session->replay || hold.attempts != attempts))) {
     Fire(firing);
-    Await(kVisitorTime,
-          [&] { return !came() || hold.departures != departures || !HasVisitors(hold); });
+    Await(kContenderTime,
+          [&] { return !came() || hold.departures != departures || !HasContenders(hold); });
     // A reader may close the file at once, and read its mapping later.
     struct stat info {};
     if (const int pid = hold.mapper.exchange(0); pid != 0 && fstat(fd, &info) == 0)
@@ -108,47 +109,47 @@ void StayHeld(const Firing& firing, int fd) {
   holding_pid = 0;
 }
 
-Visit BeginVisit(const char* path, bool reads) {
+Contender RegisterContender(const char* path, bool reads) {
   const int fault = WatchingFault(path, reads);
   if (fault == kNoFault || session->replay || holding_pid == getpid()) return {};
   Hold& hold = session->faults[fault].hold;
-  Visit visit{};
+  Contender contender{};
   const auto enter = [&] {
-    for (int8_t slot = 0; slot < Hold::kMaxVisitors; ++slot) {
-      if (int32_t empty = 0; !hold.visitors[slot].compare_exchange_strong(empty, getpid()))
+    for (int8_t slot = 0; slot < Hold::kMaxContenders; ++slot) {
+      if (int32_t empty = 0; !hold.contenders[slot].compare_exchange_strong(empty, getpid()))
         continue;
-      visit = {static_cast<int8_t>(fault + 1), slot, hold.held > 0};
+      contender = {static_cast<int8_t>(fault + 1), slot, hold.held > 0};
       break;
     }
     // It is listed first and looks second, and the held side does the reverse: one sees the other.
-    if (visit.fault == 0 || hold.armed == 0 || hold.held > 0) return true;
-    EndVisit(visit);
+    if (contender.fault == 0 || hold.armed == 0 || hold.held > 0) return true;
+    UnregisterContender(contender);
     return false;
   };
   Await(session->faults[fault].fault.wait_ns, enter);
-  return visit;
+  return contender;
 }
 
-void VisitOpened(Visit& visit, bool succeeded) {
-  if (visit.fault == 0) return;
-  Hold& hold = session->faults[visit.fault - 1].hold;
-  visit.during_hold = hold.held > 0;
-  if (visit.during_hold) ++(succeeded ? hold.arrivals : hold.attempts);
+void ContenderOpened(Contender& contender, bool succeeded) {
+  if (contender.fault == 0) return;
+  Hold& hold = session->faults[contender.fault - 1].hold;
+  contender.during_hold = hold.held > 0;
+  if (contender.during_hold) ++(succeeded ? hold.arrivals : hold.attempts);
   if (succeeded) return;
-  visit.during_hold = false;
-  EndVisit(visit);
+  contender.during_hold = false;
+  UnregisterContender(contender);
 }
 
-void VisitMapped(const Visit& visit) {
-  if (visit.during_hold) session->faults[visit.fault - 1].hold.mapper = getpid();
+void ContenderMapped(const Contender& contender) {
+  if (contender.during_hold) session->faults[contender.fault - 1].hold.mapper = getpid();
 }
 
-void EndVisit(Visit& visit) {
-  if (visit.fault == 0) return;
-  Hold& hold = session->faults[visit.fault - 1].hold;
-  if (visit.during_hold) ++hold.departures;
-  hold.visitors[visit.slot] = 0;
-  visit = {};
+void UnregisterContender(Contender& contender) {
+  if (contender.fault == 0) return;
+  Hold& hold = session->faults[contender.fault - 1].hold;
+  if (contender.during_hold) ++hold.departures;
+  hold.contenders[contender.slot] = 0;
+  contender = {};
 }
 
 }  // namespace ranktape::preload

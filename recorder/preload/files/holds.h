@@ -1,5 +1,8 @@
-// The effects of `read-during-write` and `write-during-read`, on the side that is held and on a
-// visitor's. session.h's Hold describes the protocol. Every wait here has a deadline.
+// Carries out the `read-during-write` and `write-during-read` faults inside the job.
+//
+// Such a fault pauses one process in the middle of a file until another process, the contender, has
+// opened that file. Hold in shared/session.h describes the protocol. The first four functions here
+// are for the process that is paused, and the rest are for a contender. Every wait has a deadline.
 #pragma once
 
 #include <cstdint>
@@ -8,27 +11,28 @@
 
 namespace ranktape::preload {
 
-// The fault that will hold a later write of this file, or -1. Until then readers are kept out of
-// its writes, by arming it: a race by luck would make the run's course a matter of luck too.
+// Returns the fault that will pause a later write of this file, or -1. The caller arms that hold
+// during its earlier writes too, to keep readers out of them. Otherwise a race could happen there
+// by chance, and runs would differ.
 int HoldStillToCome(const char* path);
-// Before the file is opened.
+// Call this before the file is opened. It waits until earlier contenders have closed the file.
 void ArmHold(int fault);
-// With a part of the file moved. Returns when the program may go on.
-void StayHeld(const Firing& firing, int fd);
-// There is nothing to hold.
+// Call this when some of the file has been read or written. It returns when the program may go on.
+void PauseForContender(const Firing& firing, int fd);
+// Ends an armed hold without pausing, as when the open has failed.
 void DisarmHold(int fault);
 
-// A visitor's place in a hold. All zero: it has none.
-struct Visit {
-  int8_t fault;  // + 1
-  int8_t slot;
-  bool during_hold;
+// A contender's entry in a hold. It is all zero for an open that no hold watches.
+struct Contender {
+  int8_t fault;      // The fault's index plus one.
+  int8_t slot;       // In Hold::contenders.
+  bool during_hold;  // It opened the file while the other process was paused.
 };
 
-// Before a file is opened.
-Visit BeginVisit(const char* path, bool reads);
-void VisitOpened(Visit& visit, bool succeeded);
-void VisitMapped(const Visit& visit);
-void EndVisit(Visit& visit);
+// Call this before any file is opened. It waits while a hold on that file is armed.
+Contender RegisterContender(const char* path, bool reads);
+void ContenderOpened(Contender& contender, bool succeeded);
+void ContenderMapped(const Contender& contender);
+void UnregisterContender(Contender& contender);
 
 }  // namespace ranktape::preload

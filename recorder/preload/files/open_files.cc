@@ -172,13 +172,13 @@ std::optional<size_t> BytesBeforeFault(int fd, size_t count) {
   return before < count ? std::optional(before) : std::nullopt;
 }
 
-bool MeetFault(int fd) {
+bool ApplyFault(int fd) {
   File& file = FileOf(fd);
   if (IsOwnProcess() && file.awaits_fault.exchange(false)) {
     const KeepErrno keep;
     const Firing& firing = file.opened.firing;
     Flush(file);
-    firing.Is(kHolds) ? StayHeld(firing, fd) : Fire(firing);
+    firing.Is(kHolds) ? PauseForContender(firing, fd) : Fire(firing);
     if (firing.Is(kStorageErrors)) file.injected_error = FaultAt(firing.fault).code;
   }
   if (file.injected_error == 0) return true;
@@ -203,7 +203,7 @@ ssize_t Read(int fd, ssize_t result) { return Transferred(fd, result, Now(), tru
 void Mapped(int fd, uint64_t length) {
   const KeepErrno keep;
   File& file = FileOf(fd);
-  VisitMapped(file.opened.visit);
+  ContenderMapped(file.opened.contender);
   // It shares the count of syncs, since a reader may map one window after another.
   if (!file.opened.reads || !IsDue(file.syncs) || !IsOwnProcess()) return;
   Flush(file);
@@ -234,7 +234,7 @@ void Duplicated(int from, int to, bool redirects) {
   if (to >= kMaxDescriptors || !IsOwnProcess()) return;
   // The writes may come from another program, so this is the last chance for a fault.
   if (redirects && HasFault(from, false) && !FileOf(from).opened.firing.Is(kStorageErrors)) {
-    MeetFault(from);
+    ApplyFault(from);
     WroteUncounted(from, 0);
   }
   const uint16_t index = file_of[from];
@@ -261,8 +261,8 @@ Closing::Closing(int fd) {
   time_ = Now();
   if (file.awaits_fault.exchange(false) && file.opened.firing.Is(kHolds))
     DisarmHold(file.opened.firing.fault);
-  if (file.opened.shield != kNoFault) DisarmHold(file.opened.shield);
-  EndVisit(file.opened.visit);
+  if (file.opened.armed_early != kNoFault) DisarmHold(file.opened.armed_early);
+  UnregisterContender(file.opened.contender);
   file.descriptors = 0;
 }
 

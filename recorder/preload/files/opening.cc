@@ -9,9 +9,9 @@
 
 #include "recorder/preload/annotations.h"
 #include "recorder/preload/files/open_files.h"
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/real.h"
 #include "recorder/preload/ranks.h"
+#include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/interpreter.h"
 #include "recorder/preload/stacks/stacks.h"
 
@@ -31,24 +31,24 @@ Opening::Opening(int folder, const char* name, int flags)
   // Only a fault needs the path beforehand. Afterwards, most reads turn out to need none.
   if (session->fault_count > 0) {
     if (!FindPath()) return;
-    MeetFaults();
+    ApplyFaults();
   }
   began_ = Now();
 }
 
-void Opening::MeetFaults() {
+void Opening::ApplyFaults() {
   const bool reads = mode_ == OpenMode::kRead;
   if (!reads ||
       (AnyFault(kFileFaults | kDeaths) && syscall(SYS_faccessat, folder_, name_, F_OK) == 0))
     firing_ = BeforeOpen(path_, reads, stack_);
   if (firing_.Is(FaultKind::kRemoveBeforeOpen)) annotations.outcome = RANKTAPE_FAIL;
-  if (!firing_.Is(kHolds)) visit_ = BeginVisit(path_, reads);
-  if (!firing_ && mode_ == OpenMode::kWrite) shield_ = HoldStillToCome(path_);
+  if (!firing_.Is(kHolds)) contender_ = RegisterContender(path_, reads);
+  if (!firing_ && mode_ == OpenMode::kWrite) armed_early_ = HoldStillToCome(path_);
   if (Armed() != kNoFault) ArmHold(Armed());
 }
 
 bool Opening::FindPath() {
-  has_path_ = CanRecordPaths() && Absolute(folder_, name_, 0, path_) && !IsPlumbing(path_);
+  has_path_ = CanRecordPaths() && Absolute(folder_, name_, 0, path_) && !IsIgnoredPath(path_);
   if (has_path_ && mode_ != OpenMode::kRead) stack_ = WholeStack();
   return has_path_;
 }
@@ -63,7 +63,7 @@ int Opening::Done(int fd) {
       fd >= 0 ? fstat(fd, &info) == 0 && S_ISREG(info.st_mode) : keep.value() != EFAULT;
   const bool tracks = is_file && Follow(fd, fd >= 0 ? &info : nullptr, keep.value());
   if (tracks) return fd;
-  VisitOpened(visit_, false);
+  ContenderOpened(contender_, false);
   if (Armed() != kNoFault) DisarmHold(Armed());
   return fd;
 }
@@ -91,7 +91,7 @@ bool Opening::Follow(int fd, const struct stat* info, int error) {
   record.number = NewId();
   if (!reads) NoteChanged(path_, record.object);
   Emit(record);
-  VisitOpened(visit_, true);
+  ContenderOpened(contender_, true);
   Temporary temporary{};
   if (is_exclusive_ && thread.aliases[0] == nullptr) {
     temporary = {record.text, KeyOf(path_), KeyOf(std::strrchr(path_, '/'))};
@@ -102,8 +102,8 @@ bool Opening::Follow(int fd, const struct stat* info, int error) {
                  .time = record.time,
                  .truncated = mode_ == OpenMode::kWrite ? record.object : 0,
                  .firing = firing_ && FaultAt(firing_.fault).WaitsInFile() ? firing_ : Firing(),
-                 .shield = shield_,
-                 .visit = visit_,
+                 .armed_early = armed_early_,
+                 .contender = contender_,
                  .temporary = temporary});
   if (tracks) return true;
   Emit({.number = record.number, .kind = Kind::kClose});
@@ -117,7 +117,7 @@ void UntrackedFailed(int fd, Kind kind) {
   struct stat info {};
   Path path;
   if (!CanRecordPaths() || fstat(fd, &info) != 0 || !S_ISREG(info.st_mode) ||
-      !Absolute(fd, "", 0, path) || IsPlumbing(path)) {
+      !Absolute(fd, "", 0, path) || IsIgnoredPath(path)) {
     return;
   }
   const uint32_t stack = WholeStack();

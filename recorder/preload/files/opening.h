@@ -1,4 +1,6 @@
-// How a file comes to be on the tape: as it is opened, or later, when it fails.
+// The code that all hooks on open, fopen and their variants share. It lets faults fire, decides
+// whether the file is recorded (file_choice.h), and starts tracking it (open_files.h). A file that
+// was not chosen can still reach the tape later, if the disk fails under it.
 #pragma once
 
 #include <sys/types.h>
@@ -14,31 +16,31 @@ namespace ranktape::preload {
 
 OpenMode ModeOf(int flags);
 
-// Brackets a call that opens a file.
+// Construct this before the real call, open name(), and pass the result to Done.
 class Opening {
  public:
   Opening(int folder, const char* name, int flags);
-  // The name to open. A fault makes it one that cannot be found.
+  // The name to open. For a fault that removes the file, it is one that cannot be found.
   const char* name() const { return firing_.Is(FaultKind::kRemoveBeforeOpen) ? "" : name_; }
-  // Passes on `fd` and errno.
+  // Records the open. It returns `fd`, and preserves errno.
   int Done(int fd);
 
  private:
   bool FindPath();
-  void MeetFaults();
-  int Armed() const { return firing_.Is(kHolds) ? firing_.fault : shield_; }
+  void ApplyFaults();
+  int Armed() const { return firing_.Is(kHolds) ? firing_.fault : armed_early_; }
   bool Follow(int fd, const struct stat* info, int error);
 
   int folder_;
   const char* name_;
   OpenMode mode_;
   bool is_exclusive_;
-  uint64_t began_ = 0;  // 0: it is not to be recorded.
+  uint64_t began_ = 0;  // When the open began, or 0 if it is not to be recorded.
   bool has_path_ = false;
   uint32_t stack_ = 0;
-  int shield_ = -1;
+  int armed_early_ = -1;
   Firing firing_;
-  Visit visit_{};
+  Contender contender_{};
   Path path_;
 };
 
@@ -47,8 +49,8 @@ constexpr bool IsStorageError(int error) {
   return error == ENOSPC || error == EDQUOT || error == EFBIG || error == EIO || error == ESTALE;
 }
 
-// A read, write or sync of a descriptor that is not tracked has failed, and errno says why. Such an
-// error is recorded even for a data set, or for an inherited standard output.
+// Records that a read, write or sync of an untracked descriptor has failed with errno. A storage
+// error matters even on a data set, or on an inherited standard output.
 void UntrackedFailed(int fd, Kind kind);
 
 inline ssize_t Untracked(int fd, Kind kind, ssize_t result) {

@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "recorder/preload/files/file_choice.h"
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/real.h"
+#include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/stacks.h"
 
 namespace ranktape::preload {
@@ -46,7 +46,7 @@ bool Pointee(const char* content, const char* link, Path& out) {
 [[gnu::noinline]] void EmitPair(Kind kind, Flags flags, Name from, Name to, int error) {
   Path path;
   Path target;
-  if (!Absolute(to.folder, to.text, 1, target) || IsPlumbing(target) || from.text == nullptr)
+  if (!Absolute(to.folder, to.text, 1, target) || IsIgnoredPath(target) || from.text == nullptr)
     return;
   const bool is_relative = flags == kSymbolic && thread.aliases[0] == nullptr;
   if (!(is_relative ? Pointee(from.text, target, path) : Absolute(from.folder, from.text, 0, path)))
@@ -65,7 +65,7 @@ bool Pointee(const char* content, const char* link, Path& out) {
 
 [[gnu::noinline]] void EmitRemove(Name name, int error) {
   Path path;
-  if (!Absolute(name.folder, name.text, 0, path) || IsPlumbing(path)) return;
+  if (!Absolute(name.folder, name.text, 0, path) || IsIgnoredPath(path)) return;
   const uint32_t stack = WholeStack();
   if (!Wants(path, stack, error)) return;
   if (error == 0) NoteMovedAway(path);
@@ -76,7 +76,7 @@ bool Pointee(const char* content, const char* link, Path& out) {
 [[gnu::noinline]] void EmitTruncate(const char* name, off_t length, int error) {
   Path path;
   struct stat info {};
-  if (!Absolute(AT_FDCWD, name, 0, path) || IsPlumbing(path)) return;
+  if (!Absolute(AT_FDCWD, name, 0, path) || IsIgnoredPath(path)) return;
   const uint32_t stack = WholeStack();
   if (!Wants(path, stack, error) || (error == 0 && stat(name, &info) != 0)) return;
   const uint32_t handle = error == 0 ? NewId() : 0;

@@ -54,7 +54,7 @@ bool BeforeFlush(FILE* file, int fd) {
       std::max<off_t>(appends ? 0 : ftello(file) - static_cast<off_t>(BytesSoFar(fd)), 0);
   errno = error;
   const size_t unseen = appends ? __fpending(file) : missing;
-  if (HasFault(fd, false) && BytesBeforeFault(fd, unseen) && !MeetFault(fd)) {
+  if (HasFault(fd, false) && BytesBeforeFault(fd, unseen) && !ApplyFault(fd)) {
     __fpurge(file);
     MarkFailed(file);
     return false;
@@ -69,9 +69,9 @@ size_t StreamInParts(FILE* file, int fd, bool reads, size_t bytes, Move move) {
   const auto settle = [&] {
     if (!reads) REAL(fflush)(file);
   };
-  const ssize_t moved = InParts(fd, reads, bytes, move, settle);
+  const ssize_t moved = SplitAtFault(fd, reads, bytes, move, settle);
   if (moved == static_cast<ssize_t>(bytes) || !HasFault(fd, reads) ||
-      BytesBeforeFault(fd, 1) != 0 || MeetFault(fd))
+      BytesBeforeFault(fd, 1) != 0 || ApplyFault(fd))
     return std::max<ssize_t>(moved, 0);
   if (moved >= 0) reads ? Read(fd, -1) : Wrote(fd, -1, 0);
   MarkFailed(file);

@@ -21,7 +21,7 @@ ssize_t __pread64_chk(int, void*, size_t, off64_t, size_t);
 namespace ranktape::preload {
 namespace {
 
-// `write(offset, count)` writes that part of the job's bytes.
+// `write(offset, count)` writes that piece of the job's bytes.
 template <typename Write>
 ssize_t WriteInParts(int fd, size_t count, Write write) {
   if (!IsTracked(fd)) return Untracked(fd, Kind::kWrite, write(0, count));
@@ -29,20 +29,20 @@ ssize_t WriteInParts(int fd, size_t count, Write write) {
     const uint64_t time = Now();
     return Wrote(fd, write(offset, part), time);
   };
-  return InParts(fd, false, count, timed, [] {});
+  return SplitAtFault(fd, false, count, timed, [] {});
 }
 
 template <typename Call>
 ssize_t ReadInParts(int fd, size_t count, Call read) {
   if (!IsTracked(fd)) return Untracked(fd, Kind::kRead, read(0, count));
-  return InParts(
+  return SplitAtFault(
       fd, true, count, [&](size_t offset, size_t part) { return Read(fd, read(offset, part)); },
       [] {});
 }
 
 // For transfers that cannot be split: a fault comes before them. Returns whether they go ahead.
 bool PassesFault(int fd, bool reads) {
-  return !IsTracked(fd) || !HasFault(fd, reads) || MeetFault(fd);
+  return !IsTracked(fd) || !HasFault(fd, reads) || ApplyFault(fd);
 }
 
 template <typename Write>

@@ -10,9 +10,9 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/modules.h"
 #include "recorder/preload/loader/real.h"
+#include "recorder/preload/ring_writer.h"
 
 namespace ranktape::preload {
 

@@ -1,10 +1,12 @@
-// Keeps a fork from falling inside our use of dl_iterate_phdr. libc does not free that lock in the
-// child, whose first dlopen would then never return.
+// Keeps the job from forking while another thread is inside our call of dl_iterate_phdr. That call
+// holds a lock of the dynamic loader, which libc does not release in the child, so the child's
+// first dlopen would never return.
 #pragma once
 
 namespace ranktape::preload {
 
-// Its making waits for another thread's fork, and a fork waits for its end. Both soon give up.
+// While one of these exists, a fork on another thread waits. Its constructor in turn waits for a
+// fork that is under way. Both waits give up after about half a second.
 class NoFork {
  public:
   NoFork();

@@ -9,9 +9,9 @@
 #include <cstdio>
 #include <cstring>
 
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/real.h"
 #include "recorder/preload/loader/routes.h"
+#include "recorder/preload/ring_writer.h"
 
 namespace ranktape::preload {
 namespace {

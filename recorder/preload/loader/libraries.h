@@ -1,33 +1,37 @@
-// What the tape says about NVIDIA's libraries: which were loaded or not found, and what of NCCL
-// the hooks cannot see.
+// Records which NVIDIA libraries a process loaded or failed to find, and their versions. It also
+// warns on the tape when the job uses NCCL in a way that the hooks cannot see, such as through a
+// function that is newer than ranktape.
 #pragma once
 
 #include "recorder/preload/loader/modules.h"
 
 namespace ranktape::preload {
 
-// Records a module that is NCCL, the CUDA runtime or the driver. `has_started`: its constructors
-// are known to have run.
+// Records the module if it is NCCL, the CUDA runtime or the driver. `has_started` says that its
+// constructors are known to have run.
 void NoteModule(const Module& module, bool has_started = false);
-// The same for all that were loaded before the journal opened, and what they import.
+// Does the same for all modules that were loaded before recording began, and checks their imports.
 void NoteEarlierModules();
-// The job is about to call this function, so its library can now be asked its version.
+// Says that the job is about to call this function, so its library can now be asked for its
+// version.
 void NoteInUse(void* function);
 
-// The thread is about to dlopen this name. The hook cannot wait for the result, so that is looked
-// at by SettleOpening, the next time that the thread uses the loader or when it exits the process.
+// Says that the thread is about to dlopen this name. The hook never sees dlopen's result, so
+// SettleOpening checks it later: when the thread next uses the loader, or when it exits the
+// process.
 void NoteOpening(const char* name);
 void SettleOpening();
 void NoteMissing(const char* name);
 
-// Says so if `name` is an entry point of NCCL's that ranktape has not heard of. It was found at
-// `real`, or with null it is only imported.
+// Warns on the tape if `name` is an NCCL function that ranktape does not know. `real` is where the
+// job found it, or null if the job only imports it.
 void NoteEntryPoint(const char* name, void* real);
 void NoteImport(const Module& module, const Module::Import& import);
-// The code at `caller` reads one of NCCL's environment variables.
+// Says that the code at `caller` reads one of NCCL's environment variables, which is how a
+// statically linked NCCL gives itself away.
 void NoteNcclVariable(const char* name, void* caller);
 
-// Each text goes on the tape once.
+// Records that something is missing from the tape. Each text is recorded only once.
 void NoteGap(const char* text);
 
 }  // namespace ranktape::preload

@@ -10,12 +10,12 @@
 #include <cstring>
 
 #include "recorder/preload/cuda/driver_hooks.h"
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/libraries.h"
 #include "recorder/preload/loader/python_path.h"
 #include "recorder/preload/loader/real.h"
 #include "recorder/preload/loader/routes.h"
 #include "recorder/preload/ranks.h"
+#include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/stacks.h"
 #include "recorder/preload/stacks/unwinding.h"
 
@@ -137,7 +137,7 @@ RANKTAPE_HOOK void __gmon_start__() {
   const Module module = ModuleAt(CALLER);
   NoteModule(module);
   NoteUnadaptedTorch(module);
-  binds_deeply ? HookDeepImports(module) : MendImports(module);
+  binds_deeply ? HookDeepImports(module) : RepairImports(module);
 }
 
 RANKTAPE_HOOK char* getenv(const char* name) noexcept {

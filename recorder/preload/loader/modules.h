@@ -1,8 +1,10 @@
-// The loaded modules, read from their own ELF tables. Unlike dlsym, this leaves dlerror's state
-// alone, allocates nothing and sees modules that were loaded with RTLD_LOCAL.
+// Lists the loaded modules (the program and its shared libraries), and finds symbols in them by
+// reading their ELF tables. Unlike dlsym, this leaves dlerror's state alone, allocates nothing, and
+// sees libraries that were loaded with RTLD_LOCAL.
 //
-// A sanitizer's runtime looks libc up through our dlsym before its own strcmp works, so nothing
-// on the way to a symbol calls libc.
+// A sanitizer's runtime looks up libc's functions through our dlsym hook before its own strcmp
+// works. So the code that finds a symbol must not call libc, and compares strings with After and
+// Same.
 #pragma once
 
 #include <link.h>
@@ -29,7 +31,7 @@ inline bool Same(const char* a, const char* b) {
 
 class Module {
  public:
-  // A place where the loader stores a symbol's address.
+  // A slot in the module where the dynamic loader stores the address of a symbol that it uses.
   struct Import {
     const char* name;
     const char* version;  // Or null.
@@ -52,18 +54,19 @@ class Module {
   const char* Name() const;
   bool Needs(const Module& other) const;
 
-  // Null unless it defines the name: in that version, or in none.
+  // Returns the address of the module's own definition of `name`, or null. The definition must have
+  // that symbol version, or none.
   void* Find(const char* name, const char* version = nullptr) const {
     return AddressOf(FindSymbol(name, version));
   }
-  // Its own copy of a name that it defines, which lasts as long as it does.
+  // Returns the module's own copy of a name that it defines, which is valid while it stays loaded.
   const char* Intern(const char* name) const;
 
-  // These are not for a module that was made from a link_map, which lacks the segments.
+  // The next three methods need the module's segments, which one made from a link_map lacks.
   bool Holds(const void* address) const;
   void ForEachImport(bool (*wanted)(const char* name),
                      void (*visit)(const Module&, const Import&)) const;
-  // The module must be relocated, and not yet in use.
+  // Overwrites an import's slot. The module must be relocated, and not yet in use.
   bool Store(void** slot, void* value) const;
 
  private:
@@ -85,10 +88,13 @@ class Module {
   size_t segment_count_ = 0;
 };
 
+// Returns the preload library itself.
 Module OwnModule();
-// Whether it came with the program. Those are in every scope, and are never unloaded.
+// Whether the module was loaded when the program started. Such modules are visible to every
+// look-up, and are never unloaded.
 bool IsPermanent(const Module& module);
-// The next definition after ours among those. It takes no lock, so a signal handler may call it.
+// Returns the next definition after ours among the permanent modules. It takes no lock, so a signal
+// handler may call it.
 void* FindPermanent(const char* name, const char* version = nullptr);
 
 // Visits the modules in the order of their loading, until `visit` returns true, and returns that

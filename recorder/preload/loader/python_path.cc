@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/exec_hooks.h"
 #include "recorder/preload/loader/real.h"
+#include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/stacks.h"
 
 namespace ranktape::preload {

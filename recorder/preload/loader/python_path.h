@@ -1,15 +1,17 @@
-// Puts the Python adapter on an interpreter's path, without changing the job's PYTHONPATH.
+// Makes a Python interpreter in the job load ranktape's adapter (recorder/pytorch), without
+// changing the PYTHONPATH that the job sees. The hook on getenv adds the adapter's folder to its
+// answer only while the interpreter starts.
 #pragma once
 
 #include "recorder/preload/loader/modules.h"
 
 namespace ranktape::preload {
 
-// What getenv answers for PYTHONPATH, whose value is `given`. Only an interpreter that is starting
-// gets the adapter's folder added, and the environment itself stays as the job made it.
+// Returns what getenv should answer for PYTHONPATH, whose real value is `given`.
 char* PythonPath(char* given);
 
-// Says so if this module is PyTorch, in an interpreter that never asked.
+// Warns on the tape if this module is PyTorch and the interpreter never asked for PYTHONPATH, as
+// under `python -I`. The adapter is then missing.
 void NoteUnadaptedTorch(const Module& module);
 
 }  // namespace ranktape::preload

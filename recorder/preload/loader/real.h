@@ -1,4 +1,6 @@
-// How a hook is exported, and how it reaches the function that it stands in front of.
+// The basics of a hook. The preload library exports a function with the same name as one in libc,
+// CUDA or NCCL, so the job calls ours. RANKTAPE_HOOK marks such an export, and REAL(name) finds the
+// real function for it to call.
 #pragma once
 
 #include <atomic>
@@ -6,8 +8,8 @@
 
 #define RANKTAPE_HOOK extern "C" __attribute__((visibility("default")))
 
-// The next definition of `name`, with the type of its real declaration. Null if there is none.
-// A hook evaluates this once for its own name, since that uses up the thread's route.
+// The next definition of `name` after ours, with the type of its declaration, or null if there is
+// none. A hook must evaluate this only once for its own name, because that clears `route`.
 #define REAL(name)                                                                         \
   ([] {                                                                                    \
     static constinit ::ranktape::preload::CachedReal cached;                               \
@@ -19,12 +21,12 @@ namespace ranktape::preload {
 struct CachedReal {
   std::atomic<void*> function{nullptr};
   std::atomic<bool> is_missing{false};
-  // In the list of those that loading or unloading a module can change.
+  // Whether it is in the list that ForgetReals resets.
   std::atomic<bool> is_listed{false};
   CachedReal* next = nullptr;
 };
 
-// Leads a hook to the function in another copy of its library. See routes.h.
+// Tells the next hook on this thread to call another copy of its library. See routes.h.
 struct Route {
   void* hook;
   std::atomic<void*> real;
@@ -33,10 +35,10 @@ struct Route {
 extern constinit thread_local const Route* route asm("ranktape_route")
     __attribute__((tls_model("initial-exec")));
 
-// The definition in the first module after ours that has one, in whatever scope.
+// Returns the definition in the first module after ours that has one, even under RTLD_LOCAL.
 void* FindReal(const char* name);
 [[gnu::cold]] void* ResolveSlowly(CachedReal& cached, const char* name);
-// For when modules have come or gone.
+// Drops the cached look-ups. Call it when a module has been loaded or unloaded.
 void ForgetReals();
 
 [[gnu::always_inline]] inline void* Resolve(CachedReal& cached, const char* name) {
@@ -44,7 +46,7 @@ void ForgetReals();
   return function != nullptr && route == nullptr ? function : ResolveSlowly(cached, name);
 }
 
-// The job must see the errno of its own call, never one of ours.
+// Restores errno at the end of a scope. The job must see the errno of its own call, never ours.
 class KeepErrno {
  public:
   KeepErrno() = default;

@@ -71,7 +71,7 @@ void* FindGlobal(const char* name) {
   return found;
 }
 
-void Mend(const Module& module, const Module::Import& import) {
+void Repair(const Module& module, const Module::Import& import) {
   const Module own = OwnModule();
   if (own.Find(import.name) == nullptr) return NoteImport(module, import);
   // The program, or a library that was preloaded before us, has taken the name.
@@ -93,7 +93,7 @@ void HookDeep(const Module& module, const Module::Import& import) {
   });
   void* real =
       near ? near.Find(import.name, import.version) : FindFor(module, import.name, import.version);
-  if (real == nullptr) return Mend(module, import);
+  if (real == nullptr) return Repair(module, import);
   module.Store(import.slot, HookFor(import.name, real));
 }
 
@@ -141,8 +141,8 @@ void* FindFor(const Module& user, const char* name, const char* version) {
 
 void HookDeepImports(const Module& module) { module.ForEachImport(IsDeviceName, HookDeep); }
 
-void MendImports(const Module& module) {
-  if (module != OwnModule()) module.ForEachImport(IsDeviceName, Mend);
+void RepairImports(const Module& module) {
+  if (module != OwnModule()) module.ForEachImport(IsDeviceName, Repair);
 }
 
 }  // namespace ranktape::preload

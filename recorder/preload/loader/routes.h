@@ -1,8 +1,10 @@
-// Which definition of a CUDA or NCCL function a module would get without us, and a hook for it.
+// Makes sure that each module still reaches the same copy of CUDA or NCCL as it would without
+// ranktape.
 //
-// A process may hold two copies of a library, such as the runtimes of CUDA 12 and 13, whose
-// handles must not cross. An exported hook calls the copy that was loaded first. A user of another
-// copy gets a few instructions that put a Route on the thread and then jump to the same hook.
+// A process may hold two copies of a library, such as the runtimes of CUDA 12 and 13, and a handle
+// from one must not be passed to the other. Our exported hook calls the copy that was loaded first.
+// A module that uses another copy is given a small stub instead, which stores a Route (real.h) on
+// the thread and then jumps to the same hook.
 #pragma once
 
 #include "recorder/preload/loader/modules.h"
@@ -17,18 +19,19 @@ inline bool IsDeviceName(const char* name) {
   return IsNcclName(name) || After(name, "cuda") != nullptr || IsDriverName(name);
 }
 
-// What to hand out for `name`, which the job found at `real`: a hook that calls it, or else `real`.
+// The job has looked up `name` and found it at `real`. Returns a hook that calls `real`, or `real`
+// itself if that function has no hook.
 void* HookFor(const char* name, void* real);
 
-// The definition that `user` would be bound to if we did not export the name, or null.
-// It may change dlerror's state.
+// Returns the definition that `user` would be bound to if we did not export the name, or null. It
+// may change dlerror's state.
 void* FindFor(const Module& user, const char* name, const char* version);
 
-// Undoes what our exports did to a new module: a weak reference to a function that its library
-// lacks is null again, and a call into a second copy goes there.
-void MendImports(const Module& module);
-// Puts the hooks in front of a new module that was loaded with RTLD_DEEPBIND, and so passed them
-// by.
+// Undoes the side effects of our exports on a newly loaded module. A weak reference to a function
+// that its library lacks becomes null again, and a call that was meant for a second copy goes
+// there.
+void RepairImports(const Module& module);
+// Installs the hooks in a new module that was loaded with RTLD_DEEPBIND, which bypasses LD_PRELOAD.
 void HookDeepImports(const Module& module);
 
 }  // namespace ranktape::preload

@@ -176,13 +176,13 @@ void FollowCall(const NcclCall& call) {
   if (pending.Is(kDeaths) && FaultAt(pending.fault).inside) Fire(std::exchange(pending, {}));
 }
 
-bool RefusesInit(const Birth& birth, uint32_t stack) {
-  const Firing firing = HasFaults() ? BeforeInit(birth.device, stack) : Firing();
+bool RefusesInit(const CommunicatorSpec& spec, uint32_t stack) {
+  const Firing firing = HasFaults() ? BeforeInit(spec.device, stack) : Firing();
   if (!firing) return false;
   const Record wanted{.amount = FaultAt(firing.fault).size,
                       .stack = stack,
                       .kind = Kind::kAlloc,
-                      .device = birth.device};
+                      .device = spec.device};
   EmitReturned(Emit(wanted), kOutOfMemory);
   return true;
 }

@@ -108,7 +108,8 @@ RANKTAPE_HOOK ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* info) {
 }
 
 #define LIST(...) __VA_ARGS__
-// A collective and its twin. `middle` is the parameters between the type and the communicator.
+// A collective and its variant, such as ncclAllReduceConfig. `middle` is the parameters between the
+// type and the communicator.
 #define COLLECTIVE_HOOKS(name, operation, peer, reduction, middle, names)                         \
   RANKTAPE_HOOK ncclResult_t name(const void* in, void* out, size_t count, ncclDataType_t dtype,  \
                                   LIST middle ncclComm_t comm, cudaStream_t stream) {             \

@@ -19,8 +19,8 @@ bool Polls(const ncclConfig_t* config, bool by_default = false) {
   return config != nullptr ? config->blocking == 0 : by_default;
 }
 
-Birth FirstOfItsLine(uint64_t identity, int16_t device, int member, int size, ncclComm_t* out,
-                     const ncclConfig_t* config = nullptr) {
+CommunicatorSpec WithoutParent(uint64_t identity, int16_t device, int member, int size,
+                               ncclComm_t* out, const ncclConfig_t* config = nullptr) {
   return {.identity = identity,
           .device = device,
           .member = member,
@@ -30,8 +30,8 @@ Birth FirstOfItsLine(uint64_t identity, int16_t device, int member, int size, nc
           .polls = Polls(config)};
 }
 
-Birth ChildOf(const Communicator& parent, ncclComm_t handle, uint64_t identity, ncclComm_t* out,
-              const ncclConfig_t* config) {
+CommunicatorSpec ChildOf(const Communicator& parent, ncclComm_t handle, uint64_t identity,
+                         ncclComm_t* out, const ncclConfig_t* config) {
   return {.identity = identity,
           .device = parent.device,
           .member = parent.member,
@@ -42,14 +42,14 @@ Birth ChildOf(const Communicator& parent, ncclComm_t handle, uint64_t identity, 
 }
 
 template <typename Hook, typename... Arguments>
-ncclResult_t Create(const Hook& hook, const Birth& birth, Communicator* parent,
+ncclResult_t Create(const Hook& hook, const CommunicatorSpec& spec, Communicator* parent,
                     Arguments... arguments) {
-  const uint64_t sequence = EmitInit(birth, hook.Stack());
-  Communicator* child = ExpectCommunicator(birth);
+  const uint64_t sequence = EmitInit(spec, hook.Stack());
+  Communicator* child = ExpectCommunicator(spec);
   const ncclResult_t result =
-      RefusesInit(birth, hook.Stack()) ? ncclUnhandledCudaError : hook.Call(arguments...);
+      RefusesInit(spec, hook.Stack()) ? ncclUnhandledCudaError : hook.Call(arguments...);
   AfterCreation(child, parent, sequence, result);
-  return hook.Noted(result, birth.device);
+  return hook.Noted(result, spec.device);
 }
 
 template <typename Hook, typename... Arguments>
@@ -59,9 +59,9 @@ ncclResult_t Init(const Hook& hook, const ncclUniqueId* id, int member, const nc
     return hook.Checked(out, size, arguments...);
   }
   const int16_t device = CurrentDevice();
-  return Create(
-      hook, FirstOfItsLine(IdentityOfInit(*id, size, device), device, member, size, out, config),
-      nullptr, out, size, arguments...);
+  return Create(hook,
+                WithoutParent(IdentityOfInit(*id, size, device), device, member, size, out, config),
+                nullptr, out, size, arguments...);
 }
 
 uint64_t EmitAbout(const Communicator& communicator, Kind kind, Flags flags, uint32_t stack) {
@@ -117,10 +117,10 @@ RANKTAPE_HOOK ncclResult_t ncclCommInitAll(ncclComm_t* out, int size, const int*
   bool is_refused = false;
   for (int i = 0; i < size; ++i) {
     const auto device = static_cast<int16_t>(devices != nullptr ? devices[i] : i);
-    const Birth birth = FirstOfItsLine(identity, device, i, size, out + i);
-    sequences[i] = EmitInit(birth, hook.Stack());
-    made[i] = ExpectCommunicator(birth);
-    is_refused = is_refused || RefusesInit(birth, hook.Stack());
+    const CommunicatorSpec spec = WithoutParent(identity, device, i, size, out + i);
+    sequences[i] = EmitInit(spec, hook.Stack());
+    made[i] = ExpectCommunicator(spec);
+    is_refused = is_refused || RefusesInit(spec, hook.Stack());
   }
   const ncclResult_t result = is_refused ? ncclUnhandledCudaError : hook.Call(out, size, devices);
   for (int i = 0; i < size; ++i) AfterCreation(made[i], nullptr, sequences[i], result);
@@ -133,15 +133,15 @@ RANKTAPE_HOOK ncclResult_t ncclCommSplit(ncclComm_t handle, int color, int key, 
   const Hooked hook(real, __func__, CALLER);
   Communicator* parent = Recording() && out != nullptr ? FindOrAdoptCommunicator(handle) : nullptr;
   if (parent == nullptr) return hook.Checked(handle, color, key, out, config);
-  Birth birth = ChildOf(*parent, handle, IdentityOfSplit(*parent, color), out, config);
-  birth.maker = reinterpret_cast<void*>(real);
+  CommunicatorSpec spec = ChildOf(*parent, handle, IdentityOfSplit(*parent, color), out, config);
+  spec.create_function = reinterpret_cast<void*>(real);
   const uint64_t sequence = EmitAbout(*parent, Kind::kSplit, 0, hook.Stack());
-  Communicator* child = color != NCCL_SPLIT_NOCOLOR ? ExpectCommunicator(birth) : nullptr;
-  const ncclResult_t result = child != nullptr && RefusesInit(birth, hook.Stack())
+  Communicator* child = color != NCCL_SPLIT_NOCOLOR ? ExpectCommunicator(spec) : nullptr;
+  const ncclResult_t result = child != nullptr && RefusesInit(spec, hook.Stack())
                                   ? ncclUnhandledCudaError
                                   : hook.Call(handle, color, key, out, config);
   AfterCreation(child, parent, sequence, result);
-  return hook.Noted(result, birth.device);
+  return hook.Noted(result, spec.device);
 }
 
 RANKTAPE_HOOK ncclResult_t ncclCommShrink(ncclComm_t handle, int* list, int count, ncclComm_t* out,
@@ -154,11 +154,11 @@ RANKTAPE_HOOK ncclResult_t ncclCommShrink(ncclComm_t handle, int* list, int coun
     return hook.Checked(handle, list, count, out, config, flags);
   }
   if ((flags & NCCL_SHRINK_ABORT) != 0) EmitAbort(*parent, kKeeps, hook.Stack());
-  Birth birth =
+  CommunicatorSpec spec =
       ChildOf(*parent, handle, IdentityOfShrink(*parent, {list, list + count}), out, config);
-  birth.size = parent->size - count;
-  birth.member -= std::count_if(list, list + count, [&](int m) { return m < parent->member; });
-  return Create(hook, birth, parent, handle, list, count, out, config, flags);
+  spec.size = parent->size - count;
+  spec.member -= std::count_if(list, list + count, [&](int m) { return m < parent->member; });
+  return Create(hook, spec, parent, handle, list, count, out, config, flags);
 }
 
 RANKTAPE_HOOK ncclResult_t ncclCommGrow(ncclComm_t handle, int size, const ncclUniqueId* id,
@@ -166,18 +166,18 @@ RANKTAPE_HOOK ncclResult_t ncclCommGrow(ncclComm_t handle, int size, const ncclU
   const auto hook = HOOKED(ncclCommGrow);
   const bool records = Recording() && out != nullptr;
   Communicator* parent = records ? FindOrAdoptCommunicator(handle) : nullptr;
-  Birth birth;
+  CommunicatorSpec spec;
   if (parent != nullptr && size > parent->size) {
-    birth = ChildOf(*parent, handle, IdentityOfGrow(*parent, size), out, config);
-    birth.size = size;
-    if (id != nullptr) TieIdentities(birth.identity, IdentityOfJoining(*id), birth.device);
+    spec = ChildOf(*parent, handle, IdentityOfGrow(*parent, size), out, config);
+    spec.size = size;
+    if (id != nullptr) TieIdentities(spec.identity, IdentityOfJoining(*id), spec.device);
   } else if (records && handle == nullptr && id != nullptr && member >= 0 && member < size) {
-    birth = FirstOfItsLine(IdentityOfJoining(*id), CurrentDevice(), member, size, out, config);
-    birth.has_grown_in = true;
+    spec = WithoutParent(IdentityOfJoining(*id), CurrentDevice(), member, size, out, config);
+    spec.joined_by_growing = true;
   } else {
     return hook.Checked(handle, size, id, member, out, config);
   }
-  return Create(hook, birth, parent, handle, size, id, member, out, config);
+  return Create(hook, spec, parent, handle, size, id, member, out, config);
 }
 
 RANKTAPE_HOOK ncclResult_t ncclCommFinalize(ncclComm_t handle) {
@@ -192,7 +192,7 @@ RANKTAPE_HOOK ncclResult_t ncclCommFinalize(ncclComm_t handle) {
 
 RANKTAPE_HOOK ncclResult_t ncclCommDestroy(ncclComm_t handle) {
   const auto hook = HOOKED(ncclCommDestroy);
-  Communicator* communicator = Recording() ? FindEvenUnborn(handle) : nullptr;
+  Communicator* communicator = Recording() ? FindEvenIfCreating(handle) : nullptr;
   if (communicator == nullptr || !BeginRemoval(*communicator)) return hook.Call(handle);
   Finish(communicator->unfinished, ncclInProgress);
   const int16_t device = communicator->device;
@@ -207,7 +207,7 @@ RANKTAPE_HOOK ncclResult_t ncclCommDestroy(ncclComm_t handle) {
 
 RANKTAPE_HOOK ncclResult_t ncclCommAbort(ncclComm_t handle) {
   const auto hook = HOOKED(ncclCommAbort);
-  if (Communicator* communicator = Recording() ? FindEvenUnborn(handle) : nullptr) {
+  if (Communicator* communicator = Recording() ? FindEvenIfCreating(handle) : nullptr) {
     EmitAbort(*communicator, 0, hook.Stack());
     if (BeginRemoval(*communicator)) EndRemoval(*communicator, true);
   }
@@ -216,7 +216,7 @@ RANKTAPE_HOOK ncclResult_t ncclCommAbort(ncclComm_t handle) {
 
 RANKTAPE_HOOK ncclResult_t ncclCommRevoke(ncclComm_t handle, int flags) {
   const auto hook = HOOKED(ncclCommRevoke);
-  if (Communicator* communicator = Recording() ? FindEvenUnborn(handle) : nullptr) {
+  if (Communicator* communicator = Recording() ? FindEvenIfCreating(handle) : nullptr) {
     EmitAbort(*communicator, kKeeps, hook.Stack());
   }
   return hook.Checked(handle, flags);

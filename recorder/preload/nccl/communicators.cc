@@ -17,9 +17,9 @@ constexpr size_t kMaxCommunicators = 4096;
 
 enum class State : uint8_t {
   kFree,
-  kClaimed,  // One thread is filling it in, or taking it out.
-  kUnborn,   // The call or the batch that makes it has not returned.
-  kLate,     // That has returned, and NCCL will store the handle at some later time.
+  kClaimed,   // One thread is filling it in, or taking it out.
+  kCreating,  // The call or the batch that makes it has not returned.
+  kLate,      // That has returned, and NCCL will store the handle at some later time.
   kReady,
 };
 
@@ -60,7 +60,7 @@ bool LooksLike(ncclComm_t unknown, ncclComm_t known) {
 }
 
 bool AskPlace(Slot& slot, ncclComm_t handle) {
-  const Module library = ModuleAt(slot.maker);
+  const Module library = ModuleAt(slot.create_function);
   const auto ask = [&](const char* name, int* out) {
     void* found = library.Find(name);
     const auto function =
@@ -99,7 +99,7 @@ void Deliver(Slot& slot, int result) {
   }
   ncclComm_t handle = __atomic_load_n(slot.out, __ATOMIC_ACQUIRE);
   const bool can_adopt = handle != nullptr && (slot.size != 0 || result == ncclSuccess);
-  if (!can_adopt || !Adopt(slot, State::kUnborn, handle)) slot.state = State::kLate;
+  if (!can_adopt || !Adopt(slot, State::kCreating, handle)) slot.state = State::kLate;
 }
 
 Slot* FindStored(State state, ncclComm_t handle) {
@@ -152,10 +152,10 @@ Communicator* FindOrAdoptCommunicator(ncclComm_t handle) {
 
 Communicator* FindStoredLate(ncclComm_t handle) { return FindStored(State::kLate, handle); }
 
-Communicator* FindEvenUnborn(ncclComm_t handle) {
+Communicator* FindEvenIfCreating(ncclComm_t handle) {
   Communicator* communicator = FindCommunicator(handle);
   if (communicator != nullptr || handle == nullptr) return communicator;
-  communicator = FindStored(State::kUnborn, handle);
+  communicator = FindStored(State::kCreating, handle);
   if (communicator != nullptr) return communicator;
   Slot* late = FindStored(State::kLate, handle);
   return late != nullptr && Adopt(*late, State::kLate, handle) ? late : nullptr;
@@ -173,46 +173,44 @@ void NameCommunicator(Communicator& communicator, uint32_t name) {
         .device = communicator.device});
 }
 
-uint64_t EmitInit(const Birth& birth, uint32_t stack) {
+uint64_t EmitInit(const CommunicatorSpec& spec, uint32_t stack) {
   thread.makes_calls = true;
-  const uint64_t sequence = Emit({.object = birth.identity,
-                                  .amount = static_cast<uint64_t>(birth.size),
+  const uint64_t sequence = Emit({.object = spec.identity,
+                                  .amount = static_cast<uint64_t>(spec.size),
                                   .stack = stack,
-                                  .peer = birth.member,
-                                  .number = static_cast<uint32_t>(birth.rank),
+                                  .peer = spec.member,
+                                  .number = static_cast<uint32_t>(spec.rank),
                                   .kind = Kind::kInit,
-                                  .flags = birth.polls ? kWaited : 0,
-                                  .device = birth.device});
+                                  .flags = spec.polls ? kWaited : 0,
+                                  .device = spec.device});
   const uint32_t name = annotations.next_group != 0 ? annotations.next_group : annotations.group;
   if (name != 0) {
-    Emit(
-        {.object = birth.identity, .text = name, .kind = Kind::kGroupName, .device = birth.device});
+    Emit({.object = spec.identity, .text = name, .kind = Kind::kGroupName, .device = spec.device});
   }
   annotations.next_group = 0;
   name_of_init = name;
   return sequence;
 }
 
-Communicator* ExpectCommunicator(const Birth& birth) {
-  const auto is_twin = [&](const Slot& slot) {
+Communicator* ExpectCommunicator(const CommunicatorSpec& spec) {
+  const auto is_per_thread = [&](const Slot& slot) {
     return slot.state != State::kFree && slot.state != State::kClaimed &&
-           slot.identity == birth.identity && slot.rank == birth.rank &&
-           slot.member != birth.member;
+           slot.identity == spec.identity && slot.rank == spec.rank && slot.member != spec.member;
   };
-  if (std::any_of(slots, slots + used, is_twin)) {
+  if (std::any_of(slots, slots + used, is_per_thread)) {
     NoteGap("one rank holds several places in a communicator, and they cannot be told apart");
   }
   for (size_t i = 0; i < kMaxCommunicators; ++i) {
     Slot& slot = slots[i];
     if (!Move(slot, State::kFree, State::kClaimed)) continue;
-    static_cast<Birth&>(slot) = birth;
+    static_cast<CommunicatorSpec&>(slot) = spec;
     slot.calls = slot.splits = 0;
     slot.batch = InBatch() ? batch.id : 0;
     slot.unfinished = 0;
     slot.is_named = slot.has_failed = false;
     slot.name = std::exchange(name_of_init, 0);
     slot.creator = gettid();
-    slot.state = State::kUnborn;
+    slot.state = State::kCreating;
     for (size_t size = used; size <= i && !used.compare_exchange_weak(size, i + 1);) {
     }
     return &slot;
@@ -304,7 +302,7 @@ void AfterBatch(uint64_t sequence, int result) {
   if (!is_awaited) EmitReturned(sequence, result);
   if (!batch.creates) return;
   for_each_member([&](Slot& slot) {
-    if (slot.state == State::kUnborn) Deliver(slot, result);
+    if (slot.state == State::kCreating) Deliver(slot, result);
   });
 }
 

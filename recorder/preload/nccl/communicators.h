@@ -1,8 +1,10 @@
-// The communicators of this process, each under an identity that all its ranks share.
+// The table of this process's NCCL communicators. It maps each handle to an identity that is equal
+// on all of the communicator's ranks (identities.h), and counts the calls on it.
 //
-// NCCL may hand a communicator out when the call that makes it returns, at the end of the batch,
-// or on a thread of its own. And on a non-blocking one, any call may return before it is done:
-// its `returned` record then waits until the job has polled the result.
+// Two habits of NCCL make this harder. It may store a new handle when the creating call returns, at
+// the end of a batch (ncclGroupStart to ncclGroupEnd), or later from a thread of its own. And any
+// call on a non-blocking communicator may return before it is done. The call's `returned` record is
+// then written only when the job has polled the result.
 #pragma once
 
 #include <atomic>
@@ -12,69 +14,75 @@
 
 namespace ranktape::preload {
 
-// What is known of a communicator before it exists.
-struct Birth {
+// What is known about a communicator before NCCL has created it.
+struct CommunicatorSpec {
   uint64_t identity;
   int16_t device;
-  int member;
-  int size;  // 0 for a split's child, which must be asked.
-  int rank;  // The global one.
-  ncclComm_t* out;
+  int member;       // This rank's number within the communicator.
+  int size;         // 0 for the child of a split, whose size NCCL must be asked for.
+  int rank;         // The global rank.
+  ncclComm_t* out;  // Where NCCL will store the handle.
   ncclComm_t parent;
-  void* maker;        // The function that makes it, which tells its copy of NCCL.
-  bool has_grown_in;  // The ranks that were there before know it by another identity.
-  bool polls;         // It is non-blocking.
+  void* create_function;   // The real function that creates it, which identifies the copy of NCCL.
+  bool joined_by_growing;  // The older ranks know the communicator by another identity.
+  bool polls;              // It is non-blocking.
 };
 
-struct Communicator : Birth {
+struct Communicator : CommunicatorSpec {
   std::atomic<uint32_t> calls;
   std::atomic<uint32_t> splits;
-  std::atomic<uint64_t> batch;       // The latest that it took part in.
-  std::atomic<uint64_t> unfinished;  // The sequence of a record that awaits its `returned`.
+  std::atomic<uint64_t> batch;  // The latest batch that it took part in.
+  // The sequence number of a record that still lacks its `returned`.
+  std::atomic<uint64_t> unfinished;
   std::atomic<bool> is_named;
   std::atomic<bool> has_failed;
   std::atomic<uint32_t> name;
   std::atomic<int> injected_error;  // It lasts until the communicator is aborted or destroyed.
 };
 
-// Null for a handle whose creation was not seen.
+// Returns null for a handle whose creation was not seen.
 Communicator* FindCommunicator(ncclComm_t handle);
-// The same, for a handle that the job is about to use, and so is ready.
+// The same, for a handle that the job is about to use. It must be ready, so this also matches it
+// with a creation that NCCL finished in the background.
 Communicator* FindOrAdoptCommunicator(ncclComm_t handle);
-// Null unless NCCL has handed it out since the call that made it returned.
+// Returns null unless NCCL stored this handle after the creating call had returned.
 Communicator* FindStoredLate(ncclComm_t handle);
-// For a handle that is about to be ended, perhaps while another thread still makes it.
-Communicator* FindEvenUnborn(ncclComm_t handle);
+// Finds a handle that is about to be aborted or destroyed, even if another thread is still creating
+// it.
+Communicator* FindEvenIfCreating(ncclComm_t handle);
 void NameCommunicator(Communicator& communicator, uint32_t name);
 
-uint64_t EmitInit(const Birth& birth, uint32_t stack);
-// These stand around the call that makes a communicator, whose record is `sequence`. They write
-// its `returned`. `child` is null if there was no room, or if the call makes none for this rank.
-Communicator* ExpectCommunicator(const Birth& birth);
+uint64_t EmitInit(const CommunicatorSpec& spec, uint32_t stack);
+// Call ExpectCommunicator before the call that creates a communicator, and AfterCreation after it.
+// The latter writes the `returned` for the record `sequence`. `child` is null if the table had no
+// room, or if the call creates no communicator for this rank.
+Communicator* ExpectCommunicator(const CommunicatorSpec& spec);
 void AfterCreation(Communicator* child, Communicator* parent, uint64_t sequence, int result);
 
-// Stands around the call that ends one. Only the first thread to begin may remove it.
+// Call these around the call that destroys or aborts a communicator. BeginRemoval returns true only
+// for the first thread, and only that one may remove it.
 bool BeginRemoval(Communicator& communicator);
 void EndRemoval(Communicator& communicator, bool is_gone);
 
 // Writes the `returned` of a call on the communicator, now or when its result is known.
 void AfterCall(Communicator& communicator, uint64_t sequence, int result);
-// The record `sequence`, which may be 0, has come to this result.
+// Writes the `returned` for the record `sequence`, unless that is 0.
 void Finish(uint64_t sequence, int result);
-// The job has seen that the communicator is idle, so NCCL has handed out its children.
+// Call this when the job has seen that `parent` is idle. NCCL has then stored its children's
+// handles.
 void AdoptChildren(ncclComm_t parent);
 
-// `sequence` tells the batch from all others, and matters only for the outermost.
+// Notes an ncclGroupStart. The `sequence` of the outermost one identifies the batch.
 void BeginBatch(uint64_t sequence);
-// Returns whether that was the outermost.
+// Notes an ncclGroupEnd. Returns whether it ended the outermost batch.
 bool EndBatch();
 bool InBatch();
-// What tells the thread's open batch from all others, or 0 outside any.
+// Returns the id of the thread's open batch, or 0 outside any.
 uint64_t OpenBatch();
 // Writes the `returned` of the batch that the thread has just ended, now or later.
 void AfterBatch(uint64_t sequence, int result);
 
-// A forked child cannot use its parent's.
+// Empties the table in a forked child, which cannot use its parent's communicators.
 void ForgetCommunicators();
 
 }  // namespace ranktape::preload

@@ -8,9 +8,9 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/libraries.h"
 #include "recorder/preload/loader/real.h"
+#include "recorder/preload/ring_writer.h"
 
 namespace ranktape::preload {
 namespace {
@@ -52,7 +52,7 @@ struct Tie {
 
 // The children of a grown communicator need one identity too, and no rank belongs to them all.
 uint64_t Lineage(const Communicator& parent) {
-  if (!parent.has_grown_in) return parent.identity;
+  if (!parent.joined_by_growing) return parent.identity;
   const KeepErrno keep;
   char target[32] = {};
   if (syscall(SYS_readlinkat, AT_FDCWD, Tie(parent.identity).path, target, sizeof target - 1) > 0) {

@@ -1,4 +1,5 @@
-// nccl.h, and the entry points that came after the release that we are built with.
+// Includes nccl.h, and declares the NCCL functions that are newer than the header that ranktape is
+// built with. One build can then hook a job that uses a later release.
 #pragma once
 
 #include <nccl.h>
@@ -27,7 +28,8 @@ ncclResult_t ncclCommSuspend(ncclComm_t, int flags);
 ncclResult_t ncclCommResume(ncclComm_t);
 #endif
 
-// Each collective has a twin that takes one of these last. Its hook declares it.
+// Each collective has a variant, such as ncclAllReduceConfig, whose last parameter is one of these.
+// The variant's hook declares it.
 #ifndef NCCL_COLLCONFIG_INITIALIZER
 struct ncclCollConfig_t;
 #endif

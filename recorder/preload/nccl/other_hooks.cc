@@ -1,5 +1,5 @@
-// NCCL's calls that may wait for other ranks and that the model has no rule for. A rank that never
-// returns from one is at least seen to be inside it.
+// NCCL's calls that may wait for other ranks and that the blocking model has no rule for. A rank
+// that never returns from one is at least seen to be inside it.
 
 #include "recorder/preload/cuda/device_calls.h"
 #include "recorder/preload/nccl/communicators.h"

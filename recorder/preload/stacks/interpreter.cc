@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "recorder/preload/files/file_choice.h"
-#include "recorder/preload/journal.h"
+#include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/stacks.h"
 #include "recorder/shared/annotate.h"
 #include "recorder/shared/python_frames.h"

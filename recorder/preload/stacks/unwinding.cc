@@ -5,8 +5,8 @@
 
 #include <bit>
 
-#include "recorder/preload/journal.h"
 #include "recorder/preload/loader/real.h"
+#include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/native_frames.h"
 
 namespace ranktape::preload {
@@ -89,7 +89,7 @@ _Unwind_Reason_Code AddReturn(_Unwind_Context* context, void* argument) {
 }
 
 uint32_t StackOf(const Path& path) {
-  uint64_t words[kMaxNativeFrames + 1] = {era.load()};
+  uint64_t words[kMaxNativeFrames + 1] = {stack_epoch.load()};
   for (uint32_t i = 0; i < path.count; ++i) words[i + 1] = path.returns[i].address;
   const uint64_t key = Hash(words, (path.count + 1) * sizeof *words);
   if (const uint32_t stack = KnownStack(key)) return stack;
@@ -133,8 +133,9 @@ uint64_t UnloadedLibraries() {
 [[gnu::noinline]] uint32_t NativeStack(void* caller, size_t depth) {
   // Equal return addresses mean frames of equal size, so each check stays within the live stack.
   const auto* top = static_cast<const uintptr_t*>(__builtin_dwarf_cfa());
-  uint64_t key = Extend(reinterpret_cast<uintptr_t>(top) + era.load(std::memory_order_relaxed),
-                        reinterpret_cast<uintptr_t>(caller));
+  uint64_t key =
+      Extend(reinterpret_cast<uintptr_t>(top) + stack_epoch.load(std::memory_order_relaxed),
+             reinterpret_cast<uintptr_t>(caller));
   while (const Path* path = Find(key, top)) {
     const Return* at = path->returns;
 #pragma GCC unroll 32
@@ -152,7 +153,7 @@ uint64_t UnloadedLibraries() {
 void AfterClosingLibrary() {
   static std::atomic<uint64_t> seen{0};
   const uint64_t unloaded = UnloadedLibraries();
-  if (seen.exchange(unloaded) != unloaded) StartNewEra();
+  if (seen.exchange(unloaded) != unloaded) StartNewStackEpoch();
 }
 
 }  // namespace ranktape::preload

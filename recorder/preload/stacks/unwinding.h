@@ -1,8 +1,9 @@
-// The native stack of the calling thread, as a stack on the tape.
+// Takes the native stack of the calling thread, quickly enough to do so on every hooked call.
 //
-// Unwinding takes microseconds, so each path is unwound once. Its entry notes where on the stack
-// each return address lay. A later call from the same place, with the same stack pointer, only
-// checks that they lie there still. Where one differs, that address leads to the next entry to try.
+// Unwinding takes microseconds, so each call path is unwound only once and then cached. The cache
+// entry notes where on the stack each return address lay. A later call from the same place, with
+// the same stack pointer, only checks that those addresses are still there. If one differs, that
+// address selects the next entry to try.
 #pragma once
 
 #include <cstddef>
@@ -14,10 +15,11 @@ namespace ranktape::preload {
 inline constexpr size_t kFewNativeFrames = 8;
 inline constexpr size_t kMaxNativeFrames = 32;
 
-// The innermost `depth` frames, less the preload's own. `caller` is the hook's return address.
+// Returns the id of the innermost `depth` frames, without the preload library's own. `caller` is
+// the hook's return address.
 uint32_t NativeStack(void* caller, size_t depth);
 
-// Call it after dlclose: another library may be loaded where that one was.
+// Call this after dlclose, because another library may be loaded at the same addresses.
 void AfterClosingLibrary();
 
 }  // namespace ranktape::preload

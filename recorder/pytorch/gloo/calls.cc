@@ -11,7 +11,7 @@
 #include "recorder/pytorch/gloo/faults.h"
 #include "recorder/pytorch/gloo/waits.h"
 #include "recorder/pytorch/methods.h"
-#include "recorder/shared/host_calls.h"
+#include "recorder/shared/gloo_calls.h"
 #include "recorder/shared/safe_reader.h"
 
 namespace ranktape::pytorch {
@@ -47,7 +47,7 @@ Group* FindGroup(const void* backend) {
 Group* GroupOfCall(const void* backend) {
   Group* group = FindGroup(backend);
   if (static std::atomic<bool> has_said; group == nullptr && !has_said.exchange(true)) {
-    ranktape_host_gap("calls on a Gloo group of unknown origin are not recorded");
+    ranktape_adapter_gap("calls on a Gloo group of unknown origin are not recorded");
   }
   return group;
 }
@@ -74,8 +74,8 @@ bool HasEqualBlocks(const Method& method, const Arguments& arguments) {
          Elements<int64_t>(arguments[method.splits + 1]).empty();
 }
 
-HostCall Describe(const Method& method, const Arguments& arguments, int size, ShapeBuffer& shape) {
-  HostCall call{.operation = method.operation, .peer = PeerOf(method, arguments)};
+GlooCall Describe(const Method& method, const Arguments& arguments, int size, ShapeBuffer& shape) {
+  GlooCall call{.operation = method.operation, .peer = PeerOf(method, arguments)};
   if (method.tag != kNoParameter) call.tag = Integer(arguments[method.tag]);
   if (Info(method.operation).reduces) {
     const auto type = Field<uint8_t>(arguments[method.options], layout.reduction);
@@ -102,11 +102,11 @@ bool IsSynchronous(const Method& method, const Arguments& arguments) {
   return offset >= 0 && Field<uint8_t>(arguments[method.options], offset) == 0;
 }
 
-Issued Issue(Group& group, HostCall call, bool is_synchronous) {
+Issued Issue(Group& group, GlooCall call, bool is_synchronous) {
   call.group = group.identity;
   call.number = group.calls.fetch_add(1, std::memory_order_relaxed);
   uint32_t stack = 0;
-  const uint64_t sequence = ranktape_host_call(&call, &stack);
+  const uint64_t sequence = ranktape_gloo_call(&call, &stack);
   return {.sequence = sequence, .operation = call.operation, .stack = is_synchronous ? stack : 0};
 }
 
@@ -137,9 +137,10 @@ Work Make(const Method& method, void* backend, Group& group, const Arguments& ar
   static std::mutex lock;
   static auto& put_off = *new std::vector<std::unique_ptr<PutOff>>;
   ShapeBuffer shape;
-  HostCall call = Describe(method, arguments, group.size, shape);
+  GlooCall call = Describe(method, arguments, group.size, shape);
   call.group = group.identity;
-  const Fault* fault = ranktape_host_offer_call(&call, group.size, UnableFaults(method, arguments));
+  const Fault* fault =
+      ranktape_gloo_offer_call(&call, group.size, InapplicableFaults(method, arguments));
   const auto is = [&](FaultKind kind) { return fault != nullptr && fault->kind == kind; };
   if (is(FaultKind::kSwapCalls)) {
     const std::lock_guard held(lock);
@@ -160,14 +161,14 @@ Work Make(const Method& method, void* backend, Group& group, const Arguments& ar
     if (Group* own = FindGroup(earlier->backend))
       Make(earlier->method, earlier->backend, *own, earlier->arguments.get());
   }
-  ranktape_host_call_made();
+  ranktape_gloo_call_made();
   return work;
 }
 
 Work Call(const Method& method, void* backend, const Arguments& arguments) {
   if (IsInsideGloo()) return method.Forward(backend, arguments);
   Group* group =
-      has_faults && NoteIfLone(method, backend, arguments) ? nullptr : GroupOfCall(backend);
+      has_faults && NoteIfSingleton(method, backend, arguments) ? nullptr : GroupOfCall(backend);
   if (group == nullptr) {
     const InsideGloo inside;
     return method.Forward(backend, arguments);
@@ -179,13 +180,13 @@ Work Call(const Method& method, void* backend, const Arguments& arguments) {
 void MonitoredBarrier(void* backend, const void* options, bool wait_for_all) {
   Group* group = IsInsideGloo() ? nullptr : GroupOfCall(backend);
   if (group == nullptr) return original_monitored_barrier(backend, options, wait_for_all);
-  const HostCall barrier{.group = group->identity, .operation = Operation::kBarrier};
-  const Fault* fault = ranktape_host_offer_call(&barrier, group->size,
+  const GlooCall barrier{.group = group->identity, .operation = Operation::kBarrier};
+  const Fault* fault = ranktape_gloo_offer_call(&barrier, group->size,
                                                 kCallChanges & ~KindsOf(FaultKind::kSkipCall));
   if (fault != nullptr && fault->kind == FaultKind::kSkipCall) return;
   const Issued call = Issue(*group, barrier, true);
-  ranktape_host_returned(call.sequence, GlooFailure::kNone, nullptr);
-  ranktape_host_call_made();
+  ranktape_gloo_returned(call.sequence, GlooFailure::kNone, nullptr);
+  ranktape_gloo_call_made();
   RecordWait(call, [&] {
     original_monitored_barrier(backend, options, wait_for_all);
     return true;
@@ -197,9 +198,9 @@ void Delete(void* backend) {
   Group* group = FindGroup(backend);
   if (group == nullptr) return original_delete(backend);
   group->is_gone = true;
-  const uint64_t sequence = ranktape_host_leave(group->identity);
+  const uint64_t sequence = ranktape_gloo_leave(group->identity);
   original_delete(backend);
-  ranktape_host_returned(sequence, GlooFailure::kNone, nullptr);
+  ranktape_gloo_returned(sequence, GlooFailure::kNone, nullptr);
 }
 
 const void* BackendAt(uintptr_t holder) {
@@ -214,7 +215,7 @@ const void* BackendAt(uintptr_t holder) {
 bool HookGloo(const OptionsLayout& measured) {
   static const bool is_hooked = [&] {
     layout = measured;
-    has_faults = ranktape_host_has_faults(~FaultKinds{0});
+    has_faults = ranktape_adapter_has_faults(~FaultKinds{0});
     void* library = LoadedLibrary("libtorch_cpu.so");
     if (library == nullptr || !FindTensorFunctions()) return false;
     const std::vector<VirtualFunction> functions = VtableAround(dlsym(library, kVtable)).functions;
@@ -240,7 +241,9 @@ bool WatchGlooGroup(uintptr_t holder, uint64_t identity, int size) {
   return true;
 }
 
-void UseAsLoneGroup(uintptr_t holder) { SetLoneGroup(const_cast<void*>(BackendAt(holder))); }
+void UseAsSingletonGroup(uintptr_t holder) {
+  SetSingletonGroup(const_cast<void*>(BackendAt(holder)));
+}
 
 bool IsWatchedGlooGroup(uintptr_t holder) { return FindGroup(BackendAt(holder)) != nullptr; }
 

@@ -1,5 +1,6 @@
-// Records the calls of ProcessGroupGloo, from hooks in its vtable. They see C++ callers such as
-// DDP's reducer too.
+// Records the collectives, sends and receives of Gloo process groups, through shared/gloo_calls.h.
+// It hooks the methods in the vtable of ProcessGroupGloo, so it also sees callers in C++, such as
+// DDP's reducer. ranktape_torch/gloo.py calls the functions here as groups are created.
 #pragma once
 
 #include <array>
@@ -9,7 +10,8 @@
 
 namespace ranktape::pytorch {
 
-// Byte offsets in c10d's options, which `layouts.py` measures.
+// The byte offsets of fields in c10d's option structs, such as AllreduceOptions. They differ
+// between releases, so `layouts.py` measures them.
 struct OptionsLayout {
   int reduction;
   // These are indexed by operation, and negative where its options have no such field.
@@ -19,13 +21,13 @@ struct OptionsLayout {
 
 // These need the GIL.
 
-// False if this PyTorch is not as the hooks expect.
+// Installs the hooks. Returns false if this PyTorch is not as they expect.
 bool HookGloo(const OptionsLayout& layout);
-// `holder` is the address at which a Python object should keep its pointer to a ProcessGroupGloo.
-// False if there is none.
+// Starts recording a group's calls under `identity`. `holder` is the address at which a Python
+// object should keep its pointer to a ProcessGroupGloo. Returns false if there is none.
 bool WatchGlooGroup(uintptr_t holder, uint64_t identity, int size);
 bool IsWatchedGlooGroup(uintptr_t holder);
-// See gloo_faults.h.
-void UseAsLoneGroup(uintptr_t holder);
+// Passes the group to SetSingletonGroup in faults.h.
+void UseAsSingletonGroup(uintptr_t holder);
 
 }  // namespace ranktape::pytorch

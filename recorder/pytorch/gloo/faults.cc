@@ -8,37 +8,37 @@
 namespace ranktape::pytorch {
 namespace {
 
-void* lone_group;
-const Method* lone_barrier;
-const ScratchArguments* lone_barrier_arguments;
+void* singleton_group;
+const Method* singleton_barrier;
+const ScratchArguments* singleton_barrier_arguments;
 
 }  // namespace
 
-void SetLoneGroup(void* backend) { lone_group = backend; }
+void SetSingletonGroup(void* backend) { singleton_group = backend; }
 
-bool NoteIfLone(const Method& method, const void* backend, const Arguments& arguments) {
-  if (backend != lone_group) return false;
-  if (lone_barrier == nullptr) {
-    lone_barrier_arguments = new ScratchArguments(method, arguments);
-    lone_barrier = &method;
+bool NoteIfSingleton(const Method& method, const void* backend, const Arguments& arguments) {
+  if (backend != singleton_group) return false;
+  if (singleton_barrier == nullptr) {
+    singleton_barrier_arguments = new ScratchArguments(method, arguments);
+    singleton_barrier = &method;
   }
   return true;
 }
 
-FaultKinds UnableFaults(const Method& method, const Arguments& arguments) {
+FaultKinds InapplicableFaults(const Method& method, const Arguments& arguments) {
   const std::span<const Tensor> counted = method.counted_by.In(arguments);
   const bool has_one_size =
       !counted.empty() && ExtentOf(counted[0]).count > 0 && !method.is_coalesced &&
       (method.splits == kNoParameter || Elements<int64_t>(arguments[method.splits + 1]).empty());
   return (has_one_size ? 0 : KindsOf(FaultKind::kChangeCall)) |
-         (lone_barrier != nullptr ? 0 : KindsOf(FaultKind::kSkipCall, FaultKind::kSwapCalls));
+         (singleton_barrier != nullptr ? 0 : KindsOf(FaultKind::kSkipCall, FaultKind::kSwapCalls));
 }
 
 Work IdleWork(const Method& method, const Arguments& arguments) {
   const InsideGloo inside;
   // DDP takes its gradients from the work.
-  if (method.operation == Operation::kAllReduce) return method.Forward(lone_group, arguments);
-  return lone_barrier->Forward(lone_group, lone_barrier_arguments->get());
+  if (method.operation == Operation::kAllReduce) return method.Forward(singleton_group, arguments);
+  return singleton_barrier->Forward(singleton_group, singleton_barrier_arguments->get());
 }
 
 ScratchArguments::ScratchArguments(const Method& method, const Arguments& arguments,

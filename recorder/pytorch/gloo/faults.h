@@ -1,5 +1,8 @@
-// What the faults that change calls need of Gloo: calls on tensors of their own, and finished work
-// to give the job for a call that is not made.
+// Helps gloo/calls.cc carry out the faults that skip, swap or change a call on a Gloo group.
+//
+// A skipped call must still give the job a c10d::Work that completes. That comes from a call on a
+// private group whose only member is this process, the singleton group. A changed or delayed call
+// runs on scratch tensors, so that it does not touch the job's own.
 #pragma once
 
 #include <deque>
@@ -10,20 +13,22 @@
 
 namespace ranktape::pytorch {
 
-// `backend` is a group of one member, whose first call is a barrier.
-void SetLoneGroup(void* backend);
-// Whether the call is on that group, and so none of the job's.
-bool NoteIfLone(const Method& method, const void* backend, const Arguments& arguments);
+// Names the singleton group. Its first call must be a barrier, which is kept for IdleWork to
+// repeat.
+void SetSingletonGroup(void* backend);
+// Returns whether the call is on the singleton group, and so is not one of the job's.
+bool NoteIfSingleton(const Method& method, const void* backend, const Arguments& arguments);
 
-// Those that cannot apply to this call.
-FaultKinds UnableFaults(const Method& method, const Arguments& arguments);
-// Stands in for a call that leaves the job's tensors as they are.
+// Returns the kinds of fault that cannot be applied to this call.
+FaultKinds InapplicableFaults(const Method& method, const Arguments& arguments);
+// Returns the work to give the job for a call that is not made. The job's tensors stay as they are.
 Work IdleWork(const Method& method, const Arguments& arguments);
 
-// A call's arguments with other tensors, which outlast the job's own.
+// A copy of a call's arguments with tensors of its own, which outlive the job's tensors.
 class ScratchArguments {
  public:
-  // With a `change`, the tensors are zeros for a call of its count and type, and not of `count`.
+  // With a `change`, the tensors are zeros of the count and type that this fault asks for. `count`
+  // is the original call's count.
   ScratchArguments(const Method& method, const Arguments& arguments, const Fault* change = nullptr,
                    uint64_t count = 0);
   ScratchArguments(const ScratchArguments&) = delete;

@@ -10,7 +10,7 @@
 
 #include "recorder/pytorch/address_map.h"
 #include "recorder/pytorch/patch.h"
-#include "recorder/shared/host_calls.h"
+#include "recorder/shared/gloo_calls.h"
 
 namespace ranktape::pytorch {
 
@@ -41,7 +41,7 @@ constexpr char kSleep[] = "_ZNSt18condition_variable4waitERSt11unique_lockISt5mu
 
 AddressMap<Buckets> reducers;
 
-HostThread& Self() { return ranktape_host_thread; }
+AdapterThread& Self() { return ranktape_adapter_thread; }
 
 template <typename T>
 class Scoped {
@@ -57,7 +57,7 @@ class Scoped {
 };
 
 void SayOnce(std::atomic<bool>& has_said, const char* gap) {
-  if (!has_said.exchange(true)) ranktape_host_gap(gap);
+  if (!has_said.exchange(true)) ranktape_adapter_gap(gap);
 }
 
 struct WorkClass {
@@ -99,7 +99,7 @@ bool IsCompleted(void* work) {
   KnownWork* known = Self().is_inside ? nullptr : FindWork(work);
   const auto is_success = reinterpret_cast<bool (*)(void*)>(VtableOf(work)[is_success_slot]);
   if (known != nullptr && !std::atomic_ref(known->was_seen).exchange(true) && is_success(work)) {
-    ranktape_host_seen(known->call.sequence);
+    ranktape_gloo_seen(known->call.sequence);
   }
   return true;
 }
@@ -207,7 +207,7 @@ void FinalizeBackward(void* reducer) {
     ~Settle() {
       CatchUp(buckets);
       // Still open only if a communication hook made a call that its future does not depend on.
-      ranktape_host_returned(buckets.open_wait, GlooFailure::kOther, nullptr);
+      ranktape_gloo_returned(buckets.open_wait, GlooFailure::kOther, nullptr);
       buckets.calls.clear();
       buckets.waited = buckets.open_wait = 0;
     }
@@ -260,25 +260,25 @@ void Issuing::Returned(void* work) {
   } else if (work != nullptr) {
     Watch(work, call_);
   }
-  ranktape_host_returned(call_.sequence, GlooFailure::kNone, nullptr);
+  ranktape_gloo_returned(call_.sequence, GlooFailure::kNone, nullptr);
 }
 
 // Anything but a lost connection is a refusal of the arguments, which is no error of Gloo's.
 void Issuing::Threw(const std::exception& error) const {
   const GlooFailure failure = Classify(error.what());
   if (failure != GlooFailure::kOther) return EndWait(call_.sequence, call_, failure);
-  ranktape_host_returned(call_.sequence, failure, nullptr);
+  ranktape_gloo_returned(call_.sequence, failure, nullptr);
 }
 
 uint64_t BeginWait(const Issued& call, uint64_t timeout_ms) {
-  return ranktape_host_wait(call.sequence, call.stack, timeout_ms);
+  return ranktape_gloo_wait(call.sequence, call.stack, timeout_ms);
 }
 
 void EndWait(uint64_t sequence, const Issued& call, GlooFailure failure) {
-  if (failure == GlooFailure::kNone) return ranktape_host_returned(sequence, failure, nullptr);
+  if (failure == GlooFailure::kNone) return ranktape_gloo_returned(sequence, failure, nullptr);
   std::array<char, 32> function;
   std::snprintf(function.data(), function.size(), "gloo:%s", Info(call.operation).name.data());
-  ranktape_host_returned(sequence, failure, function.data());
+  ranktape_gloo_returned(sequence, failure, function.data());
 }
 
 }  // namespace ranktape::pytorch

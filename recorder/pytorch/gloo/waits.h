@@ -1,8 +1,10 @@
-// Records how threads wait for Gloo's calls, so that one that is blocked shows an open `sync`.
+// Records when a thread waits for a Gloo call, so that a blocked thread shows on the tape as a
+// `sync` record that never returned.
 //
-// Work::wait is virtual, and is hooked in each class of work as that turns up. DDP's reducer waits
-// on futures, whose code is inlined, so it is known by its effects: the calls that it makes for its
-// buckets, which of them Gloo's threads have finished, and its sleep on a condition variable.
+// Most waits go through the virtual method Work::wait, which is hooked in each subclass when that
+// is first seen. DDP's reducer waits on futures instead, whose code is inlined and cannot be
+// hooked. Its wait is inferred from three things: the calls that it made for its gradient buckets,
+// which of them Gloo's threads have finished, and its sleep on a condition variable.
 #pragma once
 
 #include <cstddef>
@@ -13,13 +15,15 @@
 
 namespace ranktape::pytorch {
 
-// Of the destructor that also frees, in the vtable of any c10::intrusive_ptr_target.
+// The index of the deleting destructor in the vtable of any c10::intrusive_ptr_target.
 inline constexpr size_t kDeleteSlot = 1;
 
-// `library` is libtorch_cpu. False if it is not as the hooks expect.
+// Installs the hooks in `library`, which is libtorch_cpu. Returns false if it is not as they
+// expect.
 bool HookWaits(void* library);
 
-// Gloo builds some calls out of others, and only the outermost is recorded.
+// Gloo builds some calls out of others, and only the outermost is recorded. This is true while an
+// InsideGloo exists on the thread.
 bool IsInsideGloo();
 class InsideGloo {
  public:
@@ -29,7 +33,7 @@ class InsideGloo {
   ~InsideGloo();
 };
 
-// Lives while this thread is in the method that issues `call`.
+// Exists while this thread is inside the method that issues `call`, and links the call to its work.
 class Issuing : InsideGloo {
  public:
   explicit Issuing(const Issued& call);
@@ -44,11 +48,12 @@ class Issuing : InsideGloo {
   const void* enqueued_ = nullptr;
 };
 
-// `BeginWait` gives the sequence of the `sync`.
+// These record the start and the end of a wait. BeginWait returns the `sync` record's sequence
+// number.
 uint64_t BeginWait(const Issued& call, uint64_t timeout_ms = 0);
 void EndWait(uint64_t sequence, const Issued& call, GlooFailure failure);
 
-// `wait` gives false if it was aborted.
+// Calls `wait` and records it. `wait` must return false if it was aborted.
 template <typename Wait>
 bool RecordWait(const Issued& call, Wait wait, uint64_t timeout_ms = 0) {
   const uint64_t sequence = BeginWait(call, timeout_ms);

@@ -1,6 +1,9 @@
-"""Tells ranktape's recorder what only PyTorch knows: sites, shapes, groups, tensors and steps.
+"""The PyTorch adapter, which runs inside a recorded job.
 
-`import torch` calls `load`, through sitecustomize or else the `torch.backends` entry point.
+The preload library sees only CUDA, NCCL and file calls. This package adds what only PyTorch knows:
+Python stacks, tensor shapes, process group names, Gloo's calls, tensor allocations and optimizer
+steps. `import torch` calls `load`, through sitecustomize.py or else the `torch.backends` entry
+point. Each module is installed separately, so one that fails does not stop the others.
 """
 
 import contextlib

@@ -1,8 +1,9 @@
-"""Counts the optimizer steps that torch.compile has taken into a graph.
+"""Counts the optimizer steps that torch.compile has compiled into a graph.
 
-Such a step runs none of the optimizer's Python. So this watches Dynamo while it traces, notes the
-graphs that pass the end of a step, and taps the function that runs each of them. Dynamo does not
-trace its own code, so neither the graph nor its guards change.
+Such a step runs none of the optimizer's Python code, so steps.py cannot see it. This module watches
+Dynamo while it traces, notes which graphs contain the end of a step, and counts a step whenever one
+of those graphs runs. Dynamo does not trace its own code, so neither the graph nor its guards
+change.
 """
 
 from __future__ import annotations
@@ -63,7 +64,7 @@ def _installing(graph: object, name: str, value: object) -> taps.Around:
 def _running(ends: list[tuple[weakref.ref[object], int]], *_: object, **__: object) -> taps.Around:
     if isinstance((yield), BaseException):
         return
-    native.adapter().ranktape_torch_set_steady(None, None)
+    native.adapter().ranktape_torch_set_fast_path(None, None)
     for reference, depth in ends:
         optimizer = reference()
         if optimizer is not None:

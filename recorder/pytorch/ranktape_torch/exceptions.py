@@ -1,4 +1,9 @@
-"""Records the exception or exit that ends a process or a thread."""
+"""Records the uncaught exception or the `sys.exit` that ends a process or a thread.
+
+An exit status alone does not say why a rank died. This module puts the exception's type, the first
+line of its message and its stack on the tape, also for children of multiprocessing. It works
+without PyTorch.
+"""
 
 from __future__ import annotations
 

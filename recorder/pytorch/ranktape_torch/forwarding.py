@@ -1,14 +1,15 @@
-"""Makes Python 3.11 use a function's C entry point, which other releases do by themselves.
+"""Makes the hooks of taps.py work on Python 3.11.
 
-3.11 runs a plain call of a Python function inline, and goes through the entry point only for a call
-like `f(*args)`. So the function gets code that makes such a call to a copy of itself, and the copy
-is tapped. That code has the name, file, first line and parameters of the original, so inspect
-gives the same answers and torch.compile applies the same rules to it.
+A tap replaces a function's C entry point. Python 3.11 runs a plain call of a Python function
+inline, and uses the entry point only for a call like `f(*args)`. So the function is given new code
+that makes such a call to a copy of itself, and the copy is tapped. The new code has the name, file,
+first line and parameters of the original, so inspect gives the same answers and torch.compile
+applies the same rules to it.
 
-Its frame does not show either. Python takes a frame for one that is still being set up until it
-reaches its first RESUME instruction, and leaves it out of tracebacks, warnings and `sys._getframe`.
-Here the RESUME comes after the call. It is still there, so that a profiler sees the frame start
-before it sees it end.
+The extra frame is invisible too. Until a frame reaches its first RESUME instruction, Python treats
+it as still being set up, and leaves it out of tracebacks, warnings and `sys._getframe`. Here the
+RESUME comes after the call. It is not removed, because a profiler must see the frame start before
+it sees it end.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Records waits on the futures of Gloo's calls, whose native code has no place for a hook."""
+"""Records when a thread waits on the future of a Gloo call, as in `work.get_future().wait()`.
+
+The native code of a future has no place for a hook, so this module hooks its Python methods. It
+follows `then` and `collect_all` to know which call each future depends on.
+"""
 
 from __future__ import annotations
 

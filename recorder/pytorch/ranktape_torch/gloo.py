@@ -1,7 +1,8 @@
-"""Puts each Gloo group on the tape, and hands it to the native hooks.
+"""Records the creation of each Gloo process group, and hands it to the hooks in gloo/calls.cc.
 
-A group has no id of its own, and must be on the tape while its ranks are still meeting. Its
-identity is therefore a hash of what they all know by then: their store, and their keys in it.
+The tape needs an identity for the group that is equal on all its ranks. Gloo provides none, and the
+group must be recorded before the ranks have connected, since that may hang. The identity is
+therefore a hash of what all ranks know by then: their store's address, and their keys in it.
 """
 
 from __future__ import annotations
@@ -128,11 +129,11 @@ def _hook() -> None:
         raise guard.UnsupportedError(_UNKNOWN)
     with guard.recording(futures.SUBJECT):
         futures.install()
-    if native.adapter().ranktape_torch_wants_lone_group():
-        _make_lone_group()
+    if native.adapter().ranktape_torch_wants_singleton_group():
+        _make_singleton_group()
 
 
-def _make_lone_group() -> None:
+def _make_singleton_group() -> None:
     """A fault that leaves a call out gives the job the work of this group in its place."""
     import torch.distributed
 
@@ -143,7 +144,7 @@ def _make_lone_group() -> None:
     finally:
         _next.is_own = False
     native.recorder["Py_IncRef"](ctypes.py_object(group))
-    native.adapter().ranktape_torch_use_lone_group(native.holder(group))
+    native.adapter().ranktape_torch_use_singleton_group(native.holder(group))
     group.barrier().wait()
 
 

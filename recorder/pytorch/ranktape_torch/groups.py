@@ -1,4 +1,8 @@
-"""Declares the process's rank, and hands each new group's backends to the native hooks."""
+"""Follows `init_process_group` and `new_group`.
+
+It tells the recorder this process's global rank, and hands the backends of each new process group
+to the native hooks under the group's name: Gloo's through gloo.py, and NCCL's to backends.cc.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +47,7 @@ def _setting_default(pg: Any) -> taps.Around:
     guard.report_losses()
     if hasattr(pg, "rank"):
         native.recorder.ranktape_declare_rank(pg.rank(), pg.size())
-        tensors.follow_world(on_host=all(map(gloo.is_gloo, _backends(pg))))
+        tensors.follow_world(on_cpu=all(map(gloo.is_gloo, _backends(pg))))
 
 
 def _making(function: Any, *args: Any, **kwargs: Any) -> taps.Around:

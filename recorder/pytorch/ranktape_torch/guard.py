@@ -1,4 +1,9 @@
-"""Keeps the adapter's own trouble away from the job, and says what was lost by it."""
+"""Keeps an error in the adapter from ever reaching the job.
+
+Adapter code runs under `recording(subject)`, where the subject is what it records, such as
+"tensors". An exception there is swallowed, and becomes a notice on the tape such as "tensors are
+not recorded: ...". For a subject in `essential`, the notice counts as a gap in the tape.
+"""
 
 from __future__ import annotations
 
@@ -45,5 +50,5 @@ def report_losses() -> None:
     for subject, reason in list(_reasons.items()):
         if subject not in _reported:
             _reported.add(subject)
-            say = "ranktape_host_gap" if subject in essential else "ranktape_notice"
+            say = "ranktape_adapter_gap" if subject in essential else "ranktape_notice"
             getattr(native.recorder, say)(native.encode(f"{subject} are not recorded: {reason}"))

@@ -1,6 +1,8 @@
-"""Measures where this PyTorch keeps the fields that the hooks read, on objects made for that.
+"""Finds the byte offsets of the C++ fields that the Gloo hooks read, such as a call's root rank.
 
-Nothing is assumed from a release's number, and an address that is not mapped reads as zeros.
+The offsets differ between PyTorch releases, and nothing is assumed from a version number. This
+module creates an object, sets the field to known values from Python, and searches the object's
+memory for them. An address that is not mapped reads as zeros.
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ _MAX_PREFIX = 1024
 
 
 def options() -> ctypes.Array[ctypes.c_int]:
-    """An `OptionsLayout` of `gloo_calls.h`."""
+    """An `OptionsLayout` of `gloo/calls.h`."""
     import torch
 
     c10d: Any = torch._C._distributed_c10d

@@ -1,5 +1,7 @@
-"""The C functions of the recorder (`annotate.h`) and of this adapter (`exports.cc`,
-`step_taps.cc`).
+"""The ctypes bindings through which the adapter's Python calls native code.
+
+`recorder` has the preload library's functions (shared/annotate.h). `adapter()` has those of the
+adapter's own C++ library (exports.cc and step_taps.cc).
 """
 
 from __future__ import annotations
@@ -21,7 +23,7 @@ once = functools.lru_cache(maxsize=None)
 
 
 class Issued(ctypes.Structure):
-    """As in `gloo_works.h`."""
+    """As in `gloo/works.h`."""
 
     _fields_ = (
         ("sequence", ctypes.c_uint64),
@@ -50,17 +52,17 @@ def adapter() -> ctypes.PyDLL:
         ("end_join", None, [ctypes.c_uint64, ctypes.c_char_p]),
         ("watch_gloo", ctypes.c_bool, [ctypes.c_void_p, ctypes.c_uint64, ctypes.c_int]),
         ("is_watched_gloo", ctypes.c_bool, [ctypes.c_void_p]),
-        ("wants_lone_group", ctypes.c_bool, []),
-        ("use_lone_group", None, [ctypes.c_void_p]),
+        ("wants_singleton_group", ctypes.c_bool, []),
+        ("use_singleton_group", None, [ctypes.c_void_p]),
         ("find_call", ctypes.c_bool, [ctypes.c_void_p, ctypes.POINTER(Issued)]),
         ("begin_wait", ctypes.c_uint64, [ctypes.POINTER(Issued)]),
         ("end_wait", None, [ctypes.c_uint64, ctypes.POINTER(Issued)]),
-        ("offer_host_tensors", ctypes.c_bool, [ctypes.c_bool]),
+        ("offer_cpu_tensors", ctypes.c_bool, [ctypes.c_bool]),
         ("hook_allocator", ctypes.c_bool, []),
         ("confirm_allocator", ctypes.c_bool, [ctypes.c_bool]),
         ("use_step_hooks", None, [ctypes.py_object] * 4),
         ("tap_values", ctypes.c_void_p, [ctypes.c_void_p]),
-        ("set_steady", None, [ctypes.c_void_p, ctypes.c_void_p]),
+        ("set_fast_path", None, [ctypes.c_void_p, ctypes.c_void_p]),
         ("tap_backward", ctypes.c_void_p, [ctypes.c_void_p]),
     ):
         function = getattr(library, f"ranktape_torch_{name}")

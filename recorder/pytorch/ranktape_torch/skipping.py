@@ -1,4 +1,8 @@
-"""Makes torch.compile pass over the few frames of ours that run outside any hook."""
+"""Tells torch.compile not to trace certain functions of the adapter.
+
+Hooks already run with the compiler switched off (taps.py). A few functions run outside any hook,
+such as a `__del__` method, and must be marked one by one.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Makes Python's frames the recorder's stacks."""
+"""Turns on Python stacks for all threads, so that each record names a line of the user's script.
+
+The native code in recorder/pytorch/stacks.cc and the preload library reads the frames.
+"""
 
 import atexit
 import ctypes

@@ -1,7 +1,9 @@
-"""Records the shapes of parameters and optimizer state, as they are loaded and at a first step.
+"""Records the shapes of parameters and optimizer state, when loaded and at the first step.
 
-A module's entries keep their keys. An optimizer's parameters are `Adam[3]`, or `Adam#2[3]` for the
-second of its class, and their state is `Adam[3]/exp_avg`. Only sizes are read, so no device waits.
+The analysis uses them to explain a job that fails after loading a checkpoint that does not fit. A
+module's entries are named by their state_dict keys. An optimizer's fourth parameter is named
+`Adam[3]`, or `Adam#2[3]` in the second Adam, and its state `Adam[3]/exp_avg`. Only sizes and types
+are read, so nothing waits for a GPU.
 """
 
 from __future__ import annotations
@@ -106,7 +108,7 @@ def _loading_module(_module: object, state_dict: object, *_: object, **__: objec
 def _unsettle(optimizer: int) -> None:
     """Its next step is looked at, like a first one."""
     _settled.discard(optimizer)
-    native.adapter().ranktape_torch_set_steady(None, None)
+    native.adapter().ranktape_torch_set_fast_path(None, None)
 
 
 def _forget(optimizer: int) -> None:

@@ -1,7 +1,8 @@
-"""Counts optimizer steps. Optimizers that take turns, as in a GAN, make one step of each round.
+"""Counts optimizer steps, which the tape uses as the job's measure of progress.
 
-PyTorch's own step hooks are of no use here, since torch.compile traces them. `step_taps.cc` sees
-the steps that Python runs, and `compiled` those that have become part of a graph.
+If several optimizers take turns, as in a GAN, each round of them counts as one step. PyTorch's own
+step hooks cannot be used, because torch.compile traces them. Instead step_taps.cc notices the steps
+that run in Python, and compiled.py those that were compiled into a graph.
 """
 
 from __future__ import annotations
@@ -83,6 +84,6 @@ def _after_step() -> None:
     # Most steps are made as the one before was, and all this costs 20 microseconds.
     if not is_nested(frame) and count(optimizer):
         tables = optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks
-        native.adapter().ranktape_torch_set_steady(*map(id, tables))
+        native.adapter().ranktape_torch_set_fast_path(*map(id, tables))
     else:
-        native.adapter().ranktape_torch_set_steady(None, None)
+        native.adapter().ranktape_torch_set_fast_path(None, None)

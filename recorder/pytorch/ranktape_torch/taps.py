@@ -1,12 +1,13 @@
-"""Runs a hook around each call of a function, and leaves the function what it was.
+"""Runs a hook before and after each call of a Python function, without replacing the function.
 
-A wrapper is another object with other code and a frame of its own. torch.compile would trace it,
-pickle would not find it under its name, aliases made earlier would miss it, and tracebacks and
-warnings would show it. A tap instead changes the C entry point inside the function object, which
-Python code cannot see. `taps.cc` runs the hook from there, with torch.compile switched off.
+Such a hook is called a tap. The usual way, a wrapper, would change the job: torch.compile would
+trace it, pickle would not find it under its name, aliases made earlier would miss it, and
+tracebacks and warnings would show its frame. A tap instead changes the C entry point inside the
+function object, which Python code cannot see. taps.cc runs the hook from there, with torch.compile
+switched off.
 
-A tap sees the calls that really happen. Where torch.compile has inlined a function into a graph
-there is no call, and the hook does not run.
+A tap sees only the calls that really happen. Where torch.compile has inlined a function into a
+graph there is no call, and the hook does not run.
 """
 
 from __future__ import annotations

@@ -1,6 +1,8 @@
-"""Records where one thread hands work to another or waits for it, which libc does not see.
+"""Records where one Python thread hands work to another, or waits for it.
 
-Without that, calls that two threads make in turn would look like a race.
+Examples are `ThreadPoolExecutor.submit`, `Future.result` and `Thread.join`, which the preload
+library cannot see. Without these records, collectives that two threads make strictly in turn would
+look like a race.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Keeps values for the job's objects, for as long as those live."""
+"""A map whose keys are the job's objects, and whose entries vanish when those objects are freed.
+
+The adapter uses it to remember something about a future or a function without keeping it alive.
+"""
 
 from __future__ import annotations
 

@@ -1,8 +1,12 @@
-// Lets the processes of other parts be the visitors of a hold. session.h describes holds.
+// Lets a reader on another host release a writer that `read-during-write` has paused, and likewise
+// for `write-during-read`. session.h describes how such a hold works within one host.
 //
-// The part whose process is to be held puts each phase on the noticeboard, and the others imitate
-// it in their own sessions. Its supervisor poses as an earlier visitor, so that the process does
-// not begin before they have had time to notice. The first visit elsewhere is reported back.
+// The supervisor whose process is to be paused posts each phase of the hold to the mailbox. The
+// other supervisors mirror that phase in their own sessions, so their processes behave as if the
+// paused process were local. When one of those opens the file, its supervisor reports that back.
+//
+// The other hosts need time to notice a new hold. The first supervisor therefore lists itself as a
+// contender for a moment, which keeps its own process from starting to use the file.
 #pragma once
 
 #include <atomic>
@@ -10,40 +14,36 @@
 #include <vector>
 
 #include "recorder/shared/session.h"
-#include "recorder/supervisor/cluster/joining.h"
+#include "recorder/supervisor/cluster/membership.h"
+#include "recorder/supervisor/cluster/messages.h"
 
 namespace ranktape {
 
 class HoldRelay {
  public:
-  // Does nothing unless a fault waits for one of the job's own processes.
-  HoldRelay(Session& session, Seat seat);
+  // Starts the relay's thread. No thread is needed in a replay, or if every hold runs a command of
+  // its own in place of waiting for one of the job's processes.
+  HoldRelay(Session& session, Membership membership);
   ~HoldRelay();
 
  private:
-  enum class Phase : uint8_t { kFree, kArmed, kHeld };
-  struct Notice {
-    int part = -1;
-    uint32_t serial = 0;  // Of that part's holds.
-    Phase phase = Phase::kFree;
-
-    bool operator==(const Notice&) const = default;
-  };
+  // What the relay remembers about one fault.
   struct Link {
     uint32_t fault = 0;
-    Notice own;
+    HoldMessage own;  // The phase of this part's own process.
     uint64_t armed_since = 0;
-    bool was_visited = false;
-    Notice imitated;
-    uint32_t arrivals = 0;  // When that began, or the visit was reported.
+    bool saw_contender = false;  // Another part has reported a contender for that phase.
+    HoldMessage mirrored;        // The other part's phase that this session currently shows.
+    // The hold's counts when mirroring began or a contender was last reported.
+    uint32_t arrivals = 0;
     uint32_t departures = 0;
   };
 
-  void Announce(Link& link, const Notice& on_board);
-  void Imitate(Link& link, Notice notice);
+  void Announce(Link& link, const HoldMessage& posted);
+  void Mirror(Link& link, HoldMessage message);
 
   Session& session_;
-  const Seat seat_;
+  const Membership membership_;
   std::vector<Link> links_;
   std::atomic<bool> stops_ = false;
   std::thread thread_;

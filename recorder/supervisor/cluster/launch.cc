@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
+#include "base/launchers.h"
 #include "tape/job/job.h"
 
 namespace ranktape {
@@ -33,14 +34,15 @@ std::string Digest(const std::string& text) {
   return absl::StrCat(absl::Hex(DigestOf(text) >> 16, absl::kZeroPad12));
 }
 
-std::optional<Share> ReadShare(const char* index, const char* count, const char* local_index) {
-  const Share share{.index = CountIn(Variable(index)),
-                    .count = CountIn(Variable(count)),
-                    .local_index = std::max(CountIn(Variable(local_index)), 0)};
-  return share.index >= 0 && share.index < share.count ? std::optional(share) : std::nullopt;
+std::optional<LaunchInfo> ReadLaunch(const char* index, const char* count,
+                                     const char* local_index) {
+  const LaunchInfo launch{.index = CountIn(Variable(index)),
+                          .count = CountIn(Variable(count)),
+                          .local_index = std::max(CountIn(Variable(local_index)), 0)};
+  return launch.index >= 0 && launch.index < launch.count ? std::optional(launch) : std::nullopt;
 }
 
-// Empty outside a step.
+// Returns an id for the running `srun` command, which Slurm calls a job step. Empty outside one.
 std::string SlurmStep() {
   uint64_t job = 0;
   uint64_t step = 0;
@@ -51,11 +53,11 @@ std::string SlurmStep() {
   return absl::StrCat("slurm-", job, ".", step, restarts > 0 ? absl::StrCat("-", restarts) : "");
 }
 
-Share Named(Share share, const std::string& launcher, const std::string& job) {
-  share.is_task = true;
-  share.is_unique = !job.empty();
-  share.job = share.is_unique ? job : absl::StrCat(launcher, "-", share.count);
-  return share;
+LaunchInfo Named(LaunchInfo launch, const std::string& launcher, const std::string& job) {
+  launch.is_task = true;
+  launch.is_unique = !job.empty();
+  launch.job = launch.is_unique ? job : absl::StrCat(launcher, "-", launch.count);
+  return launch;
 }
 
 std::string JobFrom(const std::string& launcher, const std::string& values) {
@@ -97,11 +99,10 @@ std::optional<std::map<std::string, std::string>> TorchrunOptions(
     return BaseName(text) == "torchrun" || text == "torch.distributed.run" ||
            text == "torch.distributed.launch";
   });
-  // Then it runs elsewhere, and this is no node of its job.
+  // In `srun torchrun ...`, torchrun runs on other hosts, so this process is not one of its nodes.
   const auto starts_elsewhere = [](const std::string& text) {
-    const std::string name = BaseName(text);
-    return name == "srun" || name == "ssh" || name == "pdsh" || name.starts_with("mpirun") ||
-           name.starts_with("mpiexec");
+    const RemoteLauncher* launcher = FindRemoteLauncher(text);
+    return launcher != nullptr && !launcher->stays_on_host;
   };
   if (word == command.end() || std::any_of(command.begin(), word, starts_elsewhere))
     return std::nullopt;
@@ -123,25 +124,25 @@ std::optional<std::map<std::string, std::string>> TorchrunOptions(
   return options;
 }
 
-Share ShareOfTorchrun(std::map<std::string, std::string> options, int nodes) {
+LaunchInfo LaunchFromTorchrun(std::map<std::string, std::string> options, int nodes) {
   const std::pair<std::string, std::string> range = absl::StrSplit(options["nnodes"], ':');
-  Share share{.index = Share::kAnyIndex,
-              .count = nodes > 0 ? nodes : std::max(CountIn(range.first), 1)};
-  share.is_elastic = nodes == 0 && CountIn(range.second) > share.count;
-  if (!share.IsOneOfMany() || (nodes == 0 && options.contains("standalone"))) return {};
+  LaunchInfo launch{.index = LaunchInfo::kAnyIndex,
+                    .count = nodes > 0 ? nodes : std::max(CountIn(range.first), 1)};
+  launch.is_elastic = nodes == 0 && CountIn(range.second) > launch.count;
+  if (!launch.IsOneOfMany() || (nodes == 0 && options.contains("standalone"))) return {};
   const std::string& backend = options["rdzv_backend"];
   if (const int rank = std::max(CountIn(options["node_rank"]), 0);
-      (backend.empty() || backend == "static") && rank < share.count &&
-      CountIn(range.first) == share.count)
-    share.index = rank;
+      (backend.empty() || backend == "static") && rank < launch.count &&
+      CountIn(range.first) == launch.count)
+    launch.index = rank;
   // Nodes may know their master by different names, but not by different ports.
   const std::string& endpoint = options["rdzv_endpoint"];
   const size_t colon = endpoint.rfind(':');
   const std::string port =
       colon != std::string::npos ? endpoint.substr(colon + 1) : options["master_port"];
-  share.job = "torchrun-" + Digest(absl::StrCat(options["rdzv_id"], " ", port, " ", share.count));
-  share.meeting = Digest(endpoint + " " + options["master_addr"]).substr(0, 6);
-  return share;
+  launch.job = "torchrun-" + Digest(absl::StrCat(options["rdzv_id"], " ", port, " ", launch.count));
+  launch.rendezvous_hash = Digest(endpoint + " " + options["master_addr"]).substr(0, 6);
+  return launch;
 }
 
 }  // namespace
@@ -155,36 +156,38 @@ uint64_t DigestOf(std::string_view bytes) {
 }
 
 // In this order, since mpirun may start its daemons with srun.
-Share ShareOfLaunch() {
-  if (const auto share =
-          ReadShare("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK")) {
+LaunchInfo LaunchFromEnvironment() {
+  if (const auto launch = ReadLaunch("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+                                     "OMPI_COMM_WORLD_LOCAL_RANK")) {
     // Before version 5 the namespace has only 16 bits that differ, and the key is random.
-    return Named(*share, "mpi",
+    return Named(*launch, "mpi",
                  JobFrom("mpi", Variable("PMIX_NAMESPACE") +
                                     Variable("OMPI_MCA_orte_precondition_transports")));
   }
-  const auto of_slurm = ReadShare("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID");
-  if (auto share = ReadShare("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID")) {
-    if (of_slurm && Variable("MPI_LOCALRANKID").empty()) share->local_index = of_slurm->local_index;
+  const auto of_slurm = ReadLaunch("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID");
+  if (auto launch = ReadLaunch("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID")) {
+    if (of_slurm && Variable("MPI_LOCALRANKID").empty())
+      launch->local_index = of_slurm->local_index;
     const std::string step = SlurmStep();
-    return Named(*share, "pmi", step.empty() ? JobFrom("pmi", Variable("PMI_JOBID")) : step);
+    return Named(*launch, "pmi", step.empty() ? JobFrom("pmi", Variable("PMI_JOBID")) : step);
   }
   if (!of_slurm || SlurmStep().empty() || IsInSlurmShell()) return {};
   return Named(*of_slurm, "slurm", SlurmStep());
 }
 
-Share ShareOfCommand(const std::vector<std::string>& command, int nodes) {
+LaunchInfo LaunchFromCommand(const std::vector<std::string>& command, int nodes) {
   if (nodes == 1) return {};
-  if (Share share = ShareOfLaunch(); share.IsOneOfMany()) return share;
-  if (auto options = TorchrunOptions(command)) return ShareOfTorchrun(*std::move(options), nodes);
+  if (LaunchInfo launch = LaunchFromEnvironment(); launch.IsOneOfMany()) return launch;
+  if (auto options = TorchrunOptions(command))
+    return LaunchFromTorchrun(*std::move(options), nodes);
   if (nodes == 0) return {};
   const int port = CountIn(Variable("MASTER_PORT"));
   const std::string master = Variable("MASTER_ADDR");
-  const std::string meeting = master.empty() ? Variable("SLURM_JOB_ID") : master;
-  return {.index = Share::kAnyIndex,
+  const std::string rendezvous_hash = master.empty() ? Variable("SLURM_JOB_ID") : master;
+  return {.index = LaunchInfo::kAnyIndex,
           .count = nodes,
           .job = absl::StrCat("nodes-", nodes, port > 0 ? absl::StrCat("-", port) : ""),
-          .meeting = meeting.empty() ? "" : Digest(meeting).substr(0, 6)};
+          .rendezvous_hash = rendezvous_hash.empty() ? "" : Digest(rendezvous_hash).substr(0, 6)};
 }
 
 bool WasRequeued() { return CountIn(Variable("SLURM_RESTART_COUNT")) > 0; }

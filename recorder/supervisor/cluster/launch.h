@@ -1,5 +1,9 @@
-// Tells from a launcher's variables, or torchrun's arguments, that this process is one of several
-// which record one job together.
+// Works out whether this ranktape process is one of several that record the same job, and which
+// one.
+//
+// For example, `srun -n 4 ranktape record -- ./train` starts four supervisors, and each learns its
+// index from Slurm's variables. With `ranktape record -- torchrun --nnodes 2 train.py` on two
+// hosts, the count comes from torchrun's arguments. Each supervisor writes one part of the tape.
 #pragma once
 
 #include <cstdint>
@@ -9,32 +13,36 @@
 
 namespace ranktape {
 
-struct Share {
+struct LaunchInfo {
   static constexpr int kAnyIndex = -1;
 
-  int index = 0;  // kAnyIndex: the first that is free. ShareOfLaunch never gives that.
-  int count = 1;
-  int local_index = 0;      // Among those on this host.
-  std::string job;          // Equal in all tasks of this launch, and safe in a file name.
+  int index = 0;            // This supervisor's part. kAnyIndex means the first that is free.
+  int count = 1;            // How many supervisors are expected.
+  int local_index = 0;      // Among the supervisors on this host.
+  std::string job;          // An id that all of them share. It is safe in a file name.
   bool is_unique = false;   // No other launch has the same `job`.
-  bool is_task = false;     // Of a launcher, which may start several on a host.
-  bool is_elastic = false;  // More than `count` may come.
-  std::string meeting;      // Tells apart launches with the same `job` that run side by side.
+  bool is_task = false;     // srun or mpirun started this, maybe several times on one host.
+  bool is_elastic = false;  // More than `count` supervisors may join.
+  // A hash of the master's address. It tells apart launches that have the same `job` and run side
+  // by side.
+  std::string rendezvous_hash;
 
   bool IsOneOfMany() const { return count > 1 || is_elastic; }
 };
 
-// From the variables of Open MPI, PMI or Slurm. A batch script is no task of a launch.
-Share ShareOfLaunch();
+// Reads the variables of Open MPI, PMI or Slurm. It never returns kAnyIndex. A Slurm batch script
+// is not a task, so there it returns a single supervisor.
+LaunchInfo LaunchFromEnvironment();
 
-// The same, or else from `nodes` (0 if not given) and from a torchrun command. One node is alone,
-// whatever a launcher says.
-Share ShareOfCommand(const std::vector<std::string>& command, int nodes);
+// Tries the environment first, then the arguments of a torchrun command, and then `nodes`, which is
+// the value of --nodes or 0. With `nodes` 1 the supervisor is alone, whatever a launcher says.
+LaunchInfo LaunchFromCommand(const std::vector<std::string>& command, int nodes);
 
-// Slurm has started the same job script again, so the names in it are those of the earlier run.
+// Whether Slurm has started the same job script again. Any tape that the script names then belongs
+// to the earlier run.
 bool WasRequeued();
 
-// A hash that is the same in every process.
+// Returns a hash that is the same in every process and on every host.
 uint64_t DigestOf(std::string_view bytes);
 
 }  // namespace ranktape

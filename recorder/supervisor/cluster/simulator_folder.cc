@@ -7,14 +7,14 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "recorder/supervisor/cluster/notices.h"
+#include "recorder/supervisor/cluster/messages.h"
 #include "recorder/supervisor/machine.h"
 
 namespace ranktape {
 
-absl::StatusOr<SimulatorFolder> SimulatorFolder::Enter(const Share& share) {
+absl::StatusOr<SimulatorFolder> SimulatorFolder::Enter(const LaunchInfo& launch) {
   constexpr int kTries = 100;
-  const std::string path = absl::StrCat("/dev/shm/ranktape-sim-", geteuid(), "-", share.job);
+  const std::string path = absl::StrCat("/dev/shm/ranktape-sim-", geteuid(), "-", launch.job);
   // The last user of an earlier one may be removing it.
   for (int i = 0; i < kTries; ++i) {
     if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) break;
@@ -45,14 +45,14 @@ SimulatorFolder::~SimulatorFolder() {
   std::filesystem::remove_all(path_, ignored);
 }
 
-absl::Status SimulatorFolder::CheckShared(const Seat& seat) const {
+absl::Status SimulatorFolder::CheckShared(const Membership& membership) const {
   struct stat info {};
   fstat(lock_.get(), &info);
   const std::string own = absl::StrCat(MachineId(), " ", info.st_dev);
-  if (seat.board.Claim(kMachineNotice)) seat.board.Put(kMachineNotice, own);
+  if (membership.mailbox.Claim(kMachineFile)) PutMachine(membership.mailbox, own);
   std::optional<std::string> first;
-  for (const uint64_t deadline = Now() + seat.timeout; !first && Now() < deadline;) {
-    first = seat.board.Get(kMachineNotice);
+  for (const uint64_t deadline = Now() + membership.timeout; !first && Now() < deadline;) {
+    first = GetMachine(membership.mailbox);
     if (!first) usleep(10'000);
   }
   if (first.value_or(own) == own) return absl::OkStatus();

@@ -1,24 +1,26 @@
-// The simulator's shared memory for a job with several supervisors. They must all be on one
-// machine. The last to leave removes it.
+// Provides the folder in /dev/shm through which simulated GPUs communicate, for a job that has
+// several supervisors. They all use one folder, named after the job, so they must all run on one
+// machine. The last supervisor to leave removes the folder.
 #pragma once
 
 #include <string>
 
 #include "base/files.h"
-#include "recorder/supervisor/cluster/joining.h"
+#include "recorder/supervisor/cluster/membership.h"
 
 namespace ranktape {
 
 class SimulatorFolder {
  public:
-  static absl::StatusOr<SimulatorFolder> Enter(const Share& share);
+  // Opens the job's folder, or creates it. The first user clears out what a killed run left there.
+  static absl::StatusOr<SimulatorFolder> Enter(const LaunchInfo& launch);
 
   SimulatorFolder(SimulatorFolder&&) = default;
   ~SimulatorFolder();
 
   const std::string& path() const { return path_; }
-  // Fails if another part has its folder elsewhere.
-  absl::Status CheckShared(const Seat& seat) const;
+  // Fails if another supervisor of the job is on another machine, or sees another /dev/shm.
+  absl::Status CheckShared(const Membership& membership) const;
 
  private:
   SimulatorFolder(std::string path, Descriptor lock)

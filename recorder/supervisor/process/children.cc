@@ -31,7 +31,7 @@ bool WasStartedInSession(int pid, const std::string& session_folder) {
 
 Children::Children(const SignalInbox& inbox, std::string session_folder)
     : inbox_(inbox), session_folder_(std::move(session_folder)) {
-  for (const JobProcess& process : Survey()) strangers_.insert(process.pid);
+  for (const JobProcess& process : Survey()) foreign_children_.insert(process.pid);
   members_.clear();
 }
 
@@ -73,7 +73,7 @@ absl::StatusOr<int> Children::Start(const Command& command, char* const* environ
 void Children::Reap(const OnReaped& on_reaped) {
   int status = 0;
   for (int pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (strangers_.erase(pid) == 0) on_reaped(pid, status);
+    if (foreign_children_.erase(pid) == 0) on_reaped(pid, status);
   }
 }
 
@@ -81,12 +81,12 @@ std::vector<JobProcess> Children::Find(bool is_thorough) {
   std::multimap<int, JobProcess> by_parent;
   std::set<int> others;
   std::set<int> known;
-  for (const ProcessId member : members_) outsiders_.erase(PidOf(member));
+  for (const ProcessId member : members_) unrelated_.erase(PidOf(member));
   for (const std::string& name : ListFolder("/proc")) {
     JobProcess process;
-    if (!absl::SimpleAtoi(name, &process.pid) || strangers_.contains(process.pid)) continue;
+    if (!absl::SimpleAtoi(name, &process.pid) || foreign_children_.contains(process.pid)) continue;
     others.insert(process.pid);
-    if (!is_thorough && outsiders_.contains(process.pid)) continue;
+    if (!is_thorough && unrelated_.contains(process.pid)) continue;
     process.stat = ReadProcStat(process.pid);
     if (!process.stat.exists || process.pid == getpid()) continue;
     by_parent.emplace(process.stat.parent, process);
@@ -118,7 +118,7 @@ std::vector<JobProcess> Children::Find(bool is_thorough) {
   std::erase_if(found, [](const JobProcess& process) {
     return process.stat.is_dead && process.stat.parent != getpid();
   });
-  outsiders_ = std::move(others);
+  unrelated_ = std::move(others);
   members_.clear();
   for (const JobProcess& process : found) members_.insert(process.id());
   return found;

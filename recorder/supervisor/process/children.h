@@ -1,7 +1,8 @@
-// Starts the job's processes, and finds and ends exactly those that descend from them.
+// Starts the job's processes, and finds and kills exactly those that descend from them.
 //
-// The supervisor does not adopt the job's orphans, since a worker may wait for its parent to become
-// pid 1. It knows an orphan from having seen it earlier, or from the session in its environment.
+// The supervisor does not adopt the job's orphans while the job runs, because a worker may be
+// waiting for its parent to become pid 1. It recognises an orphan by having seen it earlier, or by
+// the session's folder in the orphan's environment.
 #pragma once
 
 #include <functional>
@@ -31,20 +32,23 @@ class Children {
 
   Children(const SignalInbox& inbox, std::string session_folder);
 
-  // With a `log`, output is appended to that file. With `quiet_input`, there is no input.
+  // Starts a command and returns its pid. With a `log`, its output is appended to that file. With
+  // `quiet_input`, it gets no input.
   absl::StatusOr<int> Start(const Command& command, char* const* environment,
                             const std::string& folder, const std::string& log, bool quiet_input);
+  // Collects the children that have exited, without waiting, and calls `on_reaped` for each.
   void Reap(const OnReaped& on_reaped);
-  // A process that has shown by its records that it is part of the job.
+  // Counts a process as the job's, because it has written records to this session.
   void Include(ProcessId process) { members_.insert(process); }
-  // A child of ours that is no part of the job.
-  void Exclude(int pid) { strangers_.insert(pid); }
+  // Marks a child of the supervisor that does not belong to the job.
+  void Exclude(int pid) { foreign_children_.insert(pid); }
 
-  // The job's live processes, parents first. It is cheap enough to call several times a second, and
-  // may miss an orphan that has not been included.
+  // Returns the job's live processes, parents first. It is cheap enough to call several times a
+  // second, but may miss an orphan that has not been included.
   std::vector<JobProcess> Survey() { return Find(false); }
   bool AnyAlive() { return !Find(true).empty(); }
-  // Returns whether all were gone by the deadline. One that is stuck in a driver may not be.
+  // Kills all of the job's processes. Returns whether they were gone by a deadline, which one that
+  // is stuck in a driver may not be.
   bool KillAll(const OnReaped& on_reaped);
 
  private:
@@ -55,9 +59,9 @@ class Children {
   const uint64_t start_ticks_ = ReadProcStat(getpid()).start_ticks;
   std::set<ProcessId> members_;
   // Children that are not the job's, such as those of a shell that exec'd us.
-  std::set<int> strangers_;
+  std::set<int> foreign_children_;
   // The machine's other processes, which a survey need not read again.
-  std::set<int> outsiders_;
+  std::set<int> unrelated_;
 };
 
 }  // namespace ranktape

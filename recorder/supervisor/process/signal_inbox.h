@@ -1,4 +1,5 @@
-// Takes the signals that are sent to the supervisor, so that they neither end nor interrupt it.
+// Turns the signals that are sent to the supervisor into values that its main loop reads, so that
+// they neither kill it nor interrupt its system calls. signal_relay.h passes them on to the job.
 #pragma once
 
 #include <csignal>
@@ -20,7 +21,7 @@ struct Signal {
 // Reads the next signal from a signalfd. Returns false if there is none.
 bool ReadSignal(int signals, Signal& signal);
 
-// While one exists, signals are blocked and wait to be read by Sleep.
+// While an inbox exists, signals are blocked and wait to be read by Sleep.
 class SignalInbox {
  public:
   SignalInbox();
@@ -28,11 +29,12 @@ class SignalInbox {
   SignalInbox& operator=(const SignalInbox&) = delete;
   ~SignalInbox();
 
-  // Returns early if a child ends or signals come.
+  // Sleeps, and returns the signals that came. It wakes early for a signal or a child's exit.
   std::vector<Signal> Sleep(uint64_t nanoseconds);
-  // Whether the signal asks us to stop. One that we were started to ignore, as by nohup, does not.
+  // Whether the signal asks ranktape to stop. One that was already ignored when ranktape started,
+  // as SIGHUP is under nohup, does not.
   bool AsksToStop(int signal) const;
-  // Gives back the handling of signals that this process was started with. Safe after fork.
+  // Restores the signal handling that this process started with. It is safe to call after fork.
   void Restore() const;
 
  private:

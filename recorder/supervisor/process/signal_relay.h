@@ -1,10 +1,11 @@
-// Passes the supervisor's signals on to the job, so that each arrives exactly once.
+// Passes the supervisor's signals on to the job, so that each reaches the job exactly once.
 //
-// A signal that is sent to the supervisor's pid must be passed on. One that is sent to many
-// processes has reached the job already: Ctrl-C, `kill -- -PGID`, Slurm's signal to each process of
-// a step, or `pkill -f train.py`. The kernel does not say which kind a signal is. So the supervisor
-// keeps an idle child, the witness, which has the job's process group and command line and reports
-// the signals that it gets. A signal is passed on only if the witness did not get it too.
+// A signal that is sent only to the supervisor's pid must be passed on. One that is sent to many
+// processes has reached the job already: Ctrl-C, `kill -- -PGID`, `pkill -f train.py`, or Slurm's
+// signal to every process of an `srun`. The kernel does not say which kind a signal is. So the
+// supervisor keeps an idle child, called the witness, which has the job's Unix process group and
+// command line, and reports the signals that it gets. A signal is passed on only if the witness did
+// not get it too.
 #pragma once
 
 #include <deque>
@@ -23,11 +24,12 @@ class SignalRelay {
   SignalRelay& operator=(const SignalRelay&) = delete;
   ~SignalRelay();
 
-  // 0 if it could not be started. Every signal is then passed on.
+  // The witness's pid, or 0 if it could not be started. Every signal is then passed on.
   int witness() const { return witness_; }
   void Add(const Signal& signal) { waiting_.push_back(signal); }
   bool IsBusy() const { return !waiting_.empty(); }
-  // Passes on what is due. It must be called often, and only until the job has been reaped.
+  // Passes on the signals that the witness has not reported in time. Call it often, and only until
+  // the job has been reaped.
   void Poll();
 
  private:
@@ -39,12 +41,12 @@ class SignalRelay {
 
   const int job_;
   int witness_ = 0;
-  Descriptor line_;  // To the witness.
+  Descriptor line_;  // The connection to the witness.
   bool has_left_group_ = false;
   uint64_t polled_ = 0;
   std::deque<Signal> waiting_;
   std::deque<Signal> witnessed_;
-  Signal suspension_;  // The latest, until the job has obeyed it.
+  Signal suspension_;  // The latest signal such as Ctrl-Z, until the job has stopped.
 };
 
 }  // namespace ranktape

@@ -1,4 +1,5 @@
-// Reads the Python stack of a live process from outside, without stopping or signalling it.
+// Reads the Python stack of a live process from outside, without stopping or signalling it. The
+// watchdog uses this to show where a stalled rank is.
 #pragma once
 
 #include <string>
@@ -8,8 +9,9 @@
 
 namespace ranktape {
 
-// The main thread's frames, innermost first, as "file:line\tfunction". `interpreter` is the
-// process's newest record of that kind. Empty if they cannot be read.
+// Returns the main thread's frames, innermost first, each as "file:line\tfunction". The result is
+// empty if they cannot be read. `interpreter` is the process's newest `interpreter` record, which
+// says where CPython's state lies in memory.
 std::vector<std::string> ReadPythonStack(int pid, const Record& interpreter);
 
 }  // namespace ranktape

@@ -1,5 +1,8 @@
-// Reads the source lines of an address from a binary's debug information. It uses only the binary
-// and a debug file beside it, and none of libdw's functions that could ask a debuginfod server.
+// Looks up the source file and line of a native address in a binary's debug information. symbols.h
+// runs these look-ups in the background.
+//
+// It reads only the binary and a debug file beside it. It avoids every libdw function that could
+// contact a debuginfod server.
 #pragma once
 
 #include <map>
@@ -13,7 +16,8 @@ class SourceLines {
   SourceLines();
   ~SourceLines();
 
-  // `frame` is as the preload writes it. It comes back as it is if nothing is known of it.
+  // Returns the source lines of `frame`, which has the form that kNativeFrame in session.h
+  // describes. If nothing is known about the address, it returns `frame` unchanged.
   std::string Of(const std::string& frame);
 
  private:

@@ -1,5 +1,6 @@
-// Finds an NCCL that is linked into a program, by its symbols. The hooks notice one only when it
-// starts up, which a program that fails early never gets to.
+// Finds out from a program's symbol table that NCCL is linked into it statically. The recorder
+// cannot hook such a copy, so the tape needs a warning. The preload library notices one too, but
+// only when that NCCL starts up, which never happens in a program that fails early.
 #pragma once
 
 #include <string>
@@ -7,7 +8,7 @@
 
 namespace ranktape {
 
-// The first word of the command that names a program with its own NCCL, as a path, or nothing.
+// Returns the path of the first program named in `command` that contains NCCL, or an empty string.
 std::string FindStaticNccl(const std::vector<std::string>& command);
 
 }  // namespace ranktape

@@ -22,17 +22,17 @@
 #pragma weak ncclCommGetUniqueId
 #pragma weak ncclCommGrow
 #define BUFFERS const void*, void*, size_t, ncclDataType_t
-#define TWIN(name, ...)                                                                  \
+#define CONFIG_VARIANT(name, ...)                                                        \
   extern "C" __attribute__((weak)) ncclResult_t name(BUFFERS, __VA_ARGS__, cudaStream_t, \
                                                      const ncclCollConfig_t*)
-TWIN(ncclAllReduceConfig, ncclRedOp_t, ncclComm_t);
-TWIN(ncclReduceScatterConfig, ncclRedOp_t, ncclComm_t);
-TWIN(ncclReduceConfig, ncclRedOp_t, int, ncclComm_t);
-TWIN(ncclBroadcastConfig, int, ncclComm_t);
-TWIN(ncclGatherConfig, int, ncclComm_t);
-TWIN(ncclScatterConfig, int, ncclComm_t);
-TWIN(ncclAllGatherConfig, ncclComm_t);
-TWIN(ncclAlltoAllConfig, ncclComm_t);
+CONFIG_VARIANT(ncclAllReduceConfig, ncclRedOp_t, ncclComm_t);
+CONFIG_VARIANT(ncclReduceScatterConfig, ncclRedOp_t, ncclComm_t);
+CONFIG_VARIANT(ncclReduceConfig, ncclRedOp_t, int, ncclComm_t);
+CONFIG_VARIANT(ncclBroadcastConfig, int, ncclComm_t);
+CONFIG_VARIANT(ncclGatherConfig, int, ncclComm_t);
+CONFIG_VARIANT(ncclScatterConfig, int, ncclComm_t);
+CONFIG_VARIANT(ncclAllGatherConfig, ncclComm_t);
+CONFIG_VARIANT(ncclAlltoAllConfig, ncclComm_t);
 
 #define EXPECT(call, wanted) Expect(call, wanted, __LINE__)
 #define CHECK(call) EXPECT(call, 0)

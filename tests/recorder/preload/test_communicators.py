@@ -55,7 +55,7 @@ def groups(found: Records) -> dict[int, list[int]]:
     return {n: [rank for _, rank, _ in sorted(members[identity])] for n, identity in used}
 
 
-def test_every_collective_and_its_twin(tmp_path: Path) -> None:
+def test_every_collective_and_its_config_variant(tmp_path: Path) -> None:
     found = of_rank(record(tmp_path, JOB, "calls"), 1)
     assert of_kind(found, "call", "operation", "amount", "reduction", "peer") == 2 * [
         ("all_reduce", 1, "max", 0),

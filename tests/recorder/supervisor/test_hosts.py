@@ -319,6 +319,8 @@ def test_a_held_writer_waits_for_a_reader_in_another_part(tmp_path):
         ("torchrun --nnode=3 --node_r 1 -r 3 train.py", "part-1"),
         ("torchrun --no-python train.py --nnodes 2", "events-000001"),
         ("srun torchrun --nnodes 2 train.py", "events-000001"),
+        ("jsrun torchrun --nnodes 2 train.py", "events-000001"),
+        ("systemd-run --scope torchrun --nnodes 2 train.py", "part-0"),
     ],
 )
 def test_torchruns_own_arguments_say_which_part_it_is(tmp_path, words, part):
@@ -340,7 +342,7 @@ def test_the_tape_of_a_dead_run_is_not_joined(job, monkeypatch):
         monkeypatch.setitem(ENVIRONMENT, "MASTER_PORT", str(os.getpid() % 65536))
         monkeypatch.setitem(ENVIRONMENT, "RANKTAPE_HOST_TIMEOUT", "1s")
         monkeypatch.setitem(ENVIRONMENT, "TMPDIR", str(job.folder))
-        # A beat may have been under way.
+        # A heartbeat may have been under way.
         time.sleep(0.1)
         result = run("record", "-o", job.tape, "--nodes", RANKS, "--", "true")
         # One that may take another name does not wait for that tape again.

@@ -27,8 +27,8 @@ from program import (
 )
 
 OK = ("ok", "none", [])
-# Longer than the watcher takes to call a hang.
-WATCHER_SECONDS = 5
+# Longer than the watchdog takes to call a hang.
+WATCHDOG_SECONDS = 5
 
 
 @pytest.fixture
@@ -117,7 +117,7 @@ def test_a_slow_rank_is_not_a_hang(tape, tmp_path):
     with out.open("w") as o, started(*arguments, stdout=o) as process:
         wait_for_ranks(out)
         with pytest.raises(subprocess.TimeoutExpired):
-            process.wait(WATCHER_SECONDS)
+            process.wait(WATCHDOG_SECONDS)
         _, errors = process.communicate("", DEADLINE)
     assert process.returncode == 0, errors
     assert "no longer finish" not in errors

@@ -1,4 +1,4 @@
-#include "recorder/supervisor/watch/stalls.h"
+#include "recorder/supervisor/watch/stall_detector.h"
 
 #include <algorithm>
 
@@ -35,52 +35,52 @@ std::set<Rank> Awaited(const WaitGraph& graph, std::vector<Rank> pending) {
 
 }  // namespace
 
-// The hosts that others wait for, or if there are none, all that stand still.
-std::vector<ProcessId> StallWatcher::FindStalled(const Sight& sight) const {
-  const Job& job = sight.history.job;
+// Returns the processes that others wait for, or if there are none, all that stand still.
+std::vector<ProcessId> StallDetector::FindStalled(const Snapshot& snapshot) const {
+  const Job& job = snapshot.history.job;
   const WaitGraph graph(job, job.rendezvous);
   std::vector<Rank> late;
   std::vector<Rank> waiting;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
-    const auto standing = sight.alive.find(job.programs[rank].process);
-    if (standing == sight.alive.end() || !IsLate(standing->second.still)) continue;
+    const auto state = snapshot.alive.find(job.programs[rank].process);
+    if (state == snapshot.alive.end() || !IsLate(state->second.idle)) continue;
     late.push_back(rank);
     if (graph.IsWaiting(rank)) waiting.push_back(rank);
   }
   std::set<Rank> ranks = Awaited(graph, waiting);
   std::erase_if(ranks,
-                [&](Rank rank) { return !sight.alive.contains(job.programs[rank].process); });
+                [&](Rank rank) { return !snapshot.alive.contains(job.programs[rank].process); });
   if (ranks.empty()) ranks.insert(late.begin(), late.end());
   std::set<ProcessId> processes;
   for (const Rank rank : ranks) processes.insert(job.programs[rank].process);
   return {processes.begin(), processes.end()};
 }
 
-std::string StallWatcher::Check(Lookout& lookout) {
+std::string StallDetector::Check(JobMonitor& monitor) {
   const uint64_t now = Now();
   // Whoever takes over a reported stall has not been asleep.
   const bool takes_over = checked_ == 0 && has_reported_;
   if (now > std::exchange(checked_, now) + kAsleep && !takes_over) awake_since_ = now;
-  const Pulse pulse = lookout.Feel();
+  const JobProgress progress = monitor.ReadProgress();
   const bool stands_still =
-      pulse.has_worker && IsLate(std::max(pulse.longest_worker_wait, pulse.quiet));
+      progress.has_worker && IsLate(std::max(progress.longest_worker_wait, progress.quiet));
   if (std::exchange(has_reported_, stands_still) || !stands_still) return "";
 
-  std::optional<Sight> sight = lookout.Look({});
-  if (sight) {
-    const std::vector<ProcessId> stalled = FindStalled(*sight);
+  std::optional<Snapshot> snapshot = monitor.TakeSnapshot({});
+  if (snapshot) {
+    const std::vector<ProcessId> stalled = FindStalled(*snapshot);
     if (stalled.empty()) return "";
-    sight = lookout.Look(stalled);
+    snapshot = monitor.TakeSnapshot(stalled);
   }
   // It may have taken long, and is tried again if it came to nothing.
   checked_ = Now();
-  has_reported_ = sight.has_value();
-  if (!sight || sight->stacks.empty()) return "";
+  has_reported_ = snapshot.has_value();
+  if (!snapshot || snapshot->stacks.empty()) return "";
   std::map<ProcessId, std::vector<std::string>> stacks;
-  for (const auto& [process, frames] : sight->stacks)
+  for (const auto& [process, frames] : snapshot->stacks)
     stacks[process] = absl::StrSplit(frames, '\n', absl::SkipEmpty());
 
-  History& history = sight->history;
+  History& history = snapshot->history;
   std::erase(history.gaps, Caveat{Caveat::Kind::kStillRunning});
   const Verdict verdict = Diagnose(history);
   std::string report = ReportText(verdict);

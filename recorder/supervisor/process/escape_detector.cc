@@ -1,4 +1,4 @@
-#include "recorder/supervisor/process/escapes.h"
+#include "recorder/supervisor/process/escape_detector.h"
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -16,7 +16,7 @@ constexpr size_t kMaxReported = 8;
 
 }  // namespace
 
-void Escapes::Poll() {
+void EscapeDetector::Poll() {
   // While the tape is held up, new rings are not looked for.
   if (Now() < next_survey_ || collector_.is_held_up()) return;
   next_survey_ = Now() + kSurveyPeriod;
@@ -37,7 +37,7 @@ void Escapes::Poll() {
 }
 
 // None for a process that is exiting.
-std::optional<Escapes::State> Escapes::StateOf(const JobProcess& process) const {
+std::optional<EscapeDetector::State> EscapeDetector::StateOf(const JobProcess& process) const {
   const std::string& folder = collector_.header().ring_folder;
   const bool has_ring = collector_.activities().contains(process.id());
   const absl::StatusOr<std::string> maps = ReadFile(absl::StrCat("/proc/", process.pid, "/maps"));
@@ -59,7 +59,7 @@ std::optional<Escapes::State> Escapes::StateOf(const JobProcess& process) const 
                                                                    : State::kStarting;
 }
 
-void Escapes::Examine(const JobProcess& process, Watched& watched) {
+void EscapeDetector::Examine(const JobProcess& process, Watched& watched) {
   const std::optional<State> state = StateOf(process);
   if (!state) return;
   if (std::exchange(watched.state, *state) != *state) watched.since = Now();
@@ -77,12 +77,12 @@ void Escapes::Examine(const JobProcess& process, Watched& watched) {
                       "program cleared its environment. Run `ranktape record` there instead");
 }
 
-void Escapes::Forget(const Watched& watched) {
+void EscapeDetector::Forget(const Watched& watched) {
   if (watched.is_settled && watched.state == State::kStatic && !watched.has_had_children)
     static_program_ = watched.name;
 }
 
-void Escapes::Finish() {
+void EscapeDetector::Finish() {
   for (const auto& [id, watched] : watched_) Forget(watched);
   if (static_program_.empty() || collector_.moved() != 0) return;
   collector_.Note(

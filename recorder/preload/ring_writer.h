@@ -1,4 +1,10 @@
-// This process's ring, and each thread's state. Nothing here takes a lock or allocates.
+// Writes records from inside the job. Every hook of the preload library ends up here.
+//
+// Each process has one ring buffer, a file in the session's folder that it maps and that the
+// supervisor drains (tape/format/ring.h). A hook checks Recording() and calls Emit. Texts and
+// stacks are written once each, and records refer to them by id.
+//
+// This code runs inside any hook on any thread, so it takes no lock and allocates nothing.
 #pragma once
 
 #include <unistd.h>
@@ -14,32 +20,36 @@
 
 namespace ranktape::preload {
 
+// The recorder's state for one thread.
 struct Thread {
   uint32_t id;
-  // Inside a hooked library, or told to be quiet. NCCL calls its own exports and CUDA's.
+  // While this is above 0, hooks pass calls on without recording them. It is raised inside a hooked
+  // library, because NCCL calls its own exports and CUDA's, and by ranktape_set_quiet.
   int muted;
   bool is_quiet;
   bool has_device;
-  bool makes_calls;
+  bool makes_calls;  // It has made a call on a communicator or a process group.
   bool has_site;
-  uint32_t site;  // A stack.
-  const char* aliases[2];
-  uint64_t polled;   // The stream or event that its last record found unfinished.
-  uint64_t stamped;  // When it last read the clock for a record.
+  uint32_t site;           // The stack that ranktape_set_site gave.
+  const char* aliases[2];  // From ranktape_alias_paths.
+  uint64_t polled;         // The stream or event that its last record found unfinished.
+  uint64_t stamped;        // When it last read the clock for a record.
 };
 extern constinit thread_local Thread thread __attribute__((tls_model("initial-exec")));
 
 // Null in a process that is not being recorded.
 extern Session* session;
-// The same, but also set where the process has no ring.
+// The same session, but also set in a process that could not create its ring.
 extern Session* mapped_session;
 extern char session_folder[];
 extern Ring* own_ring;
-// Part of the key of every native stack. It changes when the same addresses may have come to mean
-// other code, and in a forked child, whose ring has none of its parent's stacks.
-extern std::atomic<uint64_t> era;
-inline void StartNewEra() { era += 0x632be59bd9b4e019; }
-// Set by a framework whose threads work for one another.
+// Goes into the key of every native stack, so changing it makes all cached stacks miss. It changes
+// when the same addresses may have come to mean other code, as after dlclose. It also changes in a
+// forked child, whose new ring has none of its parent's stacks.
+extern std::atomic<uint64_t> stack_epoch;
+inline void StartNewStackEpoch() { stack_epoch += 0x632be59bd9b4e019; }
+// Set by a framework whose threads work for one another, as PyTorch's autograd threads work for the
+// thread that called backward().
 extern std::atomic<uint32_t (*)()> find_caller_thread;
 
 inline bool Recording() {
@@ -47,25 +57,28 @@ inline bool Recording() {
 }
 inline bool HasFaults() { return __builtin_expect(session->fault_count != 0, 0) != 0; }
 
-// A child of vfork shares our memory until it execs, and must leave no trace in it.
+// False in a child of vfork, which shares our memory until it execs and must not change it.
 bool IsOwnProcess();
 
-// Opens the session and the ring: at start, after exec, and with `forked` in a new child.
-void OpenJournal(bool forked);
+// Maps the session and this process's ring. It is called when a program starts, also after exec,
+// and with `forked` in a new child.
+void OpenRingWriter(bool forked);
 
-// The thread that this one works for, or 0.
+// Returns the id of the thread that this one works for, or 0.
 inline uint32_t CallerThread() {
   const auto find = find_caller_thread.load(std::memory_order_acquire);
   return find != nullptr ? find() : 0;
 }
 
-// That, or else this thread's own id.
+// Returns the id that goes on this thread's records: CallerThread(), or else its own.
 uint32_t ThreadOfRecord();
 
-// Grows the ring, or waits if the session is lossless. Returns 0 for a record that is dropped.
+// The slow path of claiming room in the ring. It grows the ring, or waits if the session is
+// lossless. Returns the sequence number, or 0 if the record has to be dropped.
 [[gnu::cold]] uint64_t ClaimSlots(uint64_t count);
 
-// Fills in the thread, and the time if it is 0. Returns the sequence, or 0 if it was dropped.
+// Writes a record, filling in its thread, and its time if that is 0. Returns its sequence number,
+// or 0 if it was dropped.
 [[gnu::always_inline]] inline uint64_t Emit(Record record) {
   record.thread = thread.id;
   if (record.thread == 0 || find_caller_thread.load(std::memory_order_relaxed) != nullptr)
@@ -85,14 +98,15 @@ uint32_t ThreadOfRecord();
   return sequence;
 }
 
+// Records the result of the call whose record has that sequence number.
 [[gnu::always_inline]] inline void EmitReturned(uint64_t sequence, int result,
                                                 uint64_t amount = 0) {
   if (sequence != 0)
     Emit({.object = sequence, .amount = amount, .result = result, .kind = Kind::kReturned});
 }
 
-// For a call that seldom blocks. If it worked before the kernel's next tick, the time of its start
-// will do for its end, which saves reading the fine clock again.
+// The same, for a call that seldom blocks. If it succeeded before the kernel's next tick, its start
+// time also serves as its end time, which saves reading the precise clock again.
 [[gnu::always_inline]] inline void EmitReturnedSoon(uint64_t sequence, int result,
                                                     uint64_t amount = 0) {
   if (sequence == 0) return;
@@ -106,14 +120,16 @@ uint32_t ThreadOfRecord();
         .kind = Kind::kReturned});
 }
 
-// Never 0, and the same in every process.
+// Returns a hash that is never 0, and is the same in every process.
 uint64_t Hash(const void* bytes, size_t size);
 uint32_t NewId();
-// Defines a text the first time, and again under a new id if very many others have displaced it.
-// 0 for null, for an empty one, or if there is no room.
+// Returns the id of a text, and writes the text to the ring the first time. A text that very many
+// others have pushed out of the cache is written again under a new id. Returns 0 for a null or
+// empty text, or if the ring has no room.
 uint32_t TextId(const char* text, size_t size = SIZE_MAX);
-// The stack that was defined under `key`, or 0.
+// Returns the id of the stack that was defined under `key`, or 0.
 uint32_t KnownStack(uint64_t key);
+// Writes a stack, whose frames are ids of texts, and returns its id.
 uint32_t DefineStack(uint64_t key, const uint32_t* frames, size_t count);
 
 // Makes a call with the hooks muted.

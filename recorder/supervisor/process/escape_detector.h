@@ -1,5 +1,6 @@
-// Notices processes of the job that run without the recorder, so that the tape does not pass for
-// whole. A recorded process has its ring mapped, which /proc/PID/maps shows.
+// Notices processes of the job that run without the recorder, such as a statically linked program.
+// Each is recorded as a gap, so that the tape is not mistaken for a complete one. A recorded
+// process has its ring mapped, which /proc/PID/maps shows.
 #pragma once
 
 #include <map>
@@ -12,14 +13,17 @@
 
 namespace ranktape {
 
-class Escapes {
+class EscapeDetector {
  public:
-  Escapes(Children& children, Collector& collector) : children_(children), collector_(collector) {}
+  EscapeDetector(Children& children, Collector& collector)
+      : children_(children), collector_(collector) {}
 
-  // Surveys the job when that is due, and puts a gap on the tape for each program that escaped.
+  // Call this often. From time to time it checks the job's processes, and records a gap for each
+  // program that has escaped.
   void Poll();
-  // A static program cannot load CUDA, and many are small tools such as ldconfig. So one is a gap
-  // only if it started no other program, and the job showed no rank: it may have been the job.
+  // Decides about static programs once the job is over. They cannot load CUDA, and many are small
+  // tools such as ldconfig. So one counts as a gap only if it may have been the job itself: it
+  // started no other program, and the job showed no rank.
   void Finish();
 
  private:

@@ -1,4 +1,4 @@
-#include "recorder/supervisor/process/backstop.h"
+#include "recorder/supervisor/process/shutdown_timer.h"
 
 #include <chrono>
 #include <csignal>
@@ -24,7 +24,7 @@ int PendingStop() {
 
 }  // namespace
 
-Backstop::~Backstop() {
+ShutdownTimer::~ShutdownTimer() {
   {
     const std::lock_guard lock(mutex_);
     stops_ = true;
@@ -33,14 +33,14 @@ Backstop::~Backstop() {
   if (thread_.joinable()) thread_.join();
 }
 
-void Backstop::Arm(int signal, std::optional<int> exit_code) {
+void ShutdownTimer::Arm(int signal, std::optional<int> exit_code) {
   const std::lock_guard lock(mutex_);
   if (signal_ == 0) signal_ = signal;
   exit_code_ = exit_code;
   if (!thread_.joinable()) thread_ = std::thread([this] { Watch(); });
 }
 
-void Backstop::Watch() {
+void ShutdownTimer::Watch() {
   std::unique_lock lock(mutex_);
   const auto stops = [&] { return stops_; };
   while (signal_ == 0) {

@@ -1,4 +1,4 @@
-#include "recorder/preload/journal.h"
+#include "recorder/preload/ring_writer.h"
 
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -17,20 +17,21 @@ Session* session = nullptr;
 Session* mapped_session = nullptr;
 char session_folder[PATH_MAX];
 Ring* own_ring = nullptr;
-std::atomic<uint64_t> era{0};
+std::atomic<uint64_t> stack_epoch{0};
 std::atomic<uint32_t (*)()> find_caller_thread{nullptr};
 
 namespace {
 
 // Most processes of a job are short-lived tools, so a ring starts as one page.
 constexpr uint64_t kFirstSlots = 32;
-// NCCL and data loaders need /dev/shm too, and a container may have just 64 MiB. A ring takes at
-// most one part in so many of what is free.
-constexpr uint64_t kShareOfFreeSpace = 32;
-// All rings together grow to at most one part in so many of /dev/shm, and a little more is left for
-// new processes. That bounds what piles up while the supervisor is stopped or its disk hangs.
-constexpr uint64_t kShareForGrowth = 4;
-constexpr uint64_t kShareForNewRings = 3;
+// NCCL and data loaders need /dev/shm too, and a container may have just 64 MiB. One ring takes at
+// most the free space divided by this.
+constexpr uint64_t kFreeSpaceDivisor = 32;
+// All rings together grow to at most the size of /dev/shm divided by this, and a little more is
+// left for new processes. That bounds what piles up while the supervisor is stopped or its disk
+// hangs.
+constexpr uint64_t kGrowthDivisor = 4;
+constexpr uint64_t kNewRingsDivisor = 3;
 // Definitions stop here, which leaves the other ids for file handles.
 constexpr uint32_t kMaxDefinitionId = 1U << 31;
 
@@ -101,9 +102,9 @@ bool HasRoomFor(uint64_t slots) {
   const bool is_new = slots == kFirstSlots;
   const uint64_t bytes = Ring::MemoryBytes(slots);
   const uint64_t for_all =
-      space.f_blocks * space.f_bsize / (is_new ? kShareForNewRings : kShareForGrowth);
+      space.f_blocks * space.f_bsize / (is_new ? kNewRingsDivisor : kGrowthDivisor);
   return mapped_session->ring_bytes + bytes <= for_all &&
-         (is_new || bytes <= space.f_bavail * space.f_bsize / kShareOfFreeSpace);
+         (is_new || bytes <= space.f_bavail * space.f_bsize / kFreeSpaceDivisor);
 }
 
 bool IsSupervised() { return !ReadProcStat(mapped_session->supervisor).is_dead; }
@@ -192,7 +193,7 @@ uint64_t KeyOfStack(uint64_t key) { return Mix(key) | uint64_t{1} << 63; }
 
 bool IsOwnProcess() { return getpid() == own_pid; }
 
-void OpenJournal(bool forked) {
+void OpenRingWriter(bool forked) {
   session = nullptr;
   own_pid = getpid();
   thread.id = 0;
@@ -201,7 +202,7 @@ void OpenJournal(bool forked) {
   if (forked) {
     munmap(own_ring, sizeof(Ring));
     munmap(known, sizeof(KnownIds));
-    StartNewEra();
+    StartNewStackEpoch();
   } else {
     const char* folder = secure_getenv(kSessionVariable);
     if (folder == nullptr || std::strlen(folder) >= sizeof session_folder) return;

@@ -1,13 +1,13 @@
-#include "recorder/shared/host_calls.h"
+#include "recorder/shared/gloo_calls.h"
 
 #include <utility>
 
 #include "recorder/preload/handle_table.h"
-#include "recorder/preload/journal.h"
 #include "recorder/preload/ranks.h"
+#include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/stacks.h"
 
-constinit thread_local ranktape::HostThread ranktape::ranktape_host_thread
+constinit thread_local ranktape::AdapterThread ranktape::ranktape_adapter_thread
     __attribute__((tls_model("initial-exec"))){};
 
 namespace ranktape::preload {
@@ -21,7 +21,7 @@ constinit thread_local Firing inside_call __attribute__((tls_model("initial-exec
 #pragma GCC visibility push(default)
 extern "C" {
 
-uint64_t ranktape_host_join(uint64_t group, int member, int size, const char* name) {
+uint64_t ranktape_gloo_join(uint64_t group, int member, int size, const char* name) {
   if (!Recording() || member < 0 || member >= size) return 0;
   thread.makes_calls = true;
   const uint64_t sequence = Emit({.object = group,
@@ -38,13 +38,13 @@ uint64_t ranktape_host_join(uint64_t group, int member, int size, const char* na
   return sequence;
 }
 
-uint64_t ranktape_host_leave(uint64_t group) {
+uint64_t ranktape_gloo_leave(uint64_t group) {
   if (!Recording()) return 0;
   return Emit(
       {.object = group, .stack = QuickStack(CALLER), .kind = Kind::kDestroy, .flags = kGloo});
 }
 
-const Fault* ranktape_host_offer_call(const HostCall* call, int size, FaultKinds unable) {
+const Fault* ranktape_gloo_offer_call(const GlooCall* call, int size, FaultKinds unable) {
   if (!Recording() || !HasFaults()) return nullptr;
   const uint32_t* name = group_names.Find(call->group);
   const Firing firing = BeforeCall(kNoDevice, QuickStack(CALLER), call->operation,
@@ -53,11 +53,11 @@ const Fault* ranktape_host_offer_call(const HostCall* call, int size, FaultKinds
   return firing ? &FaultAt(firing.fault) : nullptr;
 }
 
-void ranktape_host_call_made() {
+void ranktape_gloo_call_made() {
   if (inside_call) Fire(std::exchange(inside_call, {}));
 }
 
-uint64_t ranktape_host_call(const HostCall* call, uint32_t* stack) {
+uint64_t ranktape_gloo_call(const GlooCall* call, uint32_t* stack) {
   if (!Recording()) return 0;
   thread.makes_calls = true;
   *stack = QuickStack(CALLER);
@@ -77,14 +77,14 @@ uint64_t ranktape_host_call(const HostCall* call, uint32_t* stack) {
                .reduction = call->reduction});
 }
 
-uint64_t ranktape_host_wait(uint64_t call, uint32_t stack, uint64_t timeout_ms) {
+uint64_t ranktape_gloo_wait(uint64_t call, uint32_t stack, uint64_t timeout_ms) {
   if (call == 0 || !Recording()) return 0;
   if (stack == 0) stack = QuickStack(CALLER);
   return Emit(
       {.object = call, .amount = timeout_ms, .stack = stack, .kind = Kind::kSync, .flags = kGloo});
 }
 
-void ranktape_host_returned(uint64_t sequence, GlooFailure failure, const char* function) {
+void ranktape_gloo_returned(uint64_t sequence, GlooFailure failure, const char* function) {
   if (sequence == 0 || session == nullptr) return;
   EmitReturned(sequence, static_cast<int>(failure));
   if (failure == GlooFailure::kNone || function == nullptr) return;
@@ -95,18 +95,18 @@ void ranktape_host_returned(uint64_t sequence, GlooFailure failure, const char* 
         .flags = kGloo});
 }
 
-void ranktape_host_seen(uint64_t call) {
+void ranktape_gloo_seen(uint64_t call) {
   if (call == 0 || !Recording()) return;
   Emit({.object = call, .stack = QuickStack(CALLER), .kind = Kind::kQuery, .flags = kGloo});
 }
 
-void ranktape_host_gap(const char* text) {
+void ranktape_adapter_gap(const char* text) {
   if (session != nullptr) Emit({.text = TextId(text), .kind = Kind::kNotice, .flags = kGap});
 }
 
-bool ranktape_host_has_faults(FaultKinds kinds) { return AnyFault(kinds); }
+bool ranktape_adapter_has_faults(FaultKinds kinds) { return AnyFault(kinds); }
 
-void ranktape_host_holds(const void* pointer, uint64_t bytes) {
+void ranktape_adapter_holds(const void* pointer, uint64_t bytes) {
   const auto address = reinterpret_cast<uint64_t>(pointer);
   bytes != 0 ? NoteHeld(kNoDevice, address, bytes) : NoteReleased(address);
 }

@@ -1,6 +1,6 @@
-// The preload's journal, linked in so that sanitizers see it: with many threads, and killed.
+// The preload's ring writer, linked in for the sanitizers: with many threads, and killed.
 
-#include "recorder/preload/journal.h"
+#include "recorder/preload/ring_writer.h"
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>
@@ -77,7 +77,7 @@ struct Checker {
   uint64_t wrong = 0;
 };
 
-class JournalTest : public testing::Test {
+class RingWriterTest : public testing::Test {
  protected:
   void SetUp() override {
     shared_ = MapFile<Session>(folder_.path() + "/" + kSessionFile, Access::kCreate).value();
@@ -87,7 +87,7 @@ class JournalTest : public testing::Test {
 
   // In the writer's own mapping, since ThreadSanitizer follows addresses.
   static RingReader Open() {
-    OpenJournal(false);
+    OpenRingWriter(false);
     return RingReader(Mapping<Ring>(own_ring));
   }
 
@@ -95,7 +95,7 @@ class JournalTest : public testing::Test {
   Mapping<Session> shared_;
 };
 
-TEST_F(JournalTest, ThreadsLoseNothingWhileTheRingGrowsAndWraps) {
+TEST_F(RingWriterTest, ThreadsLoseNothingWhileTheRingGrowsAndWraps) {
   constexpr uint64_t kEach = Ring::kSlots / kThreads;
   shared_->lossless = true;
   RingReader reader = Open();
@@ -116,7 +116,7 @@ TEST_F(JournalTest, ThreadsLoseNothingWhileTheRingGrowsAndWraps) {
   for (const uint64_t count : checker.seen) EXPECT_EQ(count, kEach);
 }
 
-TEST_F(JournalTest, AFullRingDropsAndCountsWithoutChangingErrno) {
+TEST_F(RingWriterTest, AFullRingDropsAndCountsWithoutChangingErrno) {
   RingReader reader = Open();
   errno = EDOM;
   for (uint64_t i = 0; i < Ring::kSlots + 3; ++i) Emit({.kind = Kind::kStep});
@@ -127,7 +127,7 @@ TEST_F(JournalTest, AFullRingDropsAndCountsWithoutChangingErrno) {
   EXPECT_NE(TextId("no room"), 0U);
 }
 
-TEST_F(JournalTest, EverNewTextsDisplaceOthersAndGetTheirOwnIds) {
+TEST_F(RingWriterTest, EverNewTextsDisplaceOthersAndGetTheirOwnIds) {
   // Half as many again as the table holds.
   constexpr uint32_t kTexts = 3 << 16;
   RingReader reader = Open();
@@ -166,7 +166,7 @@ void SetTimer(int signal, long nanoseconds, long interval) {
 // Timers interrupt at any instruction. One holds a thread up now and then, so that others overtake
 // it even on one core, and the other kills.
 [[noreturn]] void WriteUntilKilled(Committed& committed, long lifetime, bool stays_small) {
-  OpenJournal(false);
+  OpenRingWriter(false);
   if (stays_small) own_ring->backed |= Ring::kFinal;
   std::latch ready(kThreads);
   std::latch go(1);
@@ -194,7 +194,7 @@ void SetTimer(int signal, long nanoseconds, long interval) {
   while (true) pause();
 }
 
-TEST_F(JournalTest, AThousandKillsLoseNoCommittedRecord) {
+TEST_F(RingWriterTest, AThousandKillsLoseNoCommittedRecord) {
   const char* given = std::getenv("RANKTAPE_TEST_SEED");
   const uint64_t seed =
       given != nullptr ? std::strtoull(given, nullptr, 10) : std::random_device()();

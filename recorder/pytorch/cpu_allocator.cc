@@ -1,4 +1,4 @@
-#include "recorder/pytorch/host_allocator.h"
+#include "recorder/pytorch/cpu_allocator.h"
 
 #include <atomic>
 #include <cerrno>
@@ -6,7 +6,7 @@
 
 #include "recorder/pytorch/gloo/waits.h"
 #include "recorder/pytorch/patch.h"
-#include "recorder/shared/host_calls.h"
+#include "recorder/shared/gloo_calls.h"
 
 namespace ranktape::pytorch {
 namespace {
@@ -23,25 +23,26 @@ int Allocate(void** pointer, size_t alignment, size_t bytes) {
     return ENOMEM;
   }
   const int error = original_allocate(pointer, alignment, bytes);
-  if (error == 0) ranktape_host_holds(*pointer, bytes);
+  if (error == 0) ranktape_adapter_holds(*pointer, bytes);
   return error;
 }
 
 void Free(void* pointer) {
-  ranktape_host_holds(pointer, 0);
+  ranktape_adapter_holds(pointer, 0);
   original_free(pointer);
 }
 
 }  // namespace
 
-bool OfferHostTensors(bool on) {
+bool OfferCpuTensors(bool on) {
   offering = on;
-  if (!on || !ranktape_host_has_faults(kMemoryFaults)) return true;
+  if (!on || !ranktape_adapter_has_faults(kMemoryFaults)) return true;
   static const bool is_hooked = [] {
     void* library = LoadedLibrary("libc10.so");
     return library != nullptr &&
            HookImport(library, "posix_memalign", Allocate, original_allocate) &&
-           (!ranktape_host_has_faults(kLimits) || HookImport(library, "free", Free, original_free));
+           (!ranktape_adapter_has_faults(kLimits) ||
+            HookImport(library, "free", Free, original_free));
   }();
   return is_hooked;
 }
