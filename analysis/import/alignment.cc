@@ -29,17 +29,17 @@ class CallAligner {
  public:
   explicit CallAligner(Evidence& evidence)
       : evidence_(evidence), collectives_(evidence.groups.size()) {
-    for (auto& [rank, witness] : evidence.ranks) {
-      for (Event& event : witness.events) Sort(rank, event);
+    for (auto& [rank, shown] : evidence.ranks) {
+      for (Event& event : shown.events) Sort(rank, event);
     }
   }
 
   Alignment Run() && {
     for (size_t group = 0; group < collectives_.size(); ++group) AlignCollectives(group);
     for (auto& [channel, ends] : messages_) AlignMessages(channel, ends);
-    for (auto& [rank, witness] : evidence_.ranks) {
+    for (auto& [rank, shown] : evidence_.ranks) {
       const bool has_stopped = alignment_.stopped.contains(rank);
-      alignment_.left_out[rank] = std::erase_if(witness.events, [&](const Event& event) {
+      alignment_.left_out[rank] = std::erase_if(shown.events, [&](const Event& event) {
         return event.kind == kLeftOut || (has_stopped && event.fate == Fate::kUnfinished);
       });
     }
@@ -51,7 +51,7 @@ class CallAligner {
   using MessageChannel = std::tuple<int, Rank, Rank>;  // The group, the sender and the receiver.
 
   const Action& KindOf(const Event* event) const { return evidence_.kinds[event->kind]; }
-  const Witness* Current(Rank rank) const {
+  const RankEvidence* Current(Rank rank) const {
     const auto found = evidence_.ranks.find(rank);
     return found != evidence_.ranks.end() && found->second.is_current ? &found->second : nullptr;
   }
@@ -170,10 +170,10 @@ class CallAligner {
       }
     }
     for (const Rank rank : evidence_.groups[group].members) {
-      const Witness* witness = listed.contains(rank) ? nullptr : Current(rank);
-      if (witness == nullptr) continue;
+      const RankEvidence* shown = listed.contains(rank) ? nullptr : Current(rank);
+      if (shown == nullptr) continue;
       std::optional<Counter> counter =
-          witness->is_whole ? Counter{} : CounterOf(*witness, group, first_open, most);
+          shown->is_whole ? Counter{} : CounterOf(*shown, group, first_open, most);
       if (!counter && first_open != kNever) alignment_.doubtful.insert(rank);
       if (!counter) counter = {.issued = std::min(settled, first_open - 1)};
       if (counter->issued >= first_open && counter->finished < counter->issued) {
@@ -187,16 +187,16 @@ class CallAligner {
 
   // Only an entry ties one of Flight Recorder's counters to its group, and their ids differ from
   // rank to rank. So a counter is known by its value, which cannot be above the peers'.
-  std::optional<Counter> CounterOf(const Witness& witness, size_t group, uint64_t first_open,
+  std::optional<Counter> CounterOf(const RankEvidence& shown, size_t group, uint64_t first_open,
                                    uint64_t most) const {
-    if (const auto own = witness.counters.find(group); own != witness.counters.end())
+    if (const auto own = shown.counters.find(group); own != shown.counters.end())
       return own->second;
-    if (first_open == kNever || witness.loose_counters.empty()) return std::nullopt;
-    const auto same_id = witness.loose_counters.find(evidence_.groups[group].local_id);
-    if (same_id != witness.loose_counters.end() && same_id->second.issued + 1 >= first_open &&
+    if (first_open == kNever || shown.loose_counters.empty()) return std::nullopt;
+    const auto same_id = shown.loose_counters.find(evidence_.groups[group].local_id);
+    if (same_id != shown.loose_counters.end() && same_id->second.issued + 1 >= first_open &&
         same_id->second.issued <= most)
       return same_id->second;
-    const bool may_have_issued = std::ranges::any_of(witness.loose_counters, [&](const auto& one) {
+    const bool may_have_issued = std::ranges::any_of(shown.loose_counters, [&](const auto& one) {
       return one.second.issued >= first_open && one.second.issued <= most;
     });
     return may_have_issued ? std::nullopt : std::optional<Counter>({.issued = first_open - 1});
@@ -267,8 +267,8 @@ class CallAligner {
 
   // Messages have no numbers that both ends share. They pair from the start, or from the end.
   void AlignMessages(const MessageChannel& channel, std::array<std::vector<Event*>, 2>& ends) {
-    const Witness* sender = Current(std::get<1>(channel));
-    const Witness* receiver = Current(std::get<2>(channel));
+    const RankEvidence* sender = Current(std::get<1>(channel));
+    const RankEvidence* receiver = Current(std::get<2>(channel));
     if (sender == nullptr || receiver == nullptr) return;
     if (evidence_.moment == Moment::kRanWell) {
       std::vector<ChannelEnd> sides = {{.events = ends[0]}, {.events = ends[1]}};
@@ -288,13 +288,13 @@ class CallAligner {
   // Users know a call by PyTorch's number for it.
   void NoteWaits() {
     std::map<std::tuple<int, uint64_t, Operation>, std::vector<Rank>> waits;
-    for (const auto& [rank, witness] : evidence_.ranks) {
-      const auto open = std::ranges::find(witness.events, Fate::kUnfinished, &Event::fate);
-      if (open == witness.events.end() || open->number == 0) continue;
+    for (const auto& [rank, shown] : evidence_.ranks) {
+      const auto open = std::ranges::find(shown.events, Fate::kUnfinished, &Event::fate);
+      if (open == shown.events.end() || open->number == 0) continue;
       const Action& call = KindOf(&*open);
       // The ring may have wrapped past the oldest.
-      const auto counter = witness.counters.find(call.group);
-      if (counter == witness.counters.end() || counter->second.finished + 1 >= open->number)
+      const auto counter = shown.counters.find(call.group);
+      if (counter == shown.counters.end() || counter->second.finished + 1 >= open->number)
         waits[{call.group, open->number, call.Shown()}].push_back(rank);
     }
     size_t count = 0;

@@ -41,7 +41,7 @@ struct Counter {
 };
 
 // All that the files show of one rank.
-struct Witness {
+struct RankEvidence {
   std::vector<Event> events;
   // The events go up to the rank's last call, so a call that they do not show was never issued.
   bool is_current = false;
@@ -86,9 +86,9 @@ class Evidence {
   Texts texts;
   std::vector<Action> kinds;  // The distinct calls. Their `group` is an index into `groups`.
   std::vector<SeenGroup> groups;
-  std::map<Rank, Witness> ranks;
-  std::optional<Witness> nameless;  // A process that failed, and whose rank is not known.
-  int world = 0;                    // How many ranks the job has. 0 if unknown.
+  std::map<Rank, RankEvidence> ranks;
+  std::optional<RankEvidence> nameless;  // A process that failed, and whose rank is not known.
+  int world = 0;                         // How many ranks the job has. 0 if unknown.
   int world_at_least = 0;
   std::set<int> batched_groups;   // Their messages use the group's own communicator.
   uint64_t unlisted_members = 0;  // Of groups that were too large to add.

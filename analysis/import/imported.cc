@@ -40,7 +40,7 @@ class HistoryBuilder {
       job_.programs[rank].end = {.how = End::How::kCut};
       if (evidence_.ranks.contains(rank)) continue;
       absent.push_back(rank);
-      Witness nothing;
+      RankEvidence nothing;
       if (joins_.contains(rank)) Fill(job_.programs[rank], nothing, rank);
     }
     if (!absent.empty())
@@ -63,12 +63,12 @@ class HistoryBuilder {
                   std::ranges::all_of(evidence_.ranks, [](const auto& one) {
                     return one.second.is_current && !one.second.has_timed_out && !one.second.end;
                   });
-    for (auto& [rank, witness] : evidence_.ranks) {
+    for (auto& [rank, shown] : evidence_.ranks) {
       Program& program = job_.programs[rank];
       program.process = rank + 1;
-      Fill(program, witness, rank);
-      Finish(program, witness, rank);
-      witness = {};
+      Fill(program, shown, rank);
+      Finish(program, shown, rank);
+      shown = {};
     }
     AddCaveats();
     return std::move(history_);
@@ -78,9 +78,9 @@ class HistoryBuilder {
   // Ranks that show no call agree on nothing. A failure speaks for itself.
   void RequireCall() {
     const auto shows_something = [&](const auto& one) {
-      const Witness& witness = one.second;
-      return (witness.end && witness.end->Failed()) ||
-             std::ranges::any_of(witness.events, [&](const Event& event) {
+      const RankEvidence& shown = one.second;
+      return (shown.end && shown.end->Failed()) ||
+             std::ranges::any_of(shown.events, [&](const Event& event) {
                return evidence_.kinds[event.kind].act == Act::kCall;
              });
     };
@@ -98,10 +98,10 @@ class HistoryBuilder {
       });
     };
     if (!any_waits()) {
-      for (auto& [rank, witness] : evidence_.ranks) {
-        if (witness.has_timed_out && !witness.events.empty() &&
-            witness.events.back().fate == Fate::kUnknown)
-          witness.events.back().fate = Fate::kUnfinished;
+      for (auto& [rank, shown] : evidence_.ranks) {
+        if (shown.has_timed_out && !shown.events.empty() &&
+            shown.events.back().fate == Fate::kUnknown)
+          shown.events.back().fate = Fate::kUnfinished;
       }
     }
     history_.stalled = any_waits();
@@ -129,8 +129,8 @@ class HistoryBuilder {
   // The groups that are used were set up before the input begins.
   void ListJoins() {
     std::vector<bool> is_used(job_.groups.size());
-    for (const auto& [rank, witness] : evidence_.ranks) {
-      for (const Event& event : witness.events) {
+    for (const auto& [rank, shown] : evidence_.ranks) {
+      for (const Event& event : shown.events) {
         const Action& kind = evidence_.kinds[event.kind];
         if (kind.act == Act::kCall) is_used[kind.group] = true;
       }
@@ -155,9 +155,9 @@ class HistoryBuilder {
 
   // No source says which stream a call was on. Calls that are over get one for each group, so that
   // none seems to have waited for another. Unfinished ones share one, as those of a loop do.
-  void Fill(Program& program, Witness& witness, Rank rank) {
+  void Fill(Program& program, RankEvidence& shown, Rank rank) {
     Actions& actions = program.actions = Actions(job_.table, true);
-    std::vector<Event>& events = witness.events;
+    std::vector<Event>& events = shown.events;
     const size_t over =
         std::stable_partition(events.begin(), events.end(), std::not_fn(IsUnfinished)) -
         events.begin();
@@ -167,9 +167,9 @@ class HistoryBuilder {
       Push(actions, Action{.act = Act::kOmittedCalls}.set_omitted(left_out), 0);
     size_t next_memory = 0;
     const auto add_memory = [&](uint64_t until) {
-      for (; next_memory < witness.memory.size() && witness.memory[next_memory].start <= until;
+      for (; next_memory < shown.memory.size() && shown.memory[next_memory].start <= until;
            ++next_memory) {
-        Action action = witness.memory[next_memory];
+        Action action = shown.memory[next_memory];
         action.site = SiteOfStack(action.stack);
         Push(actions, action, action.start == kNever - 1 ? 0 : action.start);
       }
@@ -210,22 +210,22 @@ class HistoryBuilder {
     actions.push_back(action);
   }
 
-  void Finish(Program& program, const Witness& witness, Rank rank) {
+  void Finish(Program& program, const RankEvidence& shown, Rank rank) {
     const bool has_stopped = history_.stalled && alignment_.stopped.contains(rank);
-    const bool waits = std::ranges::any_of(witness.events, IsUnfinished);
+    const bool waits = std::ranges::any_of(shown.events, IsUnfinished);
     // A snapshot's last failure ended the rank only if it made no call afterwards.
-    const bool went_on = witness.end && witness.end->stack == 0 && witness.end->time > kSecond &&
-                         !witness.events.empty() && witness.events.back().time > witness.end->time;
-    if (witness.end && !went_on && (witness.end->Failed() || !witness.has_timed_out)) {
-      program.end = *witness.end;
+    const bool went_on = shown.end && shown.end->stack == 0 && shown.end->time > kSecond &&
+                         !shown.events.empty() && shown.events.back().time > shown.end->time;
+    if (shown.end && !went_on && (shown.end->Failed() || !shown.has_timed_out)) {
+      program.end = *shown.end;
       program.end.site = SiteOfStack(program.end.stack);
       if (program.end.Failed() && program.end.time <= kSecond) program.end.time += time_;
       return;
     }
     if (waits || has_stopped)
       Push(program.actions, {.act = Act::kSync, .flags = kDevice | kGloo, .end = kNever}, 0);
-    const bool is_idle = history_.stalled && witness.is_current && !waits &&
-                         !witness.has_timed_out && !alignment_.doubtful.contains(rank);
+    const bool is_idle = history_.stalled && shown.is_current && !waits && !shown.has_timed_out &&
+                         !alignment_.doubtful.contains(rank);
     program.end.how = has_stopped || is_idle ? End::How::kBusy
                       : is_healthy_          ? End::How::kExited
                                              : End::How::kCut;

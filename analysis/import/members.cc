@@ -16,9 +16,9 @@ struct Users {
 
 std::vector<Users> FindUsers(const Evidence& evidence) {
   std::vector<Users> users(evidence.groups.size());
-  for (const auto& [rank, witness] : evidence.ranks) {
-    for (const auto& [group, counter] : witness.counters) users[group].ranks.insert(rank);
-    for (const Event& event : witness.events) {
+  for (const auto& [rank, shown] : evidence.ranks) {
+    for (const auto& [group, counter] : shown.counters) users[group].ranks.insert(rank);
+    for (const Event& event : shown.events) {
       const Action& call = evidence.kinds[event.kind];
       if (call.act != Act::kCall) continue;
       Users& own = users[call.group];
@@ -32,9 +32,9 @@ std::vector<Users> FindUsers(const Evidence& evidence) {
 // Outside a batch, PyTorch may give two ranks a communicator of their own. Their messages then
 // wait for none of the group's other calls.
 void SeparatePairs(Evidence& evidence) {
-  for (auto& [rank, witness] : evidence.ranks) {
+  for (auto& [rank, shown] : evidence.ranks) {
     std::map<uint32_t, uint32_t> moved;
-    for (Event& event : witness.events) {
+    for (Event& event : shown.events) {
       Action call = evidence.kinds[event.kind];
       if (call.act != Act::kCall || !IsPointToPoint(call.operation) ||
           evidence.batched_groups.contains(call.group))
@@ -90,9 +90,9 @@ void SettleMembers(Evidence& evidence) {
     if (may_have_more) group.members.push_back(kNoRank);
   }
 
-  for (auto& [rank, witness] : evidence.ranks) {
+  for (auto& [rank, shown] : evidence.ranks) {
     std::map<int, bool> is_member;
-    const size_t strays = std::erase_if(witness.events, [&, own = rank](const Event& event) {
+    const size_t strays = std::erase_if(shown.events, [&, own = rank](const Event& event) {
       const Action& call = evidence.kinds[event.kind];
       if (call.act != Act::kCall) return false;
       const std::vector<Rank>& members = evidence.groups[call.group].members;
@@ -105,7 +105,7 @@ void SettleMembers(Evidence& evidence) {
     });
     if (strays == 0) continue;
     evidence.Skip(Skipped::kCallsOfNonMembers, strays);
-    witness.is_current = false;
+    shown.is_current = false;
   }
   SeparatePairs(evidence);
 }

@@ -136,7 +136,7 @@ struct Entry {
 class DumpReader {
  public:
   DumpReader(Value root, Rank rank, Evidence& evidence)
-      : root_(root), evidence_(evidence), witness_(evidence.ranks[rank]) {
+      : root_(root), evidence_(evidence), shown_(evidence.ranks[rank]) {
     root.Member("pg_config").ForEachMember([&](Value name, Value config) {
       std::vector<Rank> members = ReadRankList(config.Member("ranks"));
       if (members.empty()) return;
@@ -152,21 +152,21 @@ class DumpReader {
 
   [[gnu::flatten]] void Run() {
     const Value entries = root_.Member("entries");
-    witness_.events.reserve(entries.size());
-    witness_.is_current = true;
-    witness_.is_whole = entries.size() > 0;
+    shown_.events.reserve(entries.size());
+    shown_.is_current = true;
+    shown_.is_whole = entries.size() > 0;
     int64_t next = 0;
     Fields fields;
     entries.ForEachItem([&](Value item) {
       const Entry entry(item, fields);
-      witness_.is_whole = witness_.is_whole && entry.record == next++;
+      shown_.is_whole = shown_.is_whole && entry.record == next++;
       Add(entry);
     });
     ReadCounters();
-    for (Event& event : witness_.events) {
+    for (Event& event : shown_.events) {
       if (event.fate != Fate::kUnknown) continue;
-      const auto counter = witness_.counters.find(evidence_.kinds[event.kind].group);
-      if (counter != witness_.counters.end() && event.number > counter->second.finished)
+      const auto counter = shown_.counters.find(evidence_.kinds[event.kind].group);
+      if (counter != shown_.counters.end() && event.number > counter->second.finished)
         event.fate = Fate::kUnfinished;
     }
   }
@@ -245,7 +245,7 @@ class DumpReader {
 
   void Add(const Entry& entry) {
     const Known& known = Recognise(entry);
-    std::vector<Event>& events = witness_.events;
+    std::vector<Event>& events = shown_.events;
     const std::tuple numbers(known.group, entry.number, entry.message_number);
     if (numbers != last_numbers_) batch_ = events.size();
     last_numbers_ = numbers;
@@ -280,17 +280,17 @@ class DumpReader {
                             status.Member("last_completed_collective").Count()};
       const auto link = links_.lower_bound({id.Integer(-1), 0});
       if (link == links_.end() || link->first != id.Integer(-1)) {
-        witness_.loose_counters[id.Integer(-1)] = counter;
+        shown_.loose_counters[id.Integer(-1)] = counter;
       } else if (!with_messages_.contains(link->second) &&
                  !evidence_.groups[link->second].is_gloo) {
-        witness_.counters[link->second] = counter;
+        shown_.counters[link->second] = counter;
       }
     });
   }
 
   Value root_;
   Evidence& evidence_;
-  Witness& witness_;
+  RankEvidence& shown_;
   std::map<std::string_view, std::vector<Rank>> members_;  // By the group's name.
   std::map<std::tuple<std::string_view, int64_t, bool>, int> groups_;
   absl::flat_hash_map<std::string, Known> known_;

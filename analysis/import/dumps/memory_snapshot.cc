@@ -14,8 +14,8 @@ uint64_t Bytes(Value value) { return std::min(value.Count(), kMaxBytes); }
 
 class SnapshotReader {
  public:
-  SnapshotReader(Value root, Evidence& evidence, Witness& witness)
-      : root_(root), evidence_(evidence), witness_(witness), trace_(root[0]) {
+  SnapshotReader(Value root, Evidence& evidence, RankEvidence& shown)
+      : root_(root), evidence_(evidence), shown_(shown), trace_(root[0]) {
     // A rank may have touched other devices. Its own is the one that it used most.
     std::map<int64_t, std::pair<size_t, uint64_t>> uses;
     const Value traces = root.Member("device_traces");
@@ -42,9 +42,9 @@ class SnapshotReader {
     Map(0);
     trace_.ForEachItem([&](Value event) { Do(event); });
     if (!has_just_failed_) return;
-    witness_.end = End{.code = 1,
-                       .message = evidence_.texts.Add("CUDA out of memory"),
-                       .time = witness_.memory.back().start};
+    shown_.end = End{.code = 1,
+                     .message = evidence_.texts.Add("CUDA out of memory"),
+                     .time = shown_.memory.back().start};
   }
 
  private:
@@ -105,7 +105,7 @@ class SnapshotReader {
     } else if (action == "segment_map" || action == "segment_unmap") {
       Map(action == "segment_map" ? static_cast<int64_t>(bytes) : -static_cast<int64_t>(bytes));
     } else if (action == "oom") {
-      witness_.memory.push_back(
+      shown_.memory.push_back(
           Action{.act = Act::kAlloc, .flags = kTensor, .stack = StackOf(event), .start = time_}
               .set_allocation(evidence_.texts.Add("refused"))
               .set_result(kOutOfMemory)
@@ -144,12 +144,12 @@ class SnapshotReader {
     action.set_allocation(evidence_.texts.Add(
         absl::StrCat(key.first == kSegment ? "s" : "t", absl::Hex(key.second))));
     action.start = time_;
-    witness_.memory.push_back(action);
+    shown_.memory.push_back(action);
   }
 
   Value root_;
   Evidence& evidence_;
-  Witness& witness_;
+  RankEvidence& shown_;
   int64_t device_ = 0;
   Value trace_;
   std::map<Key, Block> live_;
@@ -166,11 +166,11 @@ class SnapshotReader {
 bool IsMemorySnapshot(Value root) { return root.Member("segments").IsList(); }
 
 void ReadMemorySnapshot(Value root, Rank rank, Evidence& evidence) {
-  Witness& witness = evidence.ranks[rank];
-  witness.memory.clear();
-  SnapshotReader(root, evidence, witness).Run();
-  if (root.Member("device_traces").size() == 0 || witness.memory.empty() ||
-      witness.memory.back().start == 0) {
+  RankEvidence& shown = evidence.ranks[rank];
+  shown.memory.clear();
+  SnapshotReader(root, evidence, shown).Run();
+  if (root.Member("device_traces").size() == 0 || shown.memory.empty() ||
+      shown.memory.back().start == 0) {
     evidence.Note({Caveat::Kind::kSnapshotLacksHistory});
   }
 }

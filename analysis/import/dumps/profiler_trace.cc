@@ -29,7 +29,7 @@ struct Span {
 class TraceReader {
  public:
   TraceReader(Value root, Rank rank, Evidence& evidence)
-      : evidence_(evidence), witness_(evidence.ranks[rank]) {
+      : evidence_(evidence), shown_(evidence.ranks[rank]) {
     const Value info = root.Member("distributedInfo");
     evidence.world = std::max<uint64_t>(
         evidence.world, std::min<uint64_t>(info.Member("world_size").Count(), kMaxRanks));
@@ -58,9 +58,9 @@ class TraceReader {
             IsPointToPoint(call.operation) && !open.empty() && MessageOf(*open.back());
         if (!is_counted) AddCall(span, call, open);
       } else if (has_steps ? is_step(span) : span.name.starts_with("Optimizer.step#")) {
-        witness_.events.push_back({.kind = evidence_.AddKind({.act = Act::kStep}),
-                                   .fate = Event::Fate::kFinished,
-                                   .time = span.end});
+        shown_.events.push_back({.kind = evidence_.AddKind({.act = Act::kStep}),
+                                 .fate = Event::Fate::kFinished,
+                                 .time = span.end});
       } else if (span.name == "[memory]") {
         AddMemory(span, open);
       } else if (span.name == kParameters || span.event.Member("cat").Text() == kPython) {
@@ -68,8 +68,8 @@ class TraceReader {
         if (const std::optional<NamedCall> message = MessageOf(span)) AddCall(span, *message, open);
       }
     }
-    std::ranges::stable_sort(witness_.events, {}, &Event::time);
-    witness_.is_current = witness_.is_whole = true;
+    std::ranges::stable_sort(shown_.events, {}, &Event::time);
+    shown_.is_current = shown_.is_whole = true;
   }
 
  private:
@@ -124,11 +124,11 @@ class TraceReader {
     call.peer = static_cast<Member>(is_message ? named.peer : 0);
     call.stack = StackOf(open);
     if (is_message) evidence_.batched_groups.insert(group);
-    witness_.events.push_back({.kind = evidence_.AddKind(call),
-                               .fate = Event::Fate::kFinished,
-                               .joins_previous = is_message && last_message_group_ == group,
-                               .number = is_message ? 0 : ++numbers_[group],
-                               .time = span.start});
+    shown_.events.push_back({.kind = evidence_.AddKind(call),
+                             .fate = Event::Fate::kFinished,
+                             .joins_previous = is_message && last_message_group_ == group,
+                             .number = is_message ? 0 : ++numbers_[group],
+                             .time = span.start});
     last_message_group_ = is_message ? group : -1;
   }
 
@@ -147,7 +147,7 @@ class TraceReader {
       action.stack = StackOf(open);
       action.set_bytes(std::min<uint64_t>(bytes, kMaxBytes));
     }
-    witness_.memory.push_back(action);
+    shown_.memory.push_back(action);
   }
 
   // A Python frame is named "train.py(12): main", with the line at which its function begins.
@@ -166,7 +166,7 @@ class TraceReader {
   }
 
   Evidence& evidence_;
-  Witness& witness_;
+  RankEvidence& shown_;
   std::map<std::string, std::vector<Rank>> members_;  // By the group's name.
   std::vector<Span> spans_;
   std::map<int64_t, std::vector<const Span*>> open_;  // By thread, outermost first.

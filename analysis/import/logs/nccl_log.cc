@@ -326,9 +326,9 @@ class LogReader {
       if (communicator.has_messages) evidence_.batched_groups.insert(groups[i]);
     }
     for (const auto& [device, rank] : ranks_) {
-      Witness& witness = evidence_.ranks[rank];
-      witness.is_current = witness.is_whole = has_calls;
-      if (!holding.contains(rank) && !evidence_.is_damaged) witness.end = End{};
+      RankEvidence& shown = evidence_.ranks[rank];
+      shown.is_current = shown.is_whole = has_calls;
+      if (!holding.contains(rank) && !evidence_.is_damaged) shown.end = End{};
     }
     if (!joining.empty() && !evidence_.is_damaged) {
       evidence_.Note({.kind = Caveat::Kind::kUnfinishedInit,

@@ -30,7 +30,7 @@ uint64_t SizeAfter(std::string_view text, std::initializer_list<std::string_view
 }
 
 // The message's totals stand for the allocations, in its wording since 2.1 or before.
-void AddOom(std::string_view message, const End& end, Witness& witness, Evidence& evidence) {
+void AddOom(std::string_view message, const End& end, RankEvidence& shown, Evidence& evidence) {
   const uint64_t live = SizeAfter(message, {"Of the allocated memory ", "total capacity; "});
   const uint64_t cached = SizeAfter(message, {"allocated by PyTorch, and ", "CUDA Graphs), and "});
   const uint64_t reserved = std::max(live + cached, SizeAfter(message, {" free; "}));
@@ -40,11 +40,11 @@ void AddOom(std::string_view message, const End& end, Witness& witness, Evidence
   evidence.capacity = std::max(evidence.capacity, capacity);
   const auto add = [&](const char* name, Flags kind, uint64_t bytes, bool fails) {
     if (bytes == 0 && !fails) return;
-    witness.memory.push_back(Action{
+    shown.memory.push_back(Action{
         .act = Act::kAlloc, .flags = kind, .stack = fails ? end.stack : 0, .start = kNever - 1}
-                                 .set_allocation(evidence.texts.Add(name))
-                                 .set_result(fails ? kOutOfMemory : 0)
-                                 .set_bytes(std::min(bytes, kMaxBytes)));
+                               .set_allocation(evidence.texts.Add(name))
+                               .set_result(fails ? kOutOfMemory : 0)
+                               .set_bytes(std::min(bytes, kMaxBytes)));
   };
   // The context, NCCL and other programs.
   if (const size_t at = message.find(" is free"); at != message.npos) {
@@ -148,21 +148,21 @@ class TracebackReader {
                       .quote = std::string(message)});
     }
     if (rank == kNoRank && evidence_.nameless) return;
-    Witness& witness = rank == kNoRank ? evidence_.nameless.emplace() : evidence_.ranks[rank];
+    RankEvidence& shown = rank == kNoRank ? evidence_.nameless.emplace() : evidence_.ranks[rank];
     const bool had_oom =
-        std::ranges::any_of(witness.memory, [](const Action& action) { return action.Failed(); });
-    if (witness.end && witness.end->Failed() && (!is_chained || had_oom)) return;
-    if (frames.empty() && witness.has_timed_out) return;
+        std::ranges::any_of(shown.memory, [](const Action& action) { return action.Failed(); });
+    if (shown.end && shown.end->Failed() && (!is_chained || had_oom)) return;
+    if (frames.empty() && shown.has_timed_out) return;
     std::string stack;
     for (size_t i = frames.size(); i-- > 0 && frames.size() - i <= kMaxFrames;)
       absl::StrAppend(&stack, stack.empty() ? "" : "\n", frames[i]);
-    witness.end = End{.code = 1,
-                      .message = evidence_.texts.Add(message),
-                      .stack = evidence_.texts.Add(stack),
-                      .time = ++order_};
+    shown.end = End{.code = 1,
+                    .message = evidence_.texts.Add(message),
+                    .stack = evidence_.texts.Add(stack),
+                    .time = ++order_};
     if (!is_oom || had_oom) return;
-    witness.memory.clear();
-    AddOom(exception, *witness.end, witness, evidence_);
+    shown.memory.clear();
+    AddOom(exception, *shown.end, shown, evidence_);
   }
 
   Evidence& evidence_;

@@ -58,10 +58,10 @@ class TimeoutReader {
     }
     if (has_calls) return;
     for (const auto& [key, counter] : counters_) {
-      Witness& witness = evidence_.ranks[key.first];
-      witness.counters[GroupNamed(key.second)] = counter;
+      RankEvidence& shown = evidence_.ranks[key.first];
+      shown.counters[GroupNamed(key.second)] = counter;
       // With calls of its own outstanding, it may be waiting for anybody.
-      witness.is_current = witness.is_current || counter.issued == counter.finished;
+      shown.is_current = shown.is_current || counter.issued == counter.finished;
     }
     evidence_.Note({Caveat::Kind::kOnlyTimedOutCalls});
   }
@@ -112,11 +112,11 @@ class TimeoutReader {
     if (timeout.group.empty() && !timeout.is_global)
       return evidence_.Skip(Skipped::kTimeoutsInUnnamedGroups);
     timeout.call.group = GroupNamed(timeout.group.empty() ? "0" : timeout.group);
-    Witness& witness = evidence_.ranks[rank];
-    witness.is_current = true;
-    witness.events.push_back({.kind = evidence_.AddKind(timeout.call),
-                              .fate = Event::Fate::kUnfinished,
-                              .number = timeout.number});
+    RankEvidence& shown = evidence_.ranks[rank];
+    shown.is_current = true;
+    shown.events.push_back({.kind = evidence_.AddKind(timeout.call),
+                            .fate = Event::Fate::kUnfinished,
+                            .number = timeout.number});
   }
 
   Evidence& evidence_;
