@@ -1,4 +1,4 @@
-// The part of Devices that takes in what hosts issue.
+// The half of Devices that takes in the actions that ranks issue.
 
 #include "model/devices.h"
 
@@ -50,9 +50,9 @@ Frontier Devices::Issue(Rank rank, size_t index) {
       return {AddCall(PortOf(rank, action, Purpose::kSplit), index, kNone)};
     case Act::kDestroy:
     case Act::kAbort: {
-      Lane& lane = LaneOf(rank, action.group);
-      lane.left = lane.left || (action.act == Act::kDestroy && !action.IsOpen());
-      return lane.latest.count == 0 ? Frontier{} : Frontier{lane.latest};
+      Membership& membership = MembershipOf(rank, action.group);
+      membership.left = membership.left || (action.act == Act::kDestroy && !action.IsOpen());
+      return membership.latest.count == 0 ? Frontier{} : Frontier{membership.latest};
     }
     case Act::kStream:
       if (action.stream == 0) return {};
@@ -83,7 +83,7 @@ Frontier Devices::Issue(Rank rank, size_t index) {
 Frontier Devices::Synchronize(Rank rank, const Action& action) {
   if (action.Has(kDevice)) return Launched(rank, action.Has(kGloo));
   if (action.Has(kEvent)) return ranks_[rank].events[action.event()];
-  // A blocking stream is behind the default one. Of a host that came back, only the stream's own
+  // A blocking stream is behind the default one. If the wait returned, only the stream's own
   // calls are taken as seen.
   if (action.stream == 0 || action.IsOpen() || predicts_) return Tail(rank, action.stream);
   return StreamOf(rank, action.stream).frontier;
@@ -91,12 +91,12 @@ Frontier Devices::Synchronize(Rank rank, const Action& action) {
 
 Frontier Devices::Launched(Rank rank, bool with_gloo) const {
   Frontier frontier;
-  for (const Lane& lane : ranks_[rank].lanes) {
-    if (lane.latest.count > 0 && (with_gloo || !job_->groups[lane.group].is_gloo))
-      frontier.push_back(lane.latest);
+  for (const Membership& membership : ranks_[rank].memberships) {
+    if (membership.latest.count > 0 && (with_gloo || !job_->groups[membership.group].is_gloo))
+      frontier.push_back(membership.latest);
   }
   if (!with_gloo) return frontier;
-  for (const uint32_t port : ranks_[rank].host_sends)
+  for (const uint32_t port : ranks_[rank].gloo_sends)
     frontier.push_back({port, static_cast<uint32_t>(ports_[port].entries.size())});
   return frontier;
 }
@@ -134,17 +134,18 @@ void Devices::Merge(Frontier& into, Mark mark) const {
   into.push_back(mark);
 }
 
-Devices::Lane& Devices::LaneOf(Rank rank, int group) {
-  auto& lanes = ranks_[rank].lanes;
-  for (Lane& lane : lanes) {
-    if (lane.group == group) return lane;
+Devices::Membership& Devices::MembershipOf(Rank rank, int group) {
+  auto& memberships = ranks_[rank].memberships;
+  for (Membership& membership : memberships) {
+    if (membership.group == group) return membership;
   }
-  return lanes.emplace_back(Lane{group, Index(job_->groups[group].MemberOf(rank))});
+  return memberships.emplace_back(Membership{group, Index(job_->groups[group].MemberOf(rank))});
 }
 
 bool Devices::HasLeft(Rank rank, int group) const {
-  return std::any_of(ranks_[rank].lanes.begin(), ranks_[rank].lanes.end(),
-                     [&](const Lane& lane) { return lane.group == group && lane.left; });
+  return std::any_of(
+      ranks_[rank].memberships.begin(), ranks_[rank].memberships.end(),
+      [&](const Membership& membership) { return membership.group == group && membership.left; });
 }
 
 uint32_t Devices::NewPort(Port port) {
@@ -155,13 +156,14 @@ uint32_t Devices::NewPort(Port port) {
 }
 
 uint32_t Devices::PortOf(Rank rank, const Action& action, Purpose purpose) {
-  Lane& lane = LaneOf(rank, action.group);
-  if (purpose == Purpose::kCollectives && lane.collectives != kNone) return lane.collectives;
+  Membership& membership = MembershipOf(rank, action.group);
+  if (purpose == Purpose::kCollectives && membership.collectives != kNone)
+    return membership.collectives;
   const Group& group = job_->groups[action.group];
   const bool is_message = action.act == Act::kCall && IsPointToPoint(action.operation);
   const bool sends = action.operation == Operation::kSend;
-  const int from = !is_message ? -1 : sends ? lane.member : Index(action.peer);
-  const int to = !is_message ? -1 : sends ? Index(action.peer) : lane.member;
+  const int from = !is_message ? -1 : sends ? membership.member : Index(action.peer);
+  const int to = !is_message ? -1 : sends ? Index(action.peer) : membership.member;
 
   const auto [entry, is_new] = channel_ids_.try_emplace(
       {purpose, action.group, from, to, is_message ? action.tag() : 0}, channels_.size());
@@ -172,15 +174,15 @@ uint32_t Devices::PortOf(Rank rank, const Action& action, Purpose purpose) {
     channel.ports.assign(channel.members.size(), kNone);
     channel_states_.emplace_back();
   }
-  const uint32_t member = !is_message ? lane.member : sends ? 0 : 1;
+  const uint32_t member = !is_message ? membership.member : sends ? 0 : 1;
   RANKTAPE_CHECK(member < channels_[entry->second].ports.size());
   uint32_t& port = channels_[entry->second].ports[member];
   if (port != kNone) return port;
   // Gloo's messages wait for nothing but a partner.
   const bool is_ordered = CarriesCalls(purpose) && !(group.is_gloo && is_message);
   port = NewPort({rank, entry->second, member, action.group, is_ordered});
-  if (purpose == Purpose::kCollectives) lane.collectives = port;
-  if (group.is_gloo && sends) ranks_[rank].host_sends.push_back(port);
+  if (purpose == Purpose::kCollectives) membership.collectives = port;
+  if (group.is_gloo && sends) ranks_[rank].gloo_sends.push_back(port);
   return port;
 }
 
@@ -224,7 +226,7 @@ Mark Devices::AddCall(uint32_t id, size_t index, uint32_t after) {
   return {id, static_cast<uint32_t>(port.entries.size())};
 }
 
-Frontier Devices::Launch(Rank rank, absl::Span<const size_t> indices, bool host_is_stuck) {
+Frontier Devices::Launch(Rank rank, absl::Span<const size_t> indices, bool never_returned) {
   const Actions& actions = job_->programs[rank].actions;
   absl::InlinedVector<std::pair<size_t, uint32_t>, 2> calls;  // With their ports.
   Frontier after;
@@ -236,7 +238,7 @@ Frontier Devices::Launch(Rank rank, absl::Span<const size_t> indices, bool host_
         rank, call, IsPointToPoint(call.operation) ? Purpose::kMessages : Purpose::kCollectives);
     calls.emplace_back(index, port);
     for (const Mark mark : Tail(rank, call.stream)) Merge(after, mark);
-    const Mark latest = LaneOf(rank, call.group).latest;
+    const Mark latest = MembershipOf(rank, call.group).latest;
     if (latest.count > 0 && ports_[port].is_ordered) Merge(after, latest);
     // Gloo connects when the group is made. A graph's calls do in their capture, which the tape
     // does not show, and so here instead.
@@ -254,21 +256,22 @@ Frontier Devices::Launch(Rank rank, absl::Span<const size_t> indices, bool host_
   after.insert(after.end(), connecting.begin(), connecting.end());
 
   const uint32_t stored = StoreAfter(rank, after);
-  Frontier parts;
-  for (const auto& [index, port] : calls) parts.push_back(AddCall(port, index, stored));
-  Mark whole = parts[0];
-  if (parts.size() > 1) {
-    Lane& lane = LaneOf(rank, ports_[whole.port].group);
-    if (lane.gate == kNone)
-      lane.gate = NewPort({rank, -1, 0, lane.group, !job_->groups[lane.group].is_gloo});
-    whole = AddCall(lane.gate, calls.back().first, StoreAfter(rank, parts));
+  Frontier marks;
+  for (const auto& [index, port] : calls) marks.push_back(AddCall(port, index, stored));
+  Mark whole = marks[0];
+  if (marks.size() > 1) {
+    Membership& membership = MembershipOf(rank, ports_[whole.port].group);
+    if (membership.gate == kNone)
+      membership.gate =
+          NewPort({rank, -1, 0, membership.group, !job_->groups[membership.group].is_gloo});
+    whole = AddCall(membership.gate, calls.back().first, StoreAfter(rank, marks));
   }
   for (const auto& [index, port] : calls) {
     StreamOf(rank, actions.Peek(index).stream).frontier = {whole};
-    if (ports_[port].is_ordered) LaneOf(rank, ports_[port].group).latest = whole;
+    if (ports_[port].is_ordered) MembershipOf(rank, ports_[port].group).latest = whole;
   }
   // A warm call only enqueues, but NCCL may block in any.
-  return connecting.empty() && host_is_stuck ? Frontier{whole} : connecting;
+  return connecting.empty() && never_returned ? Frontier{whole} : connecting;
 }
 
 std::optional<Devices::Call> Devices::CallAt(const Channel& channel, size_t member,

@@ -166,7 +166,7 @@ class Devices {
     bool blocking = false;
   };
   // A rank's part in a group.
-  struct Lane {
+  struct Membership {
     int group;
     int member;
     Mark latest;
@@ -175,7 +175,7 @@ class Devices {
     bool left = false;
   };
   struct RankState {
-    absl::InlinedVector<Lane, 1> lanes;
+    absl::InlinedVector<Membership, 1> memberships;
     Stream legacy;
     uint64_t steps = 0;
     bool in_batch = false;
@@ -188,14 +188,14 @@ class Devices {
     absl::flat_hash_map<TextId, Frontier> events;
     std::vector<size_t> batch;  // Calls that wait for the end of their batch.
     std::vector<uint32_t> ports;
-    std::vector<uint32_t> host_sends;  // Ports.
+    std::vector<uint32_t> gloo_sends;  // Ports.
     std::vector<int> needed_in;        // Channels that would go on if it were trusted.
   };
   static constexpr uint32_t kLast = 1U << 31;
   using Key = std::tuple<Purpose, int, int, int, uint32_t>;
 
   // devices.cc takes in what hosts issue.
-  Frontier Launch(Rank rank, absl::Span<const size_t> indices, bool host_is_stuck);
+  Frontier Launch(Rank rank, absl::Span<const size_t> indices, bool never_returned);
   Frontier Synchronize(Rank rank, const Action& action);
   // All that the rank has launched on its device, and what Gloo finishes before a process exits.
   Frontier Launched(Rank rank, bool with_gloo) const;
@@ -203,7 +203,7 @@ class Devices {
   Frontier& Tail(Rank rank, TextId stream);
   Stream& StreamOf(Rank rank, TextId name);
   void Merge(Frontier& into, Mark mark) const;
-  Lane& LaneOf(Rank rank, int group);
+  Membership& MembershipOf(Rank rank, int group);
   uint32_t PortOf(Rank rank, const Action& action, Purpose purpose);
   uint32_t NewPort(Port port);
   uint32_t StoreAfter(Rank rank, const Frontier& after);

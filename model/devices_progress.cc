@@ -1,4 +1,4 @@
-// The part of Devices that finishes what can finish. Its work is linear in the calls: a port is
+// The half of Devices that finishes what can finish. Its work is linear in the calls: a port is
 // looked at again only once what it waited for has moved.
 
 #include <algorithm>

@@ -17,8 +17,8 @@ void MarkMispairedCalls(const Devices& devices, const CallNumbers& numbers, Job&
   }
   for (const int id : upset) {
     const Devices::Channel& channel = devices.channels()[id];
-    for (size_t slot = 0;
-         channel.purpose <= Devices::Purpose::kMessages && slot < channel.slots.size(); ++slot) {
+    for (size_t slot = 0; Devices::CarriesCalls(channel.purpose) && slot < channel.slots.size();
+         ++slot) {
       std::optional<size_t> expected;
       for (size_t member = 0; member < channel.members.size(); ++member) {
         const std::optional<Devices::Call> call = devices.CallAt(channel, member, slot);

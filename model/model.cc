@@ -52,14 +52,14 @@ Model::Model(const Job& job, const Plan& plan)
            .firings = std::vector<ModelRun::Firing>(plan.size())},
       devices_(out_, job.rendezvous, true),
       schedule_(job),
-      hosts_(job.programs.size()),
+      states_(job.programs.size()),
       used_bytes_(job.ranks),
       job_tallies_(plan.size()),
       own_tallies_(plan.size() * job.programs.size()) {
   for (const PlannedFault& fault : plan) run_.history.faults.push_back({fault.text});
-  for (size_t p = 0; p < hosts_.size(); ++p) {
+  for (size_t p = 0; p < states_.size(); ++p) {
     for (const PlannedFault& planned : plan)
-      hosts_[p].faults |= planned.fault.Names(job.RankOf(p)) ? KindsOf(planned.fault.kind) : 0;
+      states_[p].faults |= planned.fault.Names(job.RankOf(p)) ? KindsOf(planned.fault.kind) : 0;
   }
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     if (job.programs[rank].process != 0) siblings_[job.programs[rank].process].push_back(rank);
@@ -77,13 +77,13 @@ ModelRun Model::Run() && {
 // Each round takes the programs in order, and each as far as it goes.
 void Model::RunToRest(bool earlier) {
   std::vector<size_t> due;
-  for (size_t p = 0; p < hosts_.size(); ++p) {
+  for (size_t p = 0; p < states_.size(); ++p) {
     if (job_.programs[p].is_earlier == earlier) due.push_back(p);
   }
   while (!due.empty()) {
     bool moved = false;
     for (const size_t p : due) {
-      hosts_[p].resumed_at = hosts_[p].next;
+      states_[p].resumed_at = states_[p].next;
       while (Advance(p)) moved = true;
     }
     due = schedule_.TakeReleased();
@@ -95,35 +95,35 @@ void Model::RunToRest(bool earlier) {
 }
 
 bool Model::Advance(size_t p) {
-  Host& host = hosts_[p];
-  if (host.ended) return false;
+  ProgramState& state = states_[p];
+  if (state.ended) return false;
   const auto is_over = [&](const Wait& wait) { return devices_.IsDone(wait.frontier); };
-  if (!host.waits.empty())
-    host.waits.erase(std::remove_if(host.waits.begin(), host.waits.end(), is_over),
-                     host.waits.end());
-  if (host.owes_calls && host.waits.empty()) {
-    host.owes_calls = false;
-    for (const Action& call : std::exchange(host.put_off, {})) Emit(p, call);
+  if (!state.waits.empty())
+    state.waits.erase(std::remove_if(state.waits.begin(), state.waits.end(), is_over),
+                      state.waits.end());
+  if (state.owes_calls && state.waits.empty()) {
+    state.owes_calls = false;
+    for (const Action& call : std::exchange(state.put_off, {})) Emit(p, call);
     return true;
   }
   const Actions& actions = job_.programs[p].actions;
-  if (host.next == actions.size()) {
-    if (!host.waits.empty()) return false;
+  if (state.next == actions.size()) {
+    if (!state.waits.empty()) return false;
     RunToEnd(p);
     return true;
   }
-  const Action& action = actions.Peek(host.next);
-  for (const Wait& wait : host.waits) {
+  const Action& action = actions.Peek(state.next);
+  for (const Wait& wait : state.waits) {
     if (!MayOvertake(out_.programs[p].actions.Peek(wait.action), action, actions)) return false;
   }
-  const bool skipped = host.skipping && !SurvivesSkip(action);
+  const bool skipped = state.skipping && !SurvivesSkip(action);
   if (action.turn != 0 || action.OnlyOrders()) {
     if (!skipped && (IsHeld(p, action) || !schedule_.Admits(p, action))) return false;
     schedule_.Pass(p, action);
   }
-  ++host.next;
+  ++state.next;
   if (!skipped) Perform(p, action);
-  if (skipped && action.act == Act::kStep) host.skipping = false;
+  if (skipped && action.act == Act::kStep) state.skipping = false;
   return true;
 }
 
@@ -134,7 +134,7 @@ bool Model::IsHeld(size_t p, const Action& action) {
   const auto siblings = siblings_.find(job_.programs[p].process);
   if (action.turn == 0 || action.IsFile() || siblings == siblings_.end()) return false;
   for (const size_t sibling : siblings->second) {
-    for (const Wait& wait : hosts_[sibling].waits) {
+    for (const Wait& wait : states_[sibling].waits) {
       const Action& blocked = out_.programs[sibling].actions.Peek(wait.action);
       if (sibling == p || blocked.turn == 0 || devices_.IsDone(wait.frontier)) continue;
       if (blocked.thread == action.thread ||
@@ -148,7 +148,7 @@ bool Model::IsHeld(size_t p, const Action& action) {
 void Model::RunToEnd(size_t p) {
   const End& end = job_.programs[p].end;
   const bool is_clean = end.how == End::How::kExited && end.code == 0;
-  if (is_clean && job_.IsRank(p) && !std::exchange(hosts_[p].drained, true)) {
+  if (is_clean && job_.IsRank(p) && !std::exchange(states_[p].drained, true)) {
     Emit(p, {.act = Act::kSync, .flags = kDevice | kGloo});
   } else {
     Stop(p, end);
@@ -156,40 +156,40 @@ void Model::RunToEnd(size_t p) {
 }
 
 void Model::Stop(size_t p, End end) {
-  Host& host = hosts_[p];
+  ProgramState& state = states_[p];
   end.time = ++clock_;
   out_.programs[p].end = end;
-  host.ended = true;
+  state.ended = true;
   if (job_.IsRank(p) && end.IsGone()) devices_.Lose(static_cast<Rank>(p));
   if (const auto rank = static_cast<Rank>(p); job_.IsRank(p) && end.Failed())
-    run_.deaths.push_back({rank, host.resumed_at, devices_.CountFinished(rank)});
+    run_.deaths.push_back({rank, state.resumed_at, devices_.CountFinished(rank)});
   const Actions& actions = job_.programs[p].actions;
   for (const size_t index : actions.Find(kActsWithTurns | AnyOf(Act::kPost))) {
-    if (index >= host.next) schedule_.Pass(p, actions.Peek(index));
+    if (index >= state.next) schedule_.Pass(p, actions.Peek(index));
   }
 }
 
 void Model::LeaveAsItStands(Rank rank) {
-  const Host& host = hosts_[rank];
+  const ProgramState& state = states_[rank];
   const Program& source = job_.programs[rank];
   Program& program = out_.programs[rank];
-  for (const Wait& wait : host.waits) {
+  for (const Wait& wait : state.waits) {
     if (!devices_.IsDone(wait.frontier))
       program.actions.Edit(wait.action, [](Action& action) { action.end = kNever; });
   }
   if (held_.contains(rank)) {
-    program.end = {.how = End::How::kBusy, .site = source.actions.Peek(host.next).site};
+    program.end = {.how = End::How::kBusy, .site = source.actions.Peek(state.next).site};
     run_.beyond_workers = "one process that drives several ranks";
   }
   if (devices_.WaitsForLostCall(rank)) {
     run_.history.stalled = true;
     run_.beyond_workers = "a call that the transport loses";
   }
-  if (host.ended) return;
+  if (state.ended) return;
   run_.history.futures.resize(job_.ranks);
   Future& future = run_.history.futures[rank] = {program.actions.Empty()};
-  const size_t last = std::min(source.actions.size(), host.next + kFutureActions);
-  for (size_t i = host.next; i < last; ++i) {
+  const size_t last = std::min(source.actions.size(), state.next + kFutureActions);
+  for (size_t i = state.next; i < last; ++i) {
     const Action& action = source.actions.Peek(i);
     if (action.HasGroup() || action.act == Act::kStep) Copy(source.actions, i, future.actions);
   }
@@ -197,7 +197,7 @@ void Model::LeaveAsItStands(Rank rank) {
 }
 
 void Model::NoteOwn(size_t p) {
-  Copy(job_.programs[p].actions, hosts_[p].next - 1, out_.programs[p].actions);
+  Copy(job_.programs[p].actions, states_[p].next - 1, out_.programs[p].actions);
 }
 
 void Model::EmitOwn(size_t p) {
@@ -216,13 +216,13 @@ void Model::Issue(size_t p) {
   if (!job_.IsRank(p)) return;
   const size_t index = out_.programs[p].actions.size() - 1;
   Frontier wait = devices_.Issue(static_cast<Rank>(p), index);
-  if (!wait.empty() && !devices_.IsDone(wait)) hosts_[p].waits.push_back({index, std::move(wait)});
+  if (!wait.empty() && !devices_.IsDone(wait)) states_[p].waits.push_back({index, std::move(wait)});
 }
 
 void Model::Perform(size_t p, const Action& action) {
-  Host& host = hosts_[p];
+  ProgramState& state = states_[p];
   if (action.IsFile()) return UseFile(p, action);
-  if (const char* function = host.capturing ? ForbiddenInCapture(action) : nullptr) {
+  if (const char* function = state.capturing ? ForbiddenInCapture(action) : nullptr) {
     return Fail(p,
                 Action{.act = Act::kError}
                     .set_function(out_.texts.Add(function))
@@ -240,16 +240,16 @@ void Model::Perform(size_t p, const Action& action) {
       return InitUnderFaults(p, action);
     case Act::kStep:
       EmitOwn(p);
-      ++host.steps;
+      ++state.steps;
       Offer(p, {.type = Chance::kStep}, action);
       return;
     case Act::kOmittedSteps:
     case Act::kOmittedCalls:
-      (action.act == Act::kOmittedSteps ? host.steps : host.calls) += action.omitted();
+      (action.act == Act::kOmittedSteps ? state.steps : state.calls) += action.omitted();
       return EmitOwn(p);
     case Act::kCaptureBegin:
     case Act::kCaptureEnd:
-      host.capturing = action.act == Act::kCaptureBegin && !action.Has(kMay);
+      state.capturing = action.act == Act::kCaptureBegin && !action.Has(kMay);
       return EmitOwn(p);
     case Act::kSync:
       if (!action.Failed()) EmitOwn(p);
@@ -265,17 +265,17 @@ void Model::Perform(size_t p, const Action& action) {
 }
 
 void Model::EmitOwnCall(size_t p) {
-  const Host& host = hosts_[p];
-  if (!host.numbers.empty())
-    numbers_[p][out_.programs[p].actions.size()] = host.numbers[host.next - 1];
+  const ProgramState& state = states_[p];
+  if (!state.numbers.empty())
+    numbers_[p][out_.programs[p].actions.size()] = state.numbers[state.next - 1];
   EmitOwn(p);
 }
 
 void Model::Allocate(size_t p, const Action& action) {
-  Host& host = hosts_[p];
-  if (action.MovesTensor() && (host.faults & kMemoryFaults) == 0) return NoteOwn(p);
+  ProgramState& state = states_[p];
+  if (action.MovesTensor() && (state.faults & kMemoryFaults) == 0) return NoteOwn(p);
   const Rank device = DeviceOf(p, action);
-  if (action.Failed() && used_bytes_[device] > host.own_bytes[device])
+  if (action.Failed() && used_bytes_[device] > state.own_bytes[device])
     run_.beyond_workers = kSharedGpu;
   if (action.Failed()) return Emit(p, action);
   const Block block = {action.Has(kTensor) ? 0 : action.bytes(),
@@ -288,15 +288,15 @@ void Model::Allocate(size_t p, const Action& action) {
     FaultIndex fault;
     if (!plan_.empty() && !action.Has(kSegment) && fits(used_bytes_[device]))
       fault = Offer(p, {.type = Chance::kAllocation, .bytes = action.bytes()}, action);
-    if (!fault && action.MovesTensor() && (host.faults & kLimits) == 0) return NoteOwn(p);
+    if (!fault && action.MovesTensor() && (state.faults & kLimits) == 0) return NoteOwn(p);
     if (!fault && fits(used_bytes_[device])) {
       used_bytes_[device] += block.taken;
-      if (block.taken != 0) host.own_bytes[device] += block.taken;
-      host.held += block.held;
-      host.allocations[action.allocation()].push_back(block);
+      if (block.taken != 0) state.own_bytes[device] += block.taken;
+      state.held += block.held;
+      state.allocations[action.allocation()].push_back(block);
       return NoteOwn(p);
     }
-    if (!fault && fits(host.own_bytes[device])) run_.beyond_workers = kSharedGpu;
+    if (!fault && fits(state.own_bytes[device])) run_.beyond_workers = kSharedGpu;
     Action failed = action;
     failed.set_result(kOutOfMemory);
     failed.flags &= ~kSegment;
@@ -304,20 +304,20 @@ void Model::Allocate(size_t p, const Action& action) {
     then = fault ? plan_[*fault].fault.then : Reaction::kCrash;
   }
   if (then == Reaction::kCrash || then == Reaction::kRetry) return Stop(p, {.code = 1});
-  host.skipping = true;
-  host.keeps_memory = then == Reaction::kSkipAndHold;
-  if (host.numbers.empty()) host.numbers = NumberCalls(job_.programs[p]);
+  state.skipping = true;
+  state.keeps_memory = then == Reaction::kSkipAndHold;
+  if (state.numbers.empty()) state.numbers = NumberCalls(job_.programs[p]);
 }
 
 void Model::Free(size_t p, const Action& action) {
-  Host& host = hosts_[p];
-  if (host.skipping && host.keeps_memory) return;
-  if (action.MovesTensor() && (host.faults & kLimits) == 0) return NoteOwn(p);
-  auto& blocks = host.allocations[action.allocation()];
+  ProgramState& state = states_[p];
+  if (state.skipping && state.keeps_memory) return;
+  if (action.MovesTensor() && (state.faults & kLimits) == 0) return NoteOwn(p);
+  auto& blocks = state.allocations[action.allocation()];
   if (blocks.empty()) return;
   used_bytes_[DeviceOf(p, action)] -= blocks.back().taken;
-  if (blocks.back().taken != 0) host.own_bytes[DeviceOf(p, action)] -= blocks.back().taken;
-  host.held -= blocks.back().held;
+  if (blocks.back().taken != 0) state.own_bytes[DeviceOf(p, action)] -= blocks.back().taken;
+  state.held -= blocks.back().held;
   blocks.pop_back();
   action.MovesTensor() ? NoteOwn(p) : EmitOwn(p);
 }

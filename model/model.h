@@ -20,7 +20,7 @@ struct ModelRun {
   // Which of a failing rank's calls still finish is a race. This is how it went.
   struct Death {
     Rank rank;
-    size_t last_stretch;      // From this action on it never waited, and its calls were lost.
+    size_t unwaited_from;     // From this action on it never waited, and its calls were lost.
     uint64_t finished_calls;  // NCCL's, in whole batches.
   };
 

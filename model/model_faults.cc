@@ -1,4 +1,4 @@
-// The part of the model that supplies the effects of faults on hosts and calls.
+// The effects of faults on processes and calls, in the blocking model.
 
 #include <algorithm>
 #include <utility>
@@ -9,11 +9,11 @@
 namespace ranktape {
 
 Model::FaultIndex Model::Offer(size_t p, Chance chance, const Action& at) {
-  if (hosts_[p].faults == 0) return std::nullopt;
+  if (states_[p].faults == 0) return std::nullopt;
   chance.rank = job_.RankOf(p);
-  chance.steps = hosts_[p].steps;
-  chance.calls = hosts_[p].calls;
-  chance.held = hosts_[p].held;
+  chance.steps = states_[p].steps;
+  chance.calls = states_[p].calls;
+  chance.held = states_[p].held;
   chance.capacity = job_.capacity;
   if (!job_.IsRank(p)) chance.helper = job_.programs[p].name.c_str();
   for (size_t i = 0; i < plan_.size(); ++i) {
@@ -53,13 +53,13 @@ void Model::Die(size_t p, const Fault& fault, const Action& at) {
   Stop(p, end);
   if (const auto rank = static_cast<Rank>(p); job_.IsRank(p) && !end.Failed()) {
     devices_.Lose(rank);
-    run_.deaths.push_back({rank, hosts_[p].resumed_at, devices_.CountFinished(rank)});
+    run_.deaths.push_back({rank, states_[p].resumed_at, devices_.CountFinished(rank)});
   }
   if (fault.kind != FaultKind::kKillHost) return;
   // The others die wherever they are, which their workers cannot know beforehand.
   const size_t foreseen = run_.deaths.size();
-  for (size_t other = 0; other < hosts_.size(); ++other) {
-    if (!hosts_[other].ended && fault.SharesHost(job_.RankOf(p), job_.RankOf(other)))
+  for (size_t other = 0; other < states_.size(); ++other) {
+    if (!states_[other].ended && fault.SharesHost(job_.RankOf(p), job_.RankOf(other)))
       Stop(other, {.how = how, .code = fault.code});
   }
   run_.deaths.resize(foreseen);
@@ -74,18 +74,18 @@ void Model::Fail(size_t p, Action failure, const Action& at) {
 }
 
 void Model::CallUnderFaults(size_t p, const Action& call) {
-  Host& host = hosts_[p];
+  ProgramState& state = states_[p];
   if (call.CountsAsCall()) {
     const FaultKinds unable = job_.groups[call.group].is_gloo ? kCallErrors : 0;
-    host.call_fault =
+    state.call_fault =
         Offer(p, {.type = Chance::kCall, .operation = call.Shown(), .unable = unable}, call);
-    ++host.calls;
+    ++state.calls;
   }
-  if (host.ended) return;
-  const Fault* fault = host.call_fault ? &plan_[*host.call_fault].fault : nullptr;
+  if (state.ended) return;
+  const Fault* fault = state.call_fault ? &plan_[*state.call_fault].fault : nullptr;
   const auto is = [&](FaultKind kind) { return fault != nullptr && fault->kind == kind; };
   if (is(FaultKind::kSkipCall)) return;
-  if (is(FaultKind::kSwapCalls)) return host.put_off.push_back(call);
+  if (is(FaultKind::kSwapCalls)) return state.put_off.push_back(call);
   if (fault != nullptr && fault->Is(kCallErrors)) {
     const bool is_cuda = is(FaultKind::kCudaError);
     return Fail(
@@ -106,8 +106,8 @@ void Model::CallUnderFaults(size_t p, const Action& call) {
     EmitOwnCall(p);
   }
   if (is(FaultKind::kExtraCall)) EmitOwn(p);
-  host.owes_calls = !host.put_off.empty();
-  if (fault != nullptr && fault->inside) Fire(p, *host.call_fault, call);
+  state.owes_calls = !state.put_off.empty();
+  if (fault != nullptr && fault->inside) Fire(p, *state.call_fault, call);
 }
 
 void Model::InitUnderFaults(size_t p, const Action& init) {

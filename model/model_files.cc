@@ -1,4 +1,4 @@
-// The part of the model that keeps files, and supplies the effects of faults on them.
+// The files of the blocking model, and the effects of faults on them.
 
 #include <algorithm>
 #include <utility>
@@ -22,14 +22,14 @@ void Model::ChangePaths(const Action& action) {
 }
 
 void Model::UseFile(size_t p, Action action) {
-  Host& host = hosts_[p];
-  if (action.UsesOpenFile() && !host.files.contains(action.handle())) return;
-  run_.file_order.emplace_back(p, host.next - 1);
+  ProgramState& state = states_[p];
+  if (action.UsesOpenFile() && !state.files.contains(action.handle())) return;
+  run_.file_order.emplace_back(p, state.next - 1);
   if (action.Failed()) return Emit(p, action);
   if (action.act == Act::kOpen) return Open(p, action);
   if (action.act == Act::kWrite || action.act == Act::kRead) return Transfer(p, action);
   ChangePaths(action);
-  if (action.act == Act::kClose) host.files.erase(action.handle());
+  if (action.act == Act::kClose) state.files.erase(action.handle());
   Emit(p, action);
 }
 
@@ -38,32 +38,32 @@ void Model::Open(size_t p, Action action) {
       action.mode == OpenMode::kRead ? Chance::kOpenForReading : Chance::kOpenForWriting;
   const FaultIndex fault =
       Offer(p, {.type = type, .path = job_.texts[action.path()].c_str()}, action);
-  if (hosts_[p].ended) return;
+  if (states_[p].ended) return;
   if (fault && plan_[*fault].fault.kind == FaultKind::kRemoveBeforeOpen) {
     action.set_os_error(plan_[*fault].fault.code);
     return Fail(p, action, action);
   }
   action.file = FileAt(action.path());
-  hosts_[p].files[action.handle()] = {.open = action, .fault = fault};
+  states_[p].files[action.handle()] = {.open = action, .fault = fault};
   Emit(p, action);
 }
 
 void Model::Transfer(size_t p, Action action) {
-  OpenFile& file = hosts_[p].files[action.handle()];
+  OpenFile& file = states_[p].files[action.handle()];
   const uint64_t so_far = std::exchange(file.bytes, file.bytes + action.bytes());
   if (!file.fault || plan_[*file.fault].fault.on_read != (action.act == Act::kRead))
     return Emit(p, action);
   const size_t index = *file.fault;
   const Fault& fault = plan_[index].fault;
-  Action part = action;
-  part.set_bytes(fault.BytesBefore(so_far, action.bytes()));
-  if (part.bytes() == action.bytes()) return Emit(p, action);
+  Action before_fault = action;
+  before_fault.set_bytes(fault.BytesBefore(so_far, action.bytes()));
+  if (before_fault.bytes() == action.bytes()) return Emit(p, action);
 
   file.fault.reset();
-  action.set_bytes(action.bytes() - part.bytes());
-  if (part.bytes() > 0 || !fault.Is(kStorageErrors)) Emit(p, part);
+  action.set_bytes(action.bytes() - before_fault.bytes());
+  if (before_fault.bytes() > 0 || !fault.Is(kStorageErrors)) Emit(p, before_fault);
   Fire(p, index, file.open);
-  if (hosts_[p].ended) return;
+  if (states_[p].ended) return;
   if (fault.Is(kStorageErrors)) {
     action.set_bytes(0);
     action.set_os_error(fault.code);
@@ -88,7 +88,7 @@ TextId Model::FinalPath(size_t p, size_t from, TextId written) const {
 
 // What another process on the tape reads, or else where the file being written ends up.
 TextId Model::ReaderPath(size_t writer, const Fault& fault, TextId written) const {
-  const TextId final_path = FinalPath(writer, hosts_[writer].next, written);
+  const TextId final_path = FinalPath(writer, states_[writer].next, written);
   TextId found = 0;
   for (size_t p = 0; p < job_.programs.size(); ++p) {
     for (const size_t index : job_.programs[p].actions.Find(AnyOf(Act::kOpen))) {

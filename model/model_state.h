@@ -36,7 +36,7 @@ class Model {
     uint64_t taken;  // Of the device.
     uint64_t held;   // As faults count it.
   };
-  struct Host {
+  struct ProgramState {
     size_t next = 0;
     size_t resumed_at = 0;
     absl::InlinedVector<Wait, 1> waits;  // One for each thread that is blocked.
@@ -103,7 +103,7 @@ class Model {
   Job& out_ = run_.history.job;
   Devices devices_;
   Schedule schedule_;
-  std::vector<Host> hosts_;
+  std::vector<ProgramState> states_;
   std::vector<uint64_t> used_bytes_;  // By device.
   std::deque<Tally> job_tallies_;
   std::deque<Tally> own_tallies_;  // By program, then by fault.

@@ -16,7 +16,7 @@ bool IsFrozen(const Program& program) {
 }
 
 WaitGraph::WaitGraph(const Job& job, bool rendezvous)
-    : job_(job), devices_(job, rendezvous), hosts_(job.ranks) {
+    : job_(job), devices_(job, rendezvous), waits_(job.ranks) {
   // The ranks are the first programs, and helpers follow them.
   RANKTAPE_CHECK(job.ranks <= std::ssize(job.programs));
   for (Rank rank = 0; rank < job.ranks; ++rank) Feed(rank);
@@ -33,7 +33,7 @@ WaitGraph::WaitGraph(const Job& job, bool rendezvous)
 
 void WaitGraph::Feed(Rank rank) {
   const Program& program = job_.programs[rank];
-  Host& host = hosts_[rank];
+  RankWait& own = waits_[rank];
   const bool has_threads =
       program.end.how == End::How::kRunning && program.actions.Any(kActsOfThreads);
   std::map<std::tuple<int, Operation, Member>, TextId> callers;
@@ -49,48 +49,48 @@ void WaitGraph::Feed(Rank rank) {
     if (!action.IsOpen()) {
       if (!wait.empty() && ProvesCompletion(action)) devices_.Confirm(wait);
     } else if (!program.end.IsGone() && action.act != Act::kAlloc) {
-      if (host.blocked_in && host.blocked_in->thread == action.thread) host.wait.clear();
-      host.blocked_in = program.actions[i];
-      host.wait.insert(host.wait.end(), wait.begin(), wait.end());
+      if (own.blocked_in && own.blocked_in->thread == action.thread) own.wait.clear();
+      own.blocked_in = program.actions[i];
+      own.wait.insert(own.wait.end(), wait.begin(), wait.end());
     }
   }
   for (const auto& [channel, thread] : callers)
-    host.has_free_thread =
-        host.has_free_thread || (host.blocked_in && thread != host.blocked_in->thread);
+    own.has_free_thread =
+        own.has_free_thread || (own.blocked_in && thread != own.blocked_in->thread);
   if (program.end.IsGone() || IsFrozen(program)) devices_.Lose(rank);
 }
 
 // A thread that drives several ranks is blocked for all of them.
 void WaitGraph::BlockSiblings() {
-  std::map<std::pair<ProcessId, uint32_t>, const Host*> blocked;
+  std::map<std::pair<ProcessId, uint32_t>, const RankWait*> blocked;
   for (Rank rank = 0; rank < job_.ranks; ++rank) {
-    const Host& host = hosts_[rank];
-    if (!host.blocked_in || job_.programs[rank].process == 0) continue;
-    blocked[{job_.programs[rank].process, host.blocked_in->thread}] = &host;
+    const RankWait& own = waits_[rank];
+    if (!own.blocked_in || job_.programs[rank].process == 0) continue;
+    blocked[{job_.programs[rank].process, own.blocked_in->thread}] = &own;
   }
   for (Rank rank = 0; rank < job_.ranks; ++rank) {
-    Host& host = hosts_[rank];
+    RankWait& own = waits_[rank];
     const Program& program = job_.programs[rank];
-    if (host.blocked_in || program.actions.empty() || program.end.how == End::How::kBusy ||
+    if (own.blocked_in || program.actions.empty() || program.end.how == End::How::kBusy ||
         program.end.IsGone())
       continue;
     const auto sibling = blocked.find({program.process, program.actions.back().thread});
     if (sibling == blocked.end()) continue;
-    host.blocked_in = sibling->second->blocked_in;
-    host.wait = sibling->second->wait;
+    own.blocked_in = sibling->second->blocked_in;
+    own.wait = sibling->second->wait;
   }
 }
 
-// Assumes the best of every host that can still act, and of each host that this releases. What is
+// Assumes the best of every rank that can still act, and of each rank that this releases. What is
 // blocked even then is stuck.
-void WaitGraph::FindStuck(bool busy_hosts_go_on) {
-  for (Rank rank = 0; rank < job_.ranks; ++rank) hosts_[rank].stuck = IsWaiting(rank);
+void WaitGraph::FindStuck(bool busy_ranks_go_on) {
+  for (Rank rank = 0; rank < job_.ranks; ++rank) waits_[rank].stuck = IsWaiting(rank);
   if (!AnyStuck()) return;
   devices_.Suppose();
   for (Rank rank = 0; rank < job_.ranks; ++rank) {
     const End& end = job_.programs[rank].end;
-    if ((!hosts_[rank].stuck || hosts_[rank].has_free_thread) && !end.IsGone() &&
-        (busy_hosts_go_on || end.how != End::How::kBusy))
+    if ((!waits_[rank].stuck || waits_[rank].has_free_thread) && !end.IsGone() &&
+        (busy_ranks_go_on || end.how != End::How::kBusy))
       devices_.Trust(rank);
   }
   // A rank that is blocked for a sibling is released by the sibling's progress.
@@ -99,14 +99,14 @@ void WaitGraph::FindStuck(bool busy_hosts_go_on) {
     return job_.programs[rank].process != 0 ? job_.programs[rank].process : ~ProcessId(rank);
   };
   for (Rank rank = 0; rank < job_.ranks; ++rank) {
-    if (hosts_[rank].stuck) stuck.emplace(process(rank), rank);
+    if (waits_[rank].stuck) stuck.emplace(process(rank), rank);
   }
   for (std::vector<Rank> moved = devices_.Settle(); !moved.empty(); moved = devices_.Settle()) {
     for (const Rank mover : moved) {
       for (auto [it, last] = stuck.equal_range(process(mover)); it != last; ++it) {
-        Host& host = hosts_[it->second];
-        if (!host.stuck || !devices_.IsDone(host.wait)) continue;
-        host.stuck = false;
+        RankWait& own = waits_[it->second];
+        if (!own.stuck || !devices_.IsDone(own.wait)) continue;
+        own.stuck = false;
         devices_.Trust(it->second);
       }
     }
@@ -114,10 +114,10 @@ void WaitGraph::FindStuck(bool busy_hosts_go_on) {
   devices_.Forget();
 }
 
-bool WaitGraph::IsWaiting(Rank rank) const { return !devices_.IsDone(hosts_[rank].wait); }
+bool WaitGraph::IsWaiting(Rank rank) const { return !devices_.IsDone(waits_[rank].wait); }
 
 bool WaitGraph::AnyStuck() const {
-  return std::any_of(hosts_.begin(), hosts_.end(), [](const Host& host) { return host.stuck; });
+  return std::any_of(waits_.begin(), waits_.end(), [](const RankWait& own) { return own.stuck; });
 }
 
 bool WaitGraph::IsAtRest() const {
@@ -130,8 +130,8 @@ bool WaitGraph::IsAtRest() const {
 std::vector<Devices::Call> WaitGraph::CallsHolding(Rank rank) const {
   absl::flat_hash_set<uint32_t> seen;
   std::vector<Devices::Call> calls;
-  devices_.AddHoldups(hosts_[rank].wait, seen, calls);
-  devices_.AddHoldups(hosts_[rank].queued, seen, calls);
+  devices_.AddHoldups(waits_[rank].wait, seen, calls);
+  devices_.AddHoldups(waits_[rank].queued, seen, calls);
   return calls;
 }
 
@@ -163,8 +163,8 @@ std::vector<Rank> WaitGraph::Missing(Slot slot) const {
 void WaitGraph::FollowStuckRanks() {
   absl::flat_hash_set<uint32_t> seen;
   std::vector<Devices::Call> pending;
-  for (const Host& host : hosts_) {
-    if (host.stuck) devices_.AddHoldups(host.wait, seen, pending);
+  for (const RankWait& own : waits_) {
+    if (own.stuck) devices_.AddHoldups(own.wait, seen, pending);
   }
   while (!pending.empty()) {
     const Slot slot{pending.back().channel, pending.back().slot};
@@ -177,7 +177,7 @@ void WaitGraph::FollowStuckRanks() {
       const Mark mark{channel.ports[member], static_cast<uint32_t>(slot.index + 1)};
       devices_.AddHoldups({mark}, seen, pending);
       if (!call->started && !IsStuck(call->rank) && !job_.programs[call->rank].end.IsGone())
-        hosts_[call->rank].queued.push_back(mark);
+        waits_[call->rank].queued.push_back(mark);
     }
   }
 }

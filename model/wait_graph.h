@@ -31,11 +31,11 @@ class WaitGraph {
   const Devices& devices() const { return devices_; }
 
   // The action that the rank's host is inside. Of several threads, the last to block.
-  const std::optional<Action>& BlockedIn(Rank rank) const { return hosts_[rank].blocked_in; }
+  const std::optional<Action>& BlockedIn(Rank rank) const { return waits_[rank].blocked_in; }
   // It is blocked on something that nothing issued so far can finish.
   bool IsWaiting(Rank rank) const;
   // It is blocked, and nothing that the other hosts could still do would release it.
-  bool IsStuck(Rank rank) const { return hosts_[rank].stuck; }
+  bool IsStuck(Rank rank) const { return waits_[rank].stuck; }
   bool AnyStuck() const;
   // The stuck ranks would go on if the hosts that ended `busy` did.
   bool OnlyBusyRanksAreMissing() const { return only_busy_; }
@@ -60,7 +60,7 @@ class WaitGraph {
   bool IsInCycle(Rank rank) const { return std::binary_search(cycle_.begin(), cycle_.end(), rank); }
 
  private:
-  struct Host {
+  struct RankWait {
     std::optional<Action> blocked_in;
     Frontier wait;
     Frontier queued;  // Of a host that is not stuck: its calls that stuck ones wait for.
@@ -70,15 +70,15 @@ class WaitGraph {
 
   void Feed(Rank rank);
   void BlockSiblings();
-  void FindStuck(bool busy_hosts_go_on);
+  void FindStuck(bool busy_ranks_go_on);
   void FollowStuckRanks();
   void FindCycle();
-  bool IsHeld(Rank rank) const { return IsStuck(rank) || !hosts_[rank].queued.empty(); }
+  bool IsHeld(Rank rank) const { return IsStuck(rank) || !waits_[rank].queued.empty(); }
   std::vector<Devices::Call> CallsHolding(Rank rank) const;
 
   const Job& job_;
   Devices devices_;
-  std::vector<Host> hosts_;
+  std::vector<RankWait> waits_;
   std::set<Slot> behind_stuck_;
   std::vector<Rank> cycle_;
   bool only_busy_ = false;

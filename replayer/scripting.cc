@@ -40,7 +40,7 @@ bool HasGraphCalls(const Program& program) {
 class Scripts::Writer {
  public:
   Writer(const Scripts& scripts, const std::vector<size_t>& programs, bool is_paced,
-         std::function<void(const Step&)> sink)
+         std::function<void(const Instruction&)> sink)
       : scripts_(scripts), is_timed_(is_paced || programs.size() > 1), sink_(std::move(sink)) {
     for (const size_t p : programs) {
       const Program& program = scripts.job_.programs[p];
@@ -124,45 +124,47 @@ class Scripts::Writer {
     LaunchGraph();
     const auto slot = static_cast<uint8_t>(unit.slot);
     Emit({{.action = {.act = Act::kBatchBegin, .thread = thread}, .slot = slot}});
-    for (const Unit& part : batch) {
-      for (size_t i = part.first; i < part.end; ++i) {
-        if (At(part, i).HasGroup()) PutAction(part.slot, i);
+    for (const Unit& member : batch) {
+      for (size_t i = member.first; i < member.end; ++i) {
+        if (At(member, i).HasGroup()) PutAction(member.slot, i);
       }
     }
     Emit({{.action = {.act = Act::kBatchEnd, .thread = thread}, .slot = slot}});
   }
 
-  // Its last call, if the unit is to be a part of a graph.
-  std::optional<Cue> GraphCall(const Unit& unit) const {
+  // Its last call, if the unit is to go into a graph.
+  std::optional<InstructionBody> GraphCall(const Unit& unit) const {
     const Action& last = At(unit, unit.end - 1);
     if (scripts_.graphs_ == GraphUse::kNone ||
         (last.act != Act::kCall && last.act != Act::kBatchEnd))
       return std::nullopt;
     const bool may_connect = scripts_.graphs_ == GraphUse::kAll && !has_threads_;
-    std::optional<Cue> cue;
+    std::optional<InstructionBody> body;
     for (size_t i = unit.first; i < unit.end; ++i) {
       const Action& call = At(unit, i);
       if (call.act != Act::kCall) continue;
-      if (!call.Has(kInGraph) || call.turn != 0 || (cue && cue->action.stream != call.stream) ||
+      if (!call.Has(kInGraph) || call.turn != 0 || (body && body->action.stream != call.stream) ||
           (!may_connect && sources_[unit.slot].numbers[i] == 0))
         return std::nullopt;
-      cue = {.action = call, .role = Cue::kGraphLaunch, .slot = static_cast<uint8_t>(unit.slot)};
+      body = {.action = call,
+              .role = Instruction::kGraphLaunch,
+              .slot = static_cast<uint8_t>(unit.slot)};
     }
-    return last.act == Act::kCall && unit.end - unit.first > 1 ? std::nullopt : cue;
+    return last.act == Act::kCall && unit.end - unit.first > 1 ? std::nullopt : body;
   }
 
   void Put(const Unit& unit) {
     if (unit.end - unit.first == 1 && !IsActed(Head(unit))) return;
-    const std::optional<Cue> call = GraphCall(unit);
-    const auto place = [](const Cue& cue) {
-      return std::tuple(cue.slot, cue.action.stream, cue.action.thread);
+    const std::optional<InstructionBody> call = GraphCall(unit);
+    const auto place = [](const InstructionBody& body) {
+      return std::tuple(body.slot, body.action.stream, body.action.thread);
     };
     if (graph_ && (!call || place(*call) != place(*graph_) || graph_bytes_ > kMostGraphBytes ||
                    graph_actions_ >= kMostGraphActions))
       LaunchGraph();
     if (call && !graph_) {
       Emit({{.action = {.act = Act::kNothing, .thread = call->action.thread},
-             .role = Cue::kGraphBegin,
+             .role = Instruction::kGraphBegin,
              .slot = call->slot}});
     }
     graph_ = call;
@@ -180,11 +182,11 @@ class Scripts::Writer {
   }
 
   void MarkDeath(size_t end, TextId thread) {
-    if (!death_ || death_->last_stretch >= end) return;
+    if (!death_ || death_->unwaited_from >= end) return;
     LaunchGraph();
     Emit({{.action = Action{.act = Act::kNothing, .thread = thread}.set_finished_calls(
                death_->finished_calls),
-           .role = Cue::kLastStretch}});
+           .role = Instruction::kAboutToFail}});
     death_.reset();
   }
 
@@ -198,36 +200,36 @@ class Scripts::Writer {
   void PutAction(size_t slot, size_t index) {
     Source& source = sources_[slot];
     const Actions& actions = *source.actions;
-    Step step{{.action = actions.Peek(index), .slot = static_cast<uint8_t>(slot)},
-              source.numbers[index]};
-    Action& action = step.action;
+    Instruction instruction{{.action = actions.Peek(index), .slot = static_cast<uint8_t>(slot)},
+                            source.numbers[index]};
+    Action& action = instruction.action;
     const uint64_t time = is_timed_ ? actions[index].start : 0;
     if (!IsActed(action) || index == source.made_by_split || IsEcho(action, time)) return;
     // A write with no open of its own is three actions that share a turn.
-    step.ends_turn = action.turn != 0 &&
-                     (index + 1 == actions.size() || actions.Peek(index + 1).turn != action.turn);
+    instruction.ends_turn = action.turn != 0 && (index + 1 == actions.size() ||
+                                                 actions.Peek(index + 1).turn != action.turn);
     if (action.act == Act::kSplit) {
       const auto split = scripts_.splits_.find({source.program, index});
       if (split != scripts_.splits_.end()) {
         const Action& init = actions.Peek(source.made_by_split = split->second);
-        step.child = init.group;
+        instruction.child = init.group;
         action.flags = init.flags;
       }
     }
-    if (time_ != 0 && time > time_) step.gap = std::min(time - time_, kLongestGap);
+    if (time_ != 0 && time > time_) instruction.gap = std::min(time - time_, kLongestGap);
     time_ = std::max(time_, time);
-    Emit(step);
+    Emit(instruction);
   }
 
-  void Emit(const Step& step) { sink_(step); }
+  void Emit(const Instruction& instruction) { sink_(instruction); }
 
   const Scripts& scripts_;
   bool is_timed_;
-  std::function<void(const Step&)> sink_;
+  std::function<void(const Instruction&)> sink_;
   std::vector<Source> sources_;  // By slot.
   bool has_threads_ = false;
   std::optional<ModelRun::Death> death_;
-  std::optional<Cue> graph_;  // The launch of the one that is open.
+  std::optional<InstructionBody> graph_;  // The launch of the one that is open.
   uint64_t graph_bytes_ = 0;
   size_t graph_actions_ = 0;
   std::tuple<Act, TextId, uint64_t> last_shared_{Act::kNothing, 0, 0};
@@ -262,33 +264,35 @@ Scripts::Scripts(const Job& job, const ModelRun& model, GraphUse graphs)
   }
 }
 
-absl::Status Scripts::Write(const std::string& path, Part part,
+absl::Status Scripts::Write(const std::string& path, WorkerSetup setup,
                             const std::vector<size_t>& programs) const {
   const Program& first = job_.programs[programs[0]];
-  for (const size_t p : programs) part.ranks.push_back(job_.RankOf(p));
+  for (const size_t p : programs) setup.ranks.push_back(job_.RankOf(p));
   for (const Group& group : job_.groups) {
-    Part::Seat& seat = part.seats.emplace_back(Part::Seat{group.name, group.size()});
-    for (const Rank rank : part.ranks) seat.members.push_back(Index(group.MemberOf(rank)));
+    WorkerSetup::Membership& membership =
+        setup.memberships.emplace_back(WorkerSetup::Membership{group.name, group.size()});
+    for (const Rank rank : setup.ranks) membership.members.push_back(Index(group.MemberOf(rank)));
   }
   if (!job_.IsRank(programs[0])) {
-    part.helper = first.name.empty() ? "unnamed" : first.name;
-    part.role = first.is_command   ? RANKTAPE_COMMAND
-                : first.is_earlier ? RANKTAPE_EARLIER_RUN
-                                   : RANKTAPE_HELPER;
+    setup.helper = first.name.empty() ? "unnamed" : first.name;
+    setup.role = first.is_command   ? RANKTAPE_COMMAND
+                 : first.is_earlier ? RANKTAPE_EARLIER_RUN
+                                    : RANKTAPE_HELPER;
   }
-  part.end = first.end;
-  const bool is_paced = part.settings.is_paced;
+  setup.end = first.end;
+  const bool is_paced = setup.settings.is_paced;
 
-  std::map<TextId, size_t> steps_left;  // By thread.
+  std::map<TextId, size_t> instructions_left;  // By thread.
   const auto has_threads = [&](size_t p) { return job_.programs[p].actions.Any(kActsOfThreads); };
   if (std::ranges::any_of(programs, has_threads))
-    Writer(*this, programs, false, [&](const Step& step) {
-      ++steps_left[step.action.thread];
+    Writer(*this, programs, false, [&](const Instruction& instruction) {
+      ++instructions_left[instruction.action.thread];
     }).Run();
-  ASSIGN_OR_RETURN(ScriptWriter script, ScriptWriter::Create(path, std::move(part), job_.texts));
-  Writer(*this, programs, is_paced, [&](Step step) {
-    step.ends_thread = step.action.thread != 0 && --steps_left[step.action.thread] == 0;
-    script.Add(step);
+  ASSIGN_OR_RETURN(ScriptWriter script, ScriptWriter::Create(path, std::move(setup), job_.texts));
+  Writer(*this, programs, is_paced, [&](Instruction instruction) {
+    instruction.ends_thread =
+        instruction.action.thread != 0 && --instructions_left[instruction.action.thread] == 0;
+    script.Add(instruction);
   }).Run();
   return script.Finish();
 }

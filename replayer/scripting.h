@@ -21,7 +21,8 @@ class Scripts {
   Scripts(const Job& job, const ModelRun& model, GraphUse graphs);
 
   // `part` needs only its settings and GPUs.
-  absl::Status Write(const std::string& path, Part part, const std::vector<size_t>& programs) const;
+  absl::Status Write(const std::string& path, WorkerSetup setup,
+                     const std::vector<size_t>& programs) const;
 
  private:
   class Writer;

@@ -16,7 +16,7 @@
 #include "recorder/shared/proc_stat.h"
 #include "recorder/supervisor/installation.h"
 #include "recorder/supervisor/supervisor.h"
-#include "replayer/script/board.h"
+#include "replayer/script/control_block.h"
 #include "replayer/scripting.h"
 #include "replayer/worker_job.h"
 
@@ -68,21 +68,21 @@ GraphUse GraphUseOf(const Plan& plan, bool is_quiet) {
                                                   : GraphUse::kOfConnectedCalls;
 }
 
-class Troupe {
+class WorkerLaunch {
  public:
-  Troupe(const Job& source, const Replay& replay, Engine engine, const ModelRun& model,
-         bool is_quiet, Cast cast, TempFolder scratch)
+  WorkerLaunch(const Job& source, const Replay& replay, Engine engine, const ModelRun& model,
+               bool is_quiet, Assignment assignment, TempFolder scratch)
       : source_(source),
         replay_(replay),
         engine_(engine),
         model_(model),
         is_quiet_(is_quiet),
-        cast_(std::move(cast)),
+        assignment_(std::move(assignment)),
         scratch_(std::move(scratch)) {}
-  Troupe(const Troupe&) = delete;
-  Troupe& operator=(const Troupe&) = delete;
+  WorkerLaunch(const WorkerLaunch&) = delete;
+  WorkerLaunch& operator=(const WorkerLaunch&) = delete;
   // The other tasks need the shared folder until they have said that they are leaving.
-  ~Troupe() {
+  ~WorkerLaunch() {
     if (!HasPeers()) return;
     const auto mark = [&](int task) { return absl::StrCat(shared_, "/left-", task); };
     if (replay_.share.index != 0) {
@@ -115,7 +115,7 @@ class Troupe {
                         .deadline_ns = replay_.deadline_ns,
                         .before_kill = [this] { AbortCommunicators(); },
                         .launch = replay_.share,
-                        .workers = cast_.workers};
+                        .workers = assignment_.workers};
     ASSIGN_OR_RETURN(recording.environment, Environment());
     RETURN_IF_ERROR(WriteScripts(recording));
 
@@ -140,9 +140,9 @@ class Troupe {
     return replay_.gpus > 0 ? replay_.gpus
            : engine_ == Engine::kGpu
                ? CountGpus()
-               : std::max(static_cast<int>(cast_.most_ranks) * replay_.share.count, 1);
+               : std::max(static_cast<int>(assignment_.most_ranks) * replay_.share.count, 1);
   }
-  bool SharesGpus() const { return std::ssize(cast_.ranks) > VisibleGpus(); }
+  bool SharesGpus() const { return std::ssize(assignment_.ranks) > VisibleGpus(); }
 
   // The tasks of a launch start in one folder, which is the only one that they are known to share.
   absl::Status MakeFolders() {
@@ -155,10 +155,11 @@ class Troupe {
     if (HasPeers() && symlink(shared_.c_str(), own.c_str()) != 0)
       return CannotRun(WithErrno("cannot create " + own));
     RETURN_IF_ERROR(CheckDiskSpace(source_, shared_));
-    ASSIGN_OR_RETURN(board_, MapFile<Board>(folder() + "/board", Access::kCreate,
-                                            Board::Bytes(cast_.own.size() + replay_.plan.size())));
-    board_->task = replay_.share.index;
-    board_->tasks = replay_.share.count;
+    ASSIGN_OR_RETURN(control_, MapFile<ControlBlock>(folder() + "/control", Access::kCreate,
+                                                     ControlBlock::Bytes(assignment_.own.size() +
+                                                                         replay_.plan.size())));
+    control_->task = replay_.share.index;
+    control_->tasks = replay_.share.count;
     return absl::OkStatus();
   }
 
@@ -176,21 +177,22 @@ class Troupe {
   }
 
   absl::Status WriteScripts(Recording& recording) const {
-    const Part part{.settings = {.world = source_.ranks,
-                                 .capacity = source_.capacity,
-                                 .is_paced = replay_.is_paced,
-                                 .checks_every_call = !is_quiet_,
-                                 .holds_back_memory = engine_ == Engine::kGpu && !SharesGpus(),
-                                 .shares_gpu = SharesGpus()},
-                    .gpus = cast_.Gpus(source_, VisibleGpus(), replay_.share.local_index)};
+    const WorkerSetup setup{
+        .settings = {.world = source_.ranks,
+                     .capacity = source_.capacity,
+                     .is_paced = replay_.is_paced,
+                     .checks_every_call = !is_quiet_,
+                     .holds_back_memory = engine_ == Engine::kGpu && !SharesGpus(),
+                     .shares_gpu = SharesGpus()},
+        .gpus = assignment_.Gpus(source_, VisibleGpus(), replay_.share.local_index)};
     Job job = ForWorkers(source_, model_, replay_.plan);
     for (const ModelRun::Firing& firing : model_.firings) job.programs.push_back(firing.writer);
     const Scripts scripts(job, model_, GraphUseOf(replay_.plan, is_quiet_));
     const auto write = [&](size_t index, const std::vector<size_t>& programs) {
-      return scripts.Write(absl::StrCat(folder(), "/", index), part, programs);
+      return scripts.Write(absl::StrCat(folder(), "/", index), setup, programs);
     };
-    for (size_t i = 0; i < cast_.own.size(); ++i) {
-      RETURN_IF_ERROR(write(i, cast_.own[i]));
+    for (size_t i = 0; i < assignment_.own.size(); ++i) {
+      RETURN_IF_ERROR(write(i, assignment_.own[i]));
       recording.commands.push_back({worker_, folder(), absl::StrCat(i)});
     }
     // Left to themselves, the workers would race for a fault that names no rank. The other side of
@@ -204,18 +206,18 @@ class Troupe {
       if (!firing.reader_path.empty())
         command = start + (fault.mapped ? "--map " : "--read ") + ShellQuote(firing.reader_path);
       if (firing.writer.actions.empty()) continue;
-      RETURN_IF_ERROR(write(cast_.own.size() + i, {source_.programs.size() + i}));
-      command = absl::StrCat(start, cast_.own.size() + i);
+      RETURN_IF_ERROR(write(assignment_.own.size() + i, {source_.programs.size() + i}));
+      command = absl::StrCat(start, assignment_.own.size() + i);
     }
     return absl::OkStatus();
   }
 
   void AbortCommunicators() {
-    board_->ending = 1;
-    WakeAll(board_->ending);
+    control_->ending = 1;
+    WakeAll(control_->ending);
     const uint64_t deadline = Now() + kAbortDeadline;
-    for (size_t i = 0; i < cast_.own.size(); ++i) {
-      for (int pid = 0; (pid = board_->GpuUser(i)) != 0; usleep(1000)) {
+    for (size_t i = 0; i < assignment_.own.size(); ++i) {
+      for (int pid = 0; (pid = control_->GpuUser(i)) != 0; usleep(1000)) {
         if (const ProcStat stat = ReadProcStat(pid); stat.is_dead || stat.is_stopped) break;
         if (Now() < deadline) continue;
         run_.notes.emplace_back("a worker did not abort its communicators in time, and was killed");
@@ -225,8 +227,8 @@ class Troupe {
   }
 
   std::string Failure() const {
-    if (board_->failed != 0)
-      return {board_->failure, strnlen(board_->failure, sizeof board_->failure)};
+    if (control_->failed != 0)
+      return {control_->failure, strnlen(control_->failure, sizeof control_->failure)};
     std::error_code ignored;
     return std::filesystem::read_symlink(shared_ + kFailureLink, ignored);
   }
@@ -245,21 +247,21 @@ class Troupe {
 
   void Describe() {
     std::vector<std::string>& notes = run_.notes;
-    run_.aborted = board_->aborted;
+    run_.aborted = control_->aborted;
     run_.unrolled_graphs = GraphUseOf(replay_.plan, is_quiet_) == GraphUse::kNone &&
                            std::ranges::any_of(source_.programs, HasGraphCalls);
     if (run_.unrolled_graphs)
       notes.emplace_back(
           "the calls of graphs were made one by one, so that a fault could meet them");
-    if (!cast_.note.empty()) notes.push_back(cast_.note);
+    if (!assignment_.note.empty()) notes.push_back(assignment_.note);
     if (SharesGpus()) {
       notes.push_back(absl::StrCat(
-          cast_.ranks.size(), " ranks shared ", Counted(VisibleGpus(), "GPU"),
+          assignment_.ranks.size(), " ranks shared ", Counted(VisibleGpus(), "GPU"),
           ", after a control run. NCCL then uses sockets, which notice a dead peer as NVLink does "
           "not, and times mean nothing"));
     }
-    if (board_->held_back != 0) {
-      notes.push_back("the GPUs are larger than the tape's, so " + RoundBytes(board_->held_back) +
+    if (control_->held_back != 0) {
+      notes.push_back("the GPUs are larger than the tape's, so " + RoundBytes(control_->held_back) +
                       " of each was held back");
     }
   }
@@ -269,11 +271,11 @@ class Troupe {
   Engine engine_;
   const ModelRun& model_;
   bool is_quiet_;
-  Cast cast_;
+  Assignment assignment_;
   TempFolder scratch_;
   std::string shared_;
   std::string worker_ = LibraryFolder() + "/ranktape-worker";
-  Mapping<Board> board_;
+  Mapping<ControlBlock> control_;
   WorkersRun run_;
 };
 
@@ -285,9 +287,11 @@ absl::StatusOr<WorkersRun> RunWorkers(const Job& job, const Replay& replay, Engi
     return CannotRun(
         absl::StrCat("the tape has more than ", kMaxHelpers, " helpers. Use --on model"));
   }
-  ASSIGN_OR_RETURN(Cast cast, CastOf(job, replay));
+  ASSIGN_OR_RETURN(Assignment assignment, AssignWorkers(job, replay));
   ASSIGN_OR_RETURN(TempFolder scratch, TempFolder::OnDisk());
-  return Troupe(job, replay, engine, model, is_quiet, std::move(cast), std::move(scratch)).Run();
+  return WorkerLaunch(job, replay, engine, model, is_quiet, std::move(assignment),
+                      std::move(scratch))
+      .Run();
 }
 
 }  // namespace ranktape

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/model.h"
-#include "replayer/casting.h"
+#include "replayer/assignment.h"
 
 namespace ranktape {
 

@@ -11,13 +11,13 @@ configure_file(runtime.map.in ${generated}/runtime.map @ONLY)
 set(runtime_sources
     cudart/allocation.cc cudart/copies.cc cudart/devices.cc cudart/entry_points.cc cudart/errors.cc
     cudart/events.cc cudart/graphs.cc cudart/kernels.cc cudart/ptx.cc cudart/streams.cc
-    device/attributes.cc device/context.cc device/error_text.cc device/host.cc device/ledger.cc
-    device/libraries.cc device/memory.cc device/settings.cc device/shared_file.cc device/stream.cc
-    device/capture.cc device/unsupported.cc)
+    device/attributes.cc device/context.cc device/error_text.cc device/threads.cc
+    device/libraries.cc device/memory.cc device/memory_usage.cc device/settings.cc
+    device/shared_file.cc device/stream.cc device/capture.cc device/unsupported.cc)
 set(nccl_sources
     nccl/api_calls.cc nccl/api_communicators.cc nccl/api_memory.cc nccl/arithmetic.cc nccl/call.cc
     nccl/channel.cc nccl/collective.cc nccl/communicator.cc nccl/group.cc nccl/launch.cc
-    nccl/meeting.cc nccl/result.cc)
+    nccl/result.cc nccl/shared_region.cc)
 
 # libstdc++ is linked statically: these load before the job's own libraries, which may need a
 # newer one than the system's.

@@ -208,35 +208,35 @@ std::vector<Candidate> CandidatesLive(const Job& job, const std::vector<Hazard>&
 
 std::vector<Candidate> Combinations(const Job& job, const std::vector<Candidate>& singles,
                                     size_t count, uint64_t seed) {
-  std::vector<const Candidate*> parts;
+  std::vector<const Candidate*> usable;
   for (const Candidate& single : singles) {
     // A swap of threads fails by itself, and twice over would look like another failure.
     const bool swaps = !single.plan.empty() && single.plan[0].fault.Is(kCallChanges);
-    if (!single.is_blunt && !swaps) parts.push_back(&single);
+    if (!single.is_blunt && !swaps) usable.push_back(&single);
   }
   // A rank that skips its set-up gets no further, and so leaves no room for a second fault. DDP
   // still sets up in its second step.
-  const auto is_in_set_up = [](const Candidate* part) {
-    return !part->plan.empty() && part->plan[0].fault.Is(kMemoryFaults) &&
-           part->plan[0].fault.step <= 1;
+  const auto is_in_set_up = [](const Candidate* picked) {
+    return !picked->plan.empty() && picked->plan[0].fault.Is(kMemoryFaults) &&
+           picked->plan[0].fault.step <= 1;
   };
-  if (!std::ranges::all_of(parts, is_in_set_up)) std::erase_if(parts, is_in_set_up);
+  if (!std::ranges::all_of(usable, is_in_set_up)) std::erase_if(usable, is_in_set_up);
   // The engine's numbers are the same everywhere, and those of the standard distributions are not.
   std::mt19937_64 random(seed);
   std::set<std::string> known;
   std::vector<Candidate> list;
   for (size_t tries = 0;
-       !parts.empty() && job.ranks > 1 && list.size() < count && tries / 4 < count; ++tries) {
+       !usable.empty() && job.ranks > 1 && list.size() < count && tries / 4 < count; ++tries) {
     Candidate pair;
     // Half of them split the ranks between the two faults, so that each rank meets one.
     const int border = random() % 2 == 0 ? 1 + static_cast<int>(random() % (job.ranks - 1)) : 0;
-    const Candidate* part = nullptr;
+    const Candidate* picked = nullptr;
     std::string text;
     for (const bool is_second : {false, true}) {
-      if (!is_second || random() % 2 == 0) part = parts[random() % parts.size()];
-      pair.rendezvous = pair.rendezvous || part->rendezvous;
-      if (part->plan.empty()) continue;
-      Fault fault = part->plan[0].fault;
+      if (!is_second || random() % 2 == 0) picked = usable[random() % usable.size()];
+      pair.rendezvous = pair.rendezvous || picked->rendezvous;
+      if (picked->plan.empty()) continue;
+      Fault fault = picked->plan[0].fault;
       if (fault.Is(kMemoryFaults)) {
         fault.SetRank(static_cast<int>(random() % job.ranks));
         const uint64_t steps =

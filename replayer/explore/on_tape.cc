@@ -1,4 +1,5 @@
-// The search on a tape: the model tries every candidate, and a real replay confirms each failure.
+// The search on a tape. The blocking model tries every candidate, and a real replay confirms each
+// failure.
 
 #include <algorithm>
 #include <cstdio>
@@ -7,7 +8,7 @@
 #include "analysis/diagnosis/diagnosis.h"
 #include "model/model.h"
 #include "replayer/explore/explore.h"
-#include "replayer/explore/thinning.h"
+#include "replayer/explore/pruning.h"
 #include "replayer/scenarios/saving.h"
 #include "replayer/shrink/shrink.h"
 #include "tape/text/text.h"
@@ -15,7 +16,7 @@
 namespace ranktape {
 namespace {
 
-// By default the combinations take at most so many actions of the model: some seconds.
+// By default the combinations take at most so many actions of the blocking model: some seconds.
 constexpr uint64_t kCombinedWork = 30'000'000;
 constexpr size_t kMostCombinations = 500;
 // A larger tape is shrunk before it is replayed and saved.
@@ -122,9 +123,9 @@ absl::Status ConfirmAll(const Job& job, std::optional<Engine> engine, const Sear
 absl::StatusOr<std::vector<Trial>> TryInModel(const Job& job,
                                               const std::vector<Candidate>& candidates,
                                               const OnProgress& progress) {
-  const Job thin = Thinned(job);
+  const Job pruned = Pruned(job);
   const auto run = [&](size_t i) {
-    const History history = RunCandidate(thin, candidates[i]).history;
+    const History history = RunCandidate(pruned, candidates[i]).history;
     return TrialOf(history, Diagnose(history));
   };
   return ParallelMap<Trial>(candidates.size(), CountCores(), run, progress);

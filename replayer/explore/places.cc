@@ -73,7 +73,7 @@ std::map<Key, Place> PlacesOf(const Job& job, size_t p) {
         members[action.group] = job.groups[action.group].MemberOf(job.RankOf(p));
       const Member member = action.act == Act::kCall ? members[action.group] : Member{};
       Place& kept = places.try_emplace(KeyOf(job, action, place, member), place).first->second;
-      // Frameworks take some steps to settle, so the middle of the run is its most typical part.
+      // Frameworks take some steps to settle, so the middle of the run is the most typical.
       if (kept.before.steps < place.before.steps && place.before.steps <= (first + steps) / 2)
         kept = place;
     }

@@ -25,11 +25,11 @@ absl::StatusOr<std::pair<uint64_t, uint64_t>> ParseWindow(const std::string& tex
 }
 
 absl::StatusOr<double> ParseFactor(const std::string& text) {
-  const std::vector<std::string> parts = absl::StrSplit(text, '/');
+  const std::vector<std::string> terms = absl::StrSplit(text, '/');
   double above = 0;
   double below = 1;
-  if (parts.size() <= 2 && absl::SimpleAtod(parts[0], &above) &&
-      (parts.size() == 1 || absl::SimpleAtod(parts[1], &below)) && above / below > 0 &&
+  if (terms.size() <= 2 && absl::SimpleAtod(terms[0], &above) &&
+      (terms.size() == 1 || absl::SimpleAtod(terms[1], &below)) && above / below > 0 &&
       above / below <= 1)
     return above / below;
   return BadInput("--scale: expected a factor above 0 and up to 1, such as 1/64 or 0.1, not " +
@@ -75,17 +75,18 @@ bool IsAlike(const Verdict& a, const Verdict& b) {
   return a.outcome == b.outcome && a.Signature() == b.Signature();
 }
 
-// A part may lack the whole's failure, or some of its culprits, but must not have another.
-absl::Status CheckPart(const Verdict& whole, Fitted& fitted, const char* flag, const char* advice) {
-  const Verdict part = Predict(fitted.job, {});
-  if (IsAlike(whole, part)) return absl::OkStatus();
+// A reduced job may lack the whole job's failure, or some culprits, but must not fail in a new way.
+absl::Status CheckReduced(const Verdict& whole, Fitted& fitted, const char* flag,
+                          const char* advice) {
+  const Verdict reduced = Predict(fitted.job, {});
+  if (IsAlike(whole, reduced)) return absl::OkStatus();
   std::vector<Rank> culprits = whole.culprits;
   std::erase_if(culprits, [&](Rank rank) { return !fitted.absent.empty() && fitted.absent[rank]; });
-  const bool is_same_failure = part.cause == whole.cause && whole.outcome != Outcome::kOk &&
-                               (part.culprits == culprits || part.culprits.empty());
-  if (!is_same_failure && part.outcome != Outcome::kOk && part.outcome != Outcome::kUnknown) {
+  const bool is_same_failure = reduced.cause == whole.cause && whole.outcome != Outcome::kOk &&
+                               (reduced.culprits == culprits || reduced.culprits.empty());
+  if (!is_same_failure && reduced.outcome != Outcome::kOk && reduced.outcome != Outcome::kUnknown) {
     return CannotRun(absl::StrCat(flag, " would make a failure that the tape does not have (",
-                                  part.summary, "). ", advice));
+                                  reduced.summary, "). ", advice));
   }
   if (whole.outcome != Outcome::kOk && whole.outcome != Outcome::kUnknown)
     fitted.notes.push_back("the whole tape has another verdict: " + whole.summary);
@@ -104,8 +105,8 @@ absl::StatusOr<Fitted> FitJob(const Job& job, const Plan& plan, const Fit& fit) 
     RETURN_IF_ERROR(CheckPositions(fitted, window.first));
     fitted.notes.push_back("only steps " + fit.steps +
                            " ran, with the groups, memory and open files that they began with");
-    RETURN_IF_ERROR(CheckPart(whole, fitted, "--steps",
-                              "The ranks' calls do not line up at the window's ends; widen it"));
+    RETURN_IF_ERROR(CheckReduced(whole, fitted, "--steps",
+                                 "The ranks' calls do not line up at the window's ends; widen it"));
   }
   if (!fit.ranks.empty()) {
     ASSIGN_OR_RETURN(fitted.absent, ParseAbsent(fit.ranks, job.ranks));
@@ -115,7 +116,7 @@ absl::StatusOr<Fitted> FitJob(const Job& job, const Plan& plan, const Fit& fit) 
     fitted.notes.push_back("only ranks " + fit.ranks +
                            " ran, in smaller groups and without their messages to the others");
     RETURN_IF_ERROR(
-        CheckPart(whole, fitted, "--ranks", "Keep more ranks, the culprits among them"));
+        CheckReduced(whole, fitted, "--ranks", "Keep more ranks, the culprits among them"));
   }
   if (!fit.scale.empty()) {
     ASSIGN_OR_RETURN(const double factor, ParseFactor(fit.scale));

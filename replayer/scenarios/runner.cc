@@ -13,11 +13,11 @@
 #include "base/process_pool.h"
 #include "base/progress.h"
 #include "base/words.h"
+#include "replayer/scenarios/grading.h"
 #include "replayer/scenarios/requirements.h"
 #include "replayer/scenarios/results.h"
 #include "replayer/scenarios/scenario.h"
 #include "replayer/scenarios/search.h"
-#include "replayer/scenarios/trial.h"
 
 namespace ranktape {
 namespace {
@@ -134,10 +134,10 @@ class Suite {
 
  private:
   Task TaskFor(size_t i, const std::string& path) {
-    const Setting setting{.engine = options_.engine,
-                          .path = path,
-                          .keep = options_.keep,
-                          .keeps_passes = options_.repeat > 1};
+    const RunSettings setting{.engine = options_.engine,
+                              .path = path,
+                              .keep = options_.keep,
+                              .keeps_passes = options_.repeat > 1};
     return {.run = [this, i, setting] { return Encode(TryScenario(scenarios_[i], setting)); },
             .finish = [this, i](const auto& answer) { return Finish(i, answer); },
             .is_exclusive = TakesGpus(scenarios_[i], options_.engine)};

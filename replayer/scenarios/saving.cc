@@ -16,8 +16,8 @@
 #include "base/progress.h"
 #include "base/words.h"
 #include "model/model.h"
+#include "replayer/scenarios/grading.h"
 #include "replayer/scenarios/secret_variables.h"
-#include "replayer/scenarios/trial.h"
 #include "tape/text/text.h"
 
 namespace ranktape {
@@ -32,9 +32,9 @@ absl::Status MakeFolders(const std::string& folder) {
   for (size_t end = 0; end != std::string::npos;) {
     end = folder.find('/', end + 1);
     // Another process of a search may be making it too.
-    if (const std::string part = folder.substr(0, end);
-        mkdir(part.c_str(), 0777) != 0 && !IsFolder(part))
-      return BadInput(WithErrno("cannot create " + part));
+    if (const std::string prefix = folder.substr(0, end);
+        mkdir(prefix.c_str(), 0777) != 0 && !IsFolder(prefix))
+      return BadInput(WithErrno("cannot create " + prefix));
   }
   return absl::OkStatus();
 }

@@ -70,7 +70,7 @@ void MaskLog(const std::string& folder, Masker masker) {
 }
 
 std::string TailOf(const std::string& log, Masker& masker) {
-  // More is masked than is kept, so that the cut does not part a secret from its name.
+  // More is masked than is kept, so that the cut does not split a secret from its name.
   std::string text = masker.Mask(log.substr(log.size() - std::min(log.size(), 8 * kTailBytes)),
                                  TextKind::kMessage);
   text.erase(0, text.size() - std::min(text.size(), kTailBytes));

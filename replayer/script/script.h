@@ -14,12 +14,12 @@
 namespace ranktape {
 
 // It has no padding, so that it can be hashed and compared as bytes.
-struct Cue {
+struct InstructionBody {
   enum Role : uint8_t {
     kAct,
     kGraphBegin,   // The calls up to kGraphLaunch are one CUDA graph.
     kGraphLaunch,  // action: the last of those calls
-    kLastStretch,  // The rank is about to fail. `amount` of its calls finish, and no later one.
+    kAboutToFail,  // The rank is about to fail. `amount` of its calls finish, and no later one.
   };
 
   Action action;  // With no times.
@@ -30,13 +30,13 @@ struct Cue {
   int32_t child = -1;  // The group that a split makes for it.
 };
 
-struct Step : Cue {
+struct Instruction : InstructionBody {
   uint32_t number = 0;  // From NumberCalls.
   uint64_t gap = 0;     // In a paced script, the time since the step before.
 };
 
-struct Part {
-  struct Seat {
+struct WorkerSetup {
+  struct Membership {
     std::string group;
     int size = 0;
     std::vector<int> members;  // By slot.
@@ -51,11 +51,11 @@ struct Part {
   };
 
   Settings settings;
-  std::vector<Rank> ranks;  // A helper has its owner, or kNoRank.
-  std::vector<int> gpus;    // By rank. -1 for one on another host.
-  std::vector<Seat> seats;  // By group.
-  std::string helper;       // Its name. Empty for ranks.
-  int role = 0;             // A helper's ranktape_role.
+  std::vector<Rank> ranks;              // A helper has its owner, or kNoRank.
+  std::vector<int> gpus;                // By rank. -1 for one on another host.
+  std::vector<Membership> memberships;  // By group.
+  std::string helper;                   // Its name. Empty for ranks.
+  int role = 0;                         // A helper's ranktape_role.
   End end;
   Texts texts;
 };
@@ -63,35 +63,35 @@ struct Part {
 class ScriptWriter {
  public:
   // The ids in the part's end and in the steps are those of `texts`.
-  static absl::StatusOr<ScriptWriter> Create(const std::string& path, Part part,
+  static absl::StatusOr<ScriptWriter> Create(const std::string& path, WorkerSetup setup,
                                              const Texts& texts);
-  void Add(const Step& step);
+  void Add(const Instruction& instruction);
   absl::Status Finish();
 
  private:
-  ScriptWriter(std::string path, Descriptor fd, Part part, const Texts& texts);
+  ScriptWriter(std::string path, Descriptor fd, WorkerSetup setup, const Texts& texts);
   void Translate(TextId& id);
   void Flush();
 
   std::string path_;
   Descriptor fd_;
-  Part part_;
+  WorkerSetup setup_;
   const Texts& texts_;
   absl::flat_hash_map<TextId, TextId> ids_;
   TextId last_id_ = 0;
-  std::vector<std::optional<Cue>> recent_;
+  std::vector<std::optional<InstructionBody>> recent_;
   std::string buffer_;
   int error_ = 0;
 };
 
-absl::StatusOr<Part> ReadPart(const std::string& path);
+absl::StatusOr<WorkerSetup> ReadSetup(const std::string& path);
 
 class ScriptReader {
  public:
   // `fill` reads the next bytes of CuesPath, and returns 0 at its end.
-  ScriptReader(const Part& part, std::function<size_t(char*, size_t)> fill);
+  ScriptReader(const WorkerSetup& setup, std::function<size_t(char*, size_t)> fill);
   // Null at the end. The step lasts until the next call.
-  const Step* Next();
+  const Instruction* Next();
 
  private:
   template <typename T>
@@ -99,12 +99,12 @@ class ScriptReader {
 
   bool is_paced_;
   std::function<size_t(char*, size_t)> fill_;
-  std::vector<Step> recent_;
+  std::vector<Instruction> recent_;
   std::vector<char> buffer_;
   size_t at_ = 0;
   size_t end_ = 0;
 };
 
-inline std::string CuesPath(const std::string& path) { return path + ".cues"; }
+inline std::string InstructionsPath(const std::string& path) { return path + ".instructions"; }
 
 }  // namespace ranktape

@@ -12,16 +12,17 @@
 #include "model/model.h"
 #include "replayer/replay_plan.h"
 #include "replayer/shrink/cuts.h"
-#include "replayer/shrink/likeness.h"
+#include "replayer/shrink/failure_matcher.h"
 #include "tape/text/text.h"
 
 namespace ranktape {
 namespace {
 
-// In actions that the model runs: some minutes. A count, unlike a deadline, gives one result.
+// In actions that the blocking model runs: some minutes. A count, unlike a deadline, gives one
+// result.
 constexpr uint64_t kBudget = 400'000'000;
-// The first rounds cut each list into at most so many parts, since tries on a large job are slow.
-constexpr size_t kCoarseParts = 8;
+// The first rounds cut each list into at most so many pieces, since tries on a large job are slow.
+constexpr size_t kCoarsePieces = 8;
 constexpr uint64_t kLeastCapacity = 1 << 10;
 
 // What is removed together. Calls that pair must go together, and no one way of telling which
@@ -99,15 +100,16 @@ class Units {
 
 class Search {
  public:
-  Search(Case whole, Likeness likeness, const std::function<void(const std::string&)>& progress)
-      : likeness_(std::move(likeness)), progress_(progress), best_(std::move(whole)) {}
+  Search(Case whole, FailureMatcher matcher,
+         const std::function<void(const std::string&)>& progress)
+      : matcher_(std::move(matcher)), progress_(progress), best_(std::move(whole)) {}
 
   absl::StatusOr<Shrunk> Run() && {
     if (!Accept(Case(best_)))
       return CannotRun("the tape's text form does not fail as the tape does");
     SimplifyFaults();
-    for (const size_t parts : {kCoarseParts, SIZE_MAX}) {
-      parts_ = parts;
+    for (const size_t pieces : {kCoarsePieces, SIZE_MAX}) {
+      pieces_ = pieces;
       for (uint64_t before = UINT64_MAX; Size() < before;) {
         before = Size();
         RemoveAll();
@@ -137,12 +139,12 @@ class Search {
     const bool has_inits = std::ranges::any_of(candidate.job.programs, [](const Program& program) {
       return program.actions.Any(AnyOf(Act::kInit));
     });
-    if (has_inits && !likeness_.Judge(candidate, plan)) return false;
+    if (has_inits && !matcher_.Match(candidate, plan)) return false;
     std::string text = PrintText(candidate.job);
     absl::StatusOr<Job> read = ParseText(text, "");
     if (!read.ok()) return false;
     candidate.job = *std::move(read);
-    std::optional<Verdict> verdict = likeness_.Judge(candidate, plan);
+    std::optional<Verdict> verdict = matcher_.Match(candidate, plan);
     if (!verdict) return false;
 
     best_ = std::move(candidate);
@@ -158,7 +160,7 @@ class Search {
     const uint64_t before = Size();
     for (size_t length = size; length > 0 && work_ <= kBudget;
          length = length == 1 ? 0 : (length + 1) / 2) {
-      if (size / length > parts_) break;
+      if (size / length > pieces_) break;
       for (size_t end = size; end > 0 && work_ <= kBudget;) {
         const size_t first = end - std::min(end, length);
         const uint64_t was = Size();
@@ -304,11 +306,11 @@ class Search {
     }
   }
 
-  const Likeness likeness_;
+  const FailureMatcher matcher_;
   const std::function<void(const std::string&)>& progress_;
   Case best_;
   Shrunk result_;
-  size_t parts_ = kCoarseParts;
+  size_t pieces_ = kCoarsePieces;
   uint64_t work_ = 0;
 };
 
@@ -338,7 +340,8 @@ absl::StatusOr<Shrunk> Shrink(const Job& job, const Plan& given,
         "the tape passes, so there is no failure to shrink; --fault can bring one about");
   if (failure.cause == Cause::kUnknown)
     return CannotRun("the tape shows no cause that could be kept: " + failure.summary);
-  return Search(std::move(whole), Likeness(job, run.history, std::move(failure)), progress).Run();
+  return Search(std::move(whole), FailureMatcher(job, run.history, std::move(failure)), progress)
+      .Run();
 }
 
 }  // namespace ranktape

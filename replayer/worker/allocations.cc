@@ -24,7 +24,7 @@ void Allocations::HoldBack(size_t groups) const {
   void* rest = nullptr;
   if (free <= wanted) return;
   if (cudaMalloc(&rest, free - wanted) == cudaSuccess)
-    stage_.coordinator.board().held_back = free - wanted;
+    context_.coordinator.control().held_back = free - wanted;
   cudaGetLastError();
 }
 

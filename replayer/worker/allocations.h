@@ -11,8 +11,8 @@ namespace ranktape {
 
 class Allocations {
  public:
-  Allocations(const Stage& stage, const Device& device)
-      : stage_(stage), device_(device), capacity_(stage.part.settings.capacity) {}
+  Allocations(const WorkerContext& context, const Device& device)
+      : context_(context), device_(device), capacity_(context.setup.settings.capacity) {}
 
   // Takes what a larger GPU has beyond the tape's capacity, and NCCL's needs for so many groups.
   void HoldBack(size_t groups) const;
@@ -32,7 +32,7 @@ class Allocations {
   cudaError_t Ask(const Action& action, void** pointer) const;
   void Refuse(const Action& action) const;
 
-  const Stage& stage_;
+  const WorkerContext& context_;
   const Device& device_;
   uint64_t capacity_;
   std::map<Rank, uint64_t> live_bytes_;  // By device.

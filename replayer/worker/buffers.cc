@@ -19,7 +19,7 @@ constexpr uint64_t kAlignment = 256;
 // so their members pick the same ones.
 constexpr uint32_t kFirstChecked = 32;
 constexpr uint32_t kCheckedOneIn = 1021;  // A prime, so that it meets each call of a step in turn.
-// A device need not finish all that the model does.
+// A device need not finish all that the blocking model does.
 constexpr uint64_t kPatience = 10 * kSecond;
 constexpr useconds_t kCountPollMicroseconds = 500;
 
@@ -92,7 +92,7 @@ uint64_t Buffers::Arena::Take(uint64_t size) {
   return offset;
 }
 
-Buffers::Placed Buffers::Place(const Step& call, int group_size, int member) {
+Buffers::Placed Buffers::Place(const Instruction& call, int group_size, int member) {
   const Action& action = call.action;
   const CallPattern pattern{.operation = action.operation,
                             .dtype = action.dtype,
@@ -109,7 +109,7 @@ Buffers::Placed Buffers::Place(const Step& call, int group_size, int member) {
           .output = arena.Take(pattern.OutputBytes()),
           .stream = action.stream,
           .site = action.site,
-          .is_checked = stage_.part.settings.checks_every_call || call.number < kFirstChecked ||
+          .is_checked = context_.setup.settings.checks_every_call || call.number < kFirstChecked ||
                         call.number % kCheckedOneIn == 0,
           .is_dropped = action.IsEmptyCollective()};
 }
@@ -161,7 +161,7 @@ void Buffers::QueueCheck(const Placed& call) {
   device_.Select();
   const Quiet quiet;
   cudaStream_t stream = device_.Stream(call.stream);
-  const Heads heads(call, call.pattern.OutputBytes(), stage_.Text(call.site));
+  const Heads heads(call, call.pattern.OutputBytes(), context_.Text(call.site));
   if (call.is_checked && heads.count > 0) {
     device_.Require(heads.Copy(call.arena->memory + call.output, cudaMemcpyDeviceToHost, stream),
                     "check a buffer");

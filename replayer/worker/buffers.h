@@ -34,10 +34,11 @@ class Buffers {
     bool is_dropped;  // NCCL does nothing for it.
   };
 
-  Buffers(const Stage& stage, const Device& device) : stage_(stage), device_(device) {}
+  Buffers(const WorkerContext& context, const Device& device)
+      : context_(context), device_(device) {}
 
   // The room is the call's until Release. Placing all calls once shows how much to allocate.
-  Placed Place(const Step& call, int group_size, int member);
+  Placed Place(const Instruction& call, int group_size, int member);
   static void Release(const Placed& call) { call.arena->used = 0; }
   void Allocate();
 
@@ -49,7 +50,7 @@ class Buffers {
   void LoseAllAfter(uint64_t calls);
 
  private:
-  const Stage& stage_;
+  const WorkerContext& context_;
   const Device& device_;
   std::map<TextId, Arena> arenas_;
   bool will_fail_ = false;

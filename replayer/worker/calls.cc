@@ -13,19 +13,20 @@ constexpr TextId kNoCall = UINT32_MAX;
 
 thread_local Calls::Pending Calls::pending_;
 
-void Calls::Prepare(const Step& step) {
-  const Act act = step.action.act;
-  if (step.role == Cue::kLastStretch) buffers_.ExpectToFail();
-  if (step.role == Cue::kGraphBegin || step.role == Cue::kGraphLaunch) {
-    pending_.in_graph = step.role == Cue::kGraphBegin;
+void Calls::Prepare(const Instruction& instruction) {
+  const Act act = instruction.action.act;
+  if (instruction.role == Instruction::kAboutToFail) buffers_.ExpectToFail();
+  if (instruction.role == Instruction::kGraphBegin ||
+      instruction.role == Instruction::kGraphLaunch) {
+    pending_.in_graph = instruction.role == Instruction::kGraphBegin;
     if (!pending_.in_graph && captured_ == nullptr) captured_ = device_.NewStream();
   } else if (act == Act::kBatchBegin || act == Act::kBatchEnd) {
     pending_.in_batch = act == Act::kBatchBegin;
   } else if (act == Act::kCall) {
-    Place(step);
+    Place(instruction);
   }
-  if (act == Act::kAbort) last_streams_[step.action.group] = kNoCall;
-  joins_ += act == Act::kInit || step.child >= 0 ? 1 : 0;
+  if (act == Act::kAbort) last_streams_[instruction.action.group] = kNoCall;
+  joins_ += act == Act::kInit || instruction.child >= 0 ? 1 : 0;
   if (pending_.in_batch || pending_.in_graph) return;
   for (const Launch& launch : pending_.launches) Buffers::Release(launch.placed);
   pending_.launches.clear();
@@ -37,15 +38,16 @@ void Calls::AllocateBuffers() {
   buffers_.Allocate();
 }
 
-void Calls::Perform(const Step& step) {
-  const Action& action = step.action;
-  if (step.role == Cue::kLastStretch) return buffers_.LoseAllAfter(action.finished_calls());
-  if (step.role == Cue::kGraphBegin) return void(pending_.in_graph = true);
-  if (step.role == Cue::kGraphLaunch) return LaunchGraph(action.stream);
-  if (pending_.in_graph) pending_.graph.push_back(step);
+void Calls::Perform(const Instruction& instruction) {
+  const Action& action = instruction.action;
+  if (instruction.role == Instruction::kAboutToFail)
+    return buffers_.LoseAllAfter(action.finished_calls());
+  if (instruction.role == Instruction::kGraphBegin) return void(pending_.in_graph = true);
+  if (instruction.role == Instruction::kGraphLaunch) return LaunchGraph(action.stream);
+  if (pending_.in_graph) pending_.graph.push_back(instruction);
   switch (action.act) {
     case Act::kCall:
-      Place(step);
+      Place(instruction);
       if (const auto last = last_streams_.find(action.group); last != last_streams_.end())
         last->second = action.stream;
       buffers_.QueueFill(pending_.launches.back().placed);
@@ -64,13 +66,13 @@ void Calls::Perform(const Step& step) {
       if (pending_.in_batch) pending_.inits.emplace_back(this, action.group);
       return groups_.Init(action, pending_.in_batch);
     case Act::kSplit:
-      return groups_.Split(step);
+      return groups_.Split(instruction);
     default:
       return Leave(action);
   }
 }
 
-void Calls::Place(const Step& call) {
+void Calls::Place(const Instruction& call) {
   const int group = call.action.group;
   pending_.launches.push_back(
       {this, group, buffers_.Place(call, groups_.Size(group), groups_.MemberIn(group))});
@@ -81,7 +83,8 @@ void Calls::Issue(const Action& call, const Buffers::Placed& placed, cudaStream_
   const bool is_framed =
       call.outer != Operation::kNone || call.shape() != 0 || MayBeUneven(call.operation);
   if (is_framed)
-    Annotate(ranktape_begin_call, Info(call.outer).name.data(), stage_.Text(call.shape()), nullptr);
+    Annotate(ranktape_begin_call, Info(call.outer).name.data(), context_.Text(call.shape()),
+             nullptr);
   std::byte* memory = placed.arena->memory;
   const ncclResult_t result = CallNccl(placed.pattern, memory + placed.input,
                                        memory + placed.output, groups_.Handle(call.group), stream);
@@ -115,11 +118,11 @@ cudaGraphExec_t Calls::CaptureGraph() {
   device_.Require(cudaStreamBeginCapture(captured_, cudaStreamCaptureModeRelaxed),
                   "begin a capture");
   auto launch = pending_.launches.begin();
-  for (const Cue& cue : pending_.graph) {
-    SetSite(stage_.Text(cue.action.site));
-    if (cue.action.act == Act::kCall) Issue(cue.action, launch++->placed, captured_);
-    if (cue.action.act == Act::kBatchEnd) EndBatch();
-    if (cue.action.act != Act::kBatchBegin) continue;
+  for (const InstructionBody& body : pending_.graph) {
+    SetSite(context_.Text(body.action.site));
+    if (body.action.act == Act::kCall) Issue(body.action, launch++->placed, captured_);
+    if (body.action.act == Act::kBatchEnd) EndBatch();
+    if (body.action.act != Act::kBatchBegin) continue;
     pending_.in_batch = true;
     ExitOnError(ncclGroupStart());
   }
@@ -135,7 +138,7 @@ cudaGraphExec_t Calls::CaptureGraph() {
 void Calls::LaunchGraph(TextId stream) {
   pending_.in_graph = false;
   const std::string key(reinterpret_cast<const char*>(pending_.graph.data()),
-                        pending_.graph.size() * sizeof(Cue));
+                        pending_.graph.size() * sizeof(InstructionBody));
   std::unique_lock lock(graphs_mutex_);
   const auto known = graphs_.find(key);
   cudaGraphExec_t graph = known != graphs_.end() ? known->second : nullptr;

@@ -14,16 +14,16 @@ namespace ranktape {
 
 class Calls {
  public:
-  Calls(const Stage& stage, size_t slot, const Device& device)
-      : stage_(stage), device_(device), groups_(stage, slot), buffers_(stage, device) {}
+  Calls(const WorkerContext& context, size_t slot, const Device& device)
+      : context_(context), device_(device), groups_(context, slot), buffers_(context, device) {}
 
   // Takes each step before the run.
-  void Prepare(const Step& step);
+  void Prepare(const Instruction& instruction);
   void AllocateBuffers();
   size_t joins() const { return joins_; }
 
   // For a step that uses a group, begins or ends a batch, or has a role of its own.
-  void Perform(const Step& step);
+  void Perform(const Instruction& instruction);
 
   // Readies the communicators that are left for an abort. Any thread may call it.
   std::vector<ncclComm_t> Abandon();
@@ -40,10 +40,10 @@ class Calls {
     bool in_graph = false;
     std::vector<Launch> launches;
     std::vector<std::pair<Calls*, int>> inits;
-    std::vector<Cue> graph;
+    std::vector<InstructionBody> graph;
   };
 
-  void Place(const Step& call);
+  void Place(const Instruction& call);
   void Issue(const Action& call, const Buffers::Placed& placed, cudaStream_t stream);
   static void EndBatch();
   static void QueueChecks();
@@ -52,7 +52,7 @@ class Calls {
   void DestroyGraphs();
   void Leave(const Action& action);
 
-  const Stage& stage_;
+  const WorkerContext& context_;
   const Device& device_;
   Communicators groups_;
   Buffers buffers_;

@@ -20,11 +20,11 @@ ncclConfig_t ConfigFor(const Action& action) {
 
 }  // namespace
 
-ncclUniqueId Communicators::Meet(int group) const {
+ncclUniqueId Communicators::UniqueIdOf(int group) const {
   ncclUniqueId id;
-  const std::string text = stage_.coordinator.Meet(group, [&] {
+  const std::string text = context_.coordinator.ShareWithGroup(group, [&] {
     if (const ncclResult_t result = ncclGetUniqueId(&id); result != ncclSuccess)
-      stage_.coordinator.GiveUp(absl::StrCat("cannot start NCCL: ", ncclGetErrorString(result)));
+      context_.coordinator.GiveUp(absl::StrCat("cannot start NCCL: ", ncclGetErrorString(result)));
     return absl::BytesToHexString({id.internal, sizeof id.internal});
   });
   absl::HexStringToBytes(text).copy(id.internal, sizeof id.internal);
@@ -33,7 +33,7 @@ ncclUniqueId Communicators::Meet(int group) const {
 
 ncclResult_t Communicators::Settle(int group, ncclResult_t result) const {
   for (int polls = 0; result == ncclInProgress; ++polls) {
-    stage_.coordinator.ParkIfEnding();
+    context_.coordinator.ParkIfEnding();
     polls < kQuickPolls ? std::this_thread::yield() : void(usleep(kSlowPollMicroseconds));
     ExitOnError(ncclCommGetAsyncError(handles_[group], &result));
   }
@@ -42,8 +42,8 @@ ncclResult_t Communicators::Settle(int group, ncclResult_t result) const {
 
 void Communicators::Init(const Action& init, bool in_batch) {
   const int group = init.group;
-  const ncclUniqueId id = Meet(group);
-  const std::string& name = stage_.part.seats[group].group;
+  const ncclUniqueId id = UniqueIdOf(group);
+  const std::string& name = context_.setup.memberships[group].group;
   Annotate(ranktape_name_next_group, name.c_str());
   ncclConfig_t config = ConfigFor(init);
   polls_[group] = init.Has(kWaited);
@@ -57,14 +57,14 @@ void Communicators::Init(const Action& init, bool in_batch) {
   }
   // No fault gives these: the machine cannot hold the group.
   if (result == ncclInvalidUsage || result == ncclSystemError || result == ncclInternalError) {
-    stage_.coordinator.GiveUp(
-        absl::StrCat("rank ", stage_.part.ranks[slot_], " cannot join the group ", name, ": ",
+    context_.coordinator.GiveUp(
+        absl::StrCat("rank ", context_.setup.ranks[slot_], " cannot join the group ", name, ": ",
                      ncclGetErrorString(result), ". NCCL_DEBUG=WARN says more"));
   }
   if (result != ncclInProgress) ExitOnError(result);
 }
 
-void Communicators::Split(const Cue& split) {
+void Communicators::Split(const InstructionBody& split) {
   const int parent = split.action.group;
   if (split.child < 0) {
     static thread_local ncclComm_t none = nullptr;
@@ -73,7 +73,7 @@ void Communicators::Split(const Cue& split) {
     return ExitOnError(
         Settle(parent, result == ncclSuccess && polls_[parent] ? ncclInProgress : result));
   }
-  Annotate(ranktape_name_next_group, stage_.part.seats[split.child].group.c_str());
+  Annotate(ranktape_name_next_group, context_.setup.memberships[split.child].group.c_str());
   ncclConfig_t config = ConfigFor(split.action);
   polls_[split.child] = split.action.Has(kWaited);
   ncclComm_t& child = handles_[split.child];
@@ -105,7 +105,7 @@ void Communicators::MarkLive(int group, bool is_live) {
     const std::lock_guard lock(mutex_);
     live_[group] = is_live ? handles_[group] : nullptr;
   }
-  stage_.coordinator.ParkIfEnding();
+  context_.coordinator.ParkIfEnding();
 }
 
 std::vector<ncclComm_t> Communicators::TakeLive() {

@@ -10,17 +10,20 @@ namespace ranktape {
 
 class Communicators {
  public:
-  Communicators(const Stage& stage, size_t slot)
-      : stage_(stage), slot_(slot), handles_(stage.part.seats.size()), live_(handles_.size()) {}
+  Communicators(const WorkerContext& context, size_t slot)
+      : context_(context),
+        slot_(slot),
+        handles_(context.setup.memberships.size()),
+        live_(handles_.size()) {}
 
   ncclComm_t Handle(int group) const { return handles_[group]; }
-  int Size(int group) const { return stage_.part.seats[group].size; }
-  int MemberIn(int group) const { return stage_.part.seats[group].members[slot_]; }
+  int Size(int group) const { return context_.setup.memberships[group].size; }
+  int MemberIn(int group) const { return context_.setup.memberships[group].members[slot_]; }
 
   // In a batch, the caller settles the communicator at its end, and then marks it live.
   void Init(const Action& init, bool in_batch);
   void MarkLive(int group, bool is_live);
-  void Split(const Cue& split);
+  void Split(const InstructionBody& split);
   void Destroy(int group);
   void Abort(int group);
 
@@ -30,9 +33,9 @@ class Communicators {
   std::vector<ncclComm_t> TakeLive();
 
  private:
-  ncclUniqueId Meet(int group) const;
+  ncclUniqueId UniqueIdOf(int group) const;
 
-  const Stage& stage_;
+  const WorkerContext& context_;
   size_t slot_;
   std::vector<ncclComm_t> handles_;  // By group. NCCL may write one from a thread of its own.
   std::vector<char> polls_ = std::vector<char>(handles_.size());

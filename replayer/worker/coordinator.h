@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/files.h"
-#include "replayer/script/board.h"
+#include "replayer/script/control_block.h"
 
 namespace ranktape {
 
@@ -19,18 +19,18 @@ class Coordinator {
   // The board has room for at least so many scripts.
   Coordinator(const std::string& folder, size_t scripts);
 
-  Board& board() const { return *board_; }
+  ControlBlock& control() const { return *control_; }
   const std::string& shared_folder() const { return shared_; }
 
   // The first member of a group to come here makes the text that all get.
-  std::string Meet(int group, const std::function<std::string()>& make) const;
+  std::string ShareWithGroup(int group, const std::function<std::string()>& make) const;
 
   // Under a fault a recorded order may be impossible, so this also returns when turns stop moving.
   void AwaitTurn(uint32_t turn) const;
   void FinishTurn(uint32_t turn) const;
 
   void ParkIfEnding() const {
-    if (board_->ending.load(std::memory_order_relaxed) != 0) Park();
+    if (control_->ending.load(std::memory_order_relaxed) != 0) Park();
   }
   void AwaitEnding() const;
 
@@ -43,7 +43,7 @@ class Coordinator {
   uint32_t TurnsDone() const;
 
   std::string shared_;
-  Mapping<Board> board_;
+  Mapping<ControlBlock> control_;
 };
 
 }  // namespace ranktape

@@ -85,7 +85,7 @@ void Device::Synchronize(const Action& action) const {
 }
 
 int Device::Number(Rank rank) const {
-  const std::vector<int>& gpus = stage_.part.gpus;
+  const std::vector<int>& gpus = context_.setup.gpus;
   return rank != kNoRank && gpus[rank] >= 0 ? gpus[rank] : gpus[rank_];
 }
 
@@ -114,7 +114,7 @@ void Device::Query(const Action& action) const {
 
 void Device::Require(cudaError_t result, const char* what) const {
   if (result == cudaSuccess) return;
-  stage_.coordinator.GiveUp(
+  context_.coordinator.GiveUp(
       absl::StrCat("rank ", rank_, " cannot ", what, ": ", cudaGetErrorString(result),
                    result == cudaErrorMemoryAllocation ? ". --scale makes a tape smaller" : ""));
 }

@@ -9,7 +9,7 @@
 
 #include <map>
 
-#include "replayer/worker/stage.h"
+#include "replayer/worker/context.h"
 
 namespace ranktape {
 
@@ -21,7 +21,7 @@ void ExpectAbortErrors();
 
 class Device {
  public:
-  Device(const Stage& stage, Rank rank) : stage_(stage), rank_(rank) {}
+  Device(const WorkerContext& context, Rank rank) : context_(context), rank_(rank) {}
 
   // Takes each action before the run. CUDA is left alone if none needs it.
   void Prepare(const Action& action);
@@ -54,7 +54,7 @@ class Device {
 
   cudaEvent_t NewEvent() const;
 
-  const Stage& stage_;
+  const WorkerContext& context_;
   Rank rank_;
   bool is_used_ = false;
   bool is_capturing_ = false;

@@ -1,5 +1,5 @@
 // ranktape-worker: an ordinary CUDA and NCCL program that acts out one process of a tape.
-// replayer/script/board.h gives its usage.
+// replayer/script/control_block.h gives its usage.
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -24,28 +24,28 @@ void PoseAsHost(Rank rank) {
   setenv("NCCL_NVLS_ENABLE", "0", 1);
 }
 
-[[noreturn]] void ActScript(const std::string& folder, size_t index) {
+[[noreturn]] void RunWorker(const std::string& folder, size_t index) {
   const Coordinator coordinator(folder, index + 1);
   const std::string path = folder + "/" + std::to_string(index);
-  const absl::StatusOr<Part> part = [&] {
+  const absl::StatusOr<WorkerSetup> setup = [&] {
     const Quiet quiet;
-    return ReadPart(path);
+    return ReadSetup(path);
   }();
-  if (!part.ok()) coordinator.GiveUp(MessageOf(part.status()));
+  if (!setup.ok()) coordinator.GiveUp(MessageOf(setup.status()));
 
-  const Rank first = part->ranks[0];
-  if (part->helper.empty()) {
-    Annotate(ranktape_declare_rank, first, part->settings.world);
+  const Rank first = setup->ranks[0];
+  if (setup->helper.empty()) {
+    Annotate(ranktape_declare_rank, first, setup->settings.world);
   } else {
-    Annotate(ranktape_declare_helper, part->helper.c_str(), first, part->role);
+    Annotate(ranktape_declare_helper, setup->helper.c_str(), first, setup->role);
   }
-  for (size_t slot = 0; part->ranks.size() > 1 && slot < part->ranks.size(); ++slot)
-    Annotate(ranktape_declare_device, part->gpus[part->ranks[slot]], part->ranks[slot]);
-  if (part->settings.shares_gpu) PoseAsHost(first);
-  RunScript({*part, coordinator}, path, index);
+  for (size_t slot = 0; setup->ranks.size() > 1 && slot < setup->ranks.size(); ++slot)
+    Annotate(ranktape_declare_device, setup->gpus[setup->ranks[slot]], setup->ranks[slot]);
+  if (setup->settings.shares_gpu) PoseAsHost(first);
+  RunScript({*setup, coordinator}, path, index);
 }
 
-int ActReader(const std::string& folder, const std::string& path, bool maps) {
+int RunReader(const std::string& folder, const std::string& path, bool maps) {
   Annotate(ranktape_declare_helper, "reader", kNoRank, RANKTAPE_HELPER);
   const Coordinator coordinator(folder, 0);
   return ScratchFiles(coordinator).FindsTorn(path, maps) ? 1 : 0;
@@ -59,10 +59,10 @@ int Main(const std::vector<std::string>& arguments) {
   SetSite("");
 
   if (arguments.size() == 4 && (arguments[2] == "--read" || arguments[2] == "--map")) {
-    return ActReader(arguments[1], arguments[3], arguments[2] == "--map");
+    return RunReader(arguments[1], arguments[3], arguments[2] == "--map");
   }
   if (size_t index = 0; arguments.size() == 3 && absl::SimpleAtoi(arguments[2], &index)) {
-    ActScript(arguments[1], index);
+    RunWorker(arguments[1], index);
   }
   std::fputs(
       "ranktape-worker is started by `ranktape replay`, as: FOLDER (INDEX | --read PATH | --map "

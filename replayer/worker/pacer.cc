@@ -12,7 +12,7 @@ namespace {
 
 // A launch takes longer than this. Shorter gaps add up until they reach it.
 constexpr uint64_t kShortestGap = 20'000;
-// How far the host runs ahead. It cannot queue all its kernels at once: files have times too, and
+// How far the CPU runs ahead. It cannot queue all its kernels at once: files have times too, and
 // the watcher would take one long wait for a stall.
 constexpr uint64_t kLead = 20 * kMillisecond;
 
@@ -29,9 +29,9 @@ cudaError_t LoadKernel([[maybe_unused]] cudaKernel_t& kernel) {
 
 }  // namespace
 
-void Pacer::Prepare(const Step& step, const Device& device) {
-  if (step.action.act != Act::kCall) return;
-  Lane& lane = lanes_[{step.slot, step.action.stream}];
+void Pacer::Prepare(const Instruction& instruction, const Device& device) {
+  if (instruction.action.act != Act::kCall) return;
+  Lane& lane = lanes_[{instruction.slot, instruction.action.stream}];
   if (lane.last != nullptr) return;
   const Quiet quiet;
   if (kernel_ == nullptr)
@@ -43,23 +43,23 @@ void Pacer::Prepare(const Step& step, const Device& device) {
   device.Require(cudaStreamSynchronize(nullptr), "prepare --pace");
 }
 
-void Pacer::Before(const Step& step, const Device& device) {
+void Pacer::Before(const Instruction& instruction, const Device& device) {
   std::unique_lock lock(mutex_);
-  recorded_ += step.gap;
+  recorded_ += instruction.gap;
   const uint64_t now = Now();
-  const uint64_t due = due_ = std::max((due_ == 0 ? now : due_) + step.gap, now);
-  if (step.action.act == Act::kCall && step.role == Cue::kAct) {
-    Lane& lane = lanes_.at({step.slot, step.action.stream});
-    // A stream's first gap is what is left of it on the host.
+  const uint64_t due = due_ = std::max((due_ == 0 ? now : due_) + instruction.gap, now);
+  if (instruction.action.act == Act::kCall && instruction.role == Instruction::kAct) {
+    Lane& lane = lanes_.at({instruction.slot, instruction.action.stream});
+    // A stream's first gap is what is left of it on the CPU.
     const uint64_t gap = lane.is_started ? recorded_ - lane.paced : due - now;
     if (!std::exchange(lane.is_started, true) || gap >= kShortestGap) {
       lane.paced = recorded_;
       const Quiet quiet;
-      Occupy(device, device.Stream(step.action.stream), lane.last, gap);
+      Occupy(device, device.Stream(instruction.action.stream), lane.last, gap);
     }
   }
   lock.unlock();
-  const uint64_t lead = step.action.IsFile() ? 0 : kLead;
+  const uint64_t lead = instruction.action.IsFile() ? 0 : kLead;
   if (due > now + lead) std::this_thread::sleep_for(std::chrono::nanoseconds(due - now - lead));
 }
 

@@ -11,8 +11,8 @@ namespace ranktape {
 class Pacer {
  public:
   // Takes each step before the run.
-  void Prepare(const Step& step, const Device& device);
-  void Before(const Step& step, const Device& device);
+  void Prepare(const Instruction& instruction, const Device& device);
+  void Before(const Instruction& instruction, const Device& device);
 
  private:
   struct Lane {

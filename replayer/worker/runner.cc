@@ -32,11 +32,11 @@ namespace {
 }
 
 // What the worker has for one of its ranks.
-struct Actor {
-  Actor(const Stage& stage, size_t slot)
-      : device(stage, stage.part.ranks[slot]),
-        calls(stage, slot, device),
-        allocations(stage, device) {}
+struct RankState {
+  RankState(const WorkerContext& context, size_t slot)
+      : device(context, context.setup.ranks[slot]),
+        calls(context, slot, device),
+        allocations(context, device) {}
 
   Device device;
   Calls calls;
@@ -45,32 +45,37 @@ struct Actor {
 
 class Runner {
  public:
-  Runner(const Stage& stage, const std::string& path)
-      : stage_(stage), part_(stage.part), coordinator_(stage.coordinator), files_(coordinator_) {
-    for (size_t slot = 0; slot < part_.ranks.size(); ++slot) actors_.emplace_back(stage, slot);
+  Runner(const WorkerContext& context, const std::string& path)
+      : context_(context),
+        setup_(context.setup),
+        coordinator_(context.coordinator),
+        files_(coordinator_) {
+    for (size_t slot = 0; slot < setup_.ranks.size(); ++slot) ranks_.emplace_back(context, slot);
     const Quiet quiet;
-    cues_ = Descriptor(open(CuesPath(path).c_str(), O_RDONLY | O_CLOEXEC));
+    instructions_ = Descriptor(open(InstructionsPath(path).c_str(), O_RDONLY | O_CLOEXEC));
   }
 
   [[noreturn]] void Run(size_t index) {
     Prepare();
-    if (std::ranges::any_of(actors_, [](const Actor& actor) { return actor.calls.joins() > 0; }))
+    if (std::ranges::any_of(ranks_, [](const RankState& state) { return state.calls.joins() > 0; }))
       AbortWhenEnding(index);
     ScriptReader script = Read();
     if (has_threads_) {
-      RunOnThreads(script, steps_, streams_, [&](const Step& step) { Enter(step); });
+      RunOnThreads(script, instruction_counts_, streams_,
+                   [&](const Instruction& instruction) { Enter(instruction); });
     } else {
-      while (const Step* step = script.Next()) Enter(*step);
+      while (const Instruction* instruction = script.Next()) Enter(*instruction);
     }
     PassSkippedTurns();
-    Finish(part_.end);
+    Finish(setup_.end);
   }
 
  private:
   ScriptReader Read() const {
-    return {part_, [this, offset = off_t{0}](char* into, size_t size) mutable {
+    return {setup_, [this, offset = off_t{0}](char* into, size_t size) mutable {
               const Quiet quiet;
-              const ssize_t count = TEMP_FAILURE_RETRY(pread(cues_.get(), into, size, offset));
+              const ssize_t count =
+                  TEMP_FAILURE_RETRY(pread(instructions_.get(), into, size, offset));
               if (count < 0) coordinator_.GiveUp(WithErrno("cannot read a worker's script"));
               offset += count;
               return static_cast<size_t>(count);
@@ -81,62 +86,62 @@ class Runner {
   void Prepare() {
     ScriptReader script = Read();
     std::set<TextId> blocking;
-    while (const Step* step = script.Next()) {
-      const Action& action = step->action;
-      Actor& actor = actors_[step->slot];
-      actor.device.Prepare(action);
-      actor.calls.Prepare(*step);
+    while (const Instruction* instruction = script.Next()) {
+      const Action& action = instruction->action;
+      RankState& state = ranks_[instruction->slot];
+      state.device.Prepare(action);
+      state.calls.Prepare(*instruction);
       files_.Prepare(action);
-      if (part_.settings.is_paced) pacer_.Prepare(*step, actor.device);
-      ++steps_[step->slot];
+      if (setup_.settings.is_paced) pacer_.Prepare(*instruction, state.device);
+      ++instruction_counts_[instruction->slot];
       has_threads_ = has_threads_ || action.thread != 0;
       if (action.act == Act::kStream && action.Has(kBlocking) &&
           blocking.insert(action.stream).second)
         streams_.push_back(action);
     }
-    for (Actor& actor : actors_) {
-      actor.calls.AllocateBuffers();
-      if (part_.settings.holds_back_memory) actor.allocations.HoldBack(actor.calls.joins());
+    for (RankState& state : ranks_) {
+      state.calls.AllocateBuffers();
+      if (setup_.settings.holds_back_memory) state.allocations.HoldBack(state.calls.joins());
     }
   }
 
   // A collective that waits keeps its GPU busy. One abort may wait for another, so each has a
   // thread.
   void AbortWhenEnding(size_t index) {
-    Board& board = coordinator_.board();
-    board.GpuUser(index) = getpid();
+    ControlBlock& control = coordinator_.control();
+    control.GpuUser(index) = getpid();
     const Quiet quiet;
-    std::thread([this, &board, index] {
+    std::thread([this, &control, index] {
       const Quiet own;
       coordinator_.AwaitEnding();
       ExpectAbortErrors();
       std::vector<std::jthread> aborts;
-      for (Actor& actor : actors_) {
-        for (ncclComm_t handle : actor.calls.Abandon()) {
-          aborts.emplace_back([&board, handle] {
+      for (RankState& state : ranks_) {
+        for (ncclComm_t handle : state.calls.Abandon()) {
+          aborts.emplace_back([&control, handle] {
             const Quiet unseen;
-            if (ncclCommAbort(handle) == ncclSuccess) ++board.aborted;
+            if (ncclCommAbort(handle) == ncclSuccess) ++control.aborted;
           });
         }
       }
       aborts.clear();
-      board.GpuUser(index) = 0;
+      control.GpuUser(index) = 0;
     }).detach();
   }
 
-  void Enter(const Step& step) {
-    const Action& action = step.action;
-    Actor& actor = actors_[step.slot];
-    actor.device.Select();
-    if (part_.settings.is_paced) pacer_.Before(step, actor.device);
+  void Enter(const Instruction& instruction) {
+    const Action& action = instruction.action;
+    RankState& state = ranks_[instruction.slot];
+    state.device.Select();
+    if (setup_.settings.is_paced) pacer_.Before(instruction, state.device);
     coordinator_.ParkIfEnding();
-    if (step.role != Cue::kAct) return actor.calls.Perform(step);
+    if (instruction.role != Instruction::kAct) return state.calls.Perform(instruction);
     if (skipping_ && !SurvivesSkip(action)) return Skip(action);
     PassSkippedTurns();
     if (action.turn != 0) coordinator_.AwaitTurn(action.turn);
-    SetSite(stage_.Text(action.site));
-    Perform(step, actor);
-    if (step.ends_turn) coordinator_.FinishTurn(action.turn);
+    SetSite(context_.Text(action.site));
+    Perform(instruction, state);
+    if (instruction.ends_turn) coordinator_.FinishTurn(action.turn);
   }
 
   void Skip(const Action& action) {
@@ -157,32 +162,33 @@ class Runner {
     }).detach();
   }
 
-  void Perform(const Step& step, Actor& actor) {
-    const Action& action = step.action;
-    if (action.Is(trait::kCommunicates)) return actor.calls.Perform(step);
-    if (action.IsFile()) return files_.Perform(action, part_.texts);
+  void Perform(const Instruction& instruction, RankState& state) {
+    const Action& action = instruction.action;
+    if (action.Is(trait::kCommunicates)) return state.calls.Perform(instruction);
+    if (action.IsFile()) return files_.Perform(action, setup_.texts);
     switch (action.act) {
       case Act::kStream:
-        return actor.device.DeclareStream(action);
+        return state.device.DeclareStream(action);
       case Act::kEventRecord:
-        return actor.device.RecordEvent(action);
+        return state.device.RecordEvent(action);
       case Act::kEventWait:
-        return actor.device.WaitForEvent(action);
+        return state.device.WaitForEvent(action);
       case Act::kSync:
-        return actor.device.Synchronize(action);
+        return state.device.Synchronize(action);
       case Act::kQuery:
-        return actor.device.Query(action);
+        return state.device.Query(action);
       case Act::kCaptureBegin:
       case Act::kCaptureEnd:
-        return actor.device.Capture(action);
+        return state.device.Capture(action);
       case Act::kPost:
       case Act::kAwait:
-        return Annotate(ranktape_order, action.label() == 0 ? nullptr : stage_.Text(action.label()),
+        return Annotate(ranktape_order,
+                        action.label() == 0 ? nullptr : context_.Text(action.label()),
                         action.act == Act::kAwait);
       case Act::kAlloc:
-        return Allocate(action, actor.allocations);
+        return Allocate(action, state.allocations);
       case Act::kFree:
-        return skipping_ && keeps_memory_ ? void() : actor.allocations.Free(action);
+        return skipping_ && keeps_memory_ ? void() : state.allocations.Free(action);
       case Act::kStep:
         return Annotate(ranktape_step);
       case Act::kOmittedSteps:
@@ -190,12 +196,12 @@ class Runner {
       case Act::kOmittedCalls:
         return Annotate(ranktape_omitted, uint64_t{0}, action.omitted());
       case Act::kState:
-        return Annotate(ranktape_state, stage_.Text(action.state_name()),
-                        stage_.Text(action.state_type()), static_cast<int>(action.moment()));
+        return Annotate(ranktape_state, context_.Text(action.state_name()),
+                        context_.Text(action.state_type()), static_cast<int>(action.moment()));
       case Act::kThreadDied:
-        return Annotate(ranktape_thread_exception, stage_.Text(action.exception()), nullptr);
+        return Annotate(ranktape_thread_exception, context_.Text(action.exception()), nullptr);
       case Act::kError:
-        return Annotate(ranktape_call_failed, stage_.Text(action.function()), action.result());
+        return Annotate(ranktape_call_failed, context_.Text(action.function()), action.result());
       default:  // What a history observed is not for a program to do.
         return;
     }
@@ -213,37 +219,37 @@ class Runner {
 
   [[noreturn]] void Finish(const End& end) const {
     coordinator_.ParkIfEnding();
-    SetSite(stage_.Text(end.site));
+    SetSite(context_.Text(end.site));
     if (end.Failed()) {
       if (end.message != 0 || end.site != 0) {
-        Annotate(ranktape_exception, stage_.Text(end.message), nullptr);
+        Annotate(ranktape_exception, context_.Text(end.message), nullptr);
       }
       if (end.how == End::How::kExited) _exit(end.code);
       DieOf(EndsProcess(end.code) ? end.code : SIGKILL);
     }
     if (!end.IsGone()) {
-      const bool is_rank = part_.helper.empty();
+      const bool is_rank = setup_.helper.empty();
       Annotate(ranktape_parked, is_rank && end.how == End::How::kBusy);
       // Its peers may still need what its streams have queued.
       if (is_rank) Park();
     }
-    for (const Actor& actor : actors_) {
-      actor.device.Select();
-      if (actor.device.is_used()) actor.device.Synchronize({.flags = kDevice});
+    for (const RankState& state : ranks_) {
+      state.device.Select();
+      if (state.device.is_used()) state.device.Synchronize({.flags = kDevice});
     }
     coordinator_.ParkIfEnding();
     // Without unwinding, which would close files that the program left open.
     std::exit(0);
   }
 
-  const Stage& stage_;
-  const Part& part_;
+  const WorkerContext& context_;
+  const WorkerSetup& setup_;
   const Coordinator& coordinator_;
-  Descriptor cues_;
-  std::deque<Actor> actors_;  // By slot.
+  Descriptor instructions_;
+  std::deque<RankState> ranks_;  // By slot.
   ScratchFiles files_;
   Pacer pacer_;
-  std::vector<size_t> steps_ = std::vector<size_t>(part_.ranks.size());  // By slot.
+  std::vector<size_t> instruction_counts_ = std::vector<size_t>(setup_.ranks.size());  // By slot.
   bool has_threads_ = false;
   Actions streams_{NewActionTable()};
   bool skipping_ = false;
@@ -253,8 +259,8 @@ class Runner {
 
 }  // namespace
 
-void RunScript(const Stage& stage, const std::string& path, size_t index) {
-  Runner(stage, path).Run(index);
+void RunScript(const WorkerContext& context, const std::string& path, size_t index) {
+  Runner(context, path).Run(index);
 }
 
 }  // namespace ranktape

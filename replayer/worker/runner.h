@@ -4,11 +4,11 @@
 
 #include <string>
 
-#include "replayer/worker/stage.h"
+#include "replayer/worker/context.h"
 
 namespace ranktape {
 
 // Ends the process as the program ended, or parks it.
-[[noreturn]] void RunScript(const Stage& stage, const std::string& path, size_t index);
+[[noreturn]] void RunScript(const WorkerContext& context, const std::string& path, size_t index);
 
 }  // namespace ranktape

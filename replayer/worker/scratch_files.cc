@@ -126,7 +126,7 @@ void ScratchFiles::Provide(const std::string& path, uint64_t bytes) const {
   const std::string scratch = ScratchPath(path);
   if (access(scratch.c_str(), F_OK) == 0) return;
   const std::string draft =
-      absl::StrCat(folder_, "draft.", coordinator_.board().task, ".", getpid());
+      absl::StrCat(folder_, "draft.", coordinator_.control().task, ".", getpid());
   const Descriptor fd(open(draft.c_str(), OpenFlags(OpenMode::kWrite), kPermissions));
   Require(fd && ftruncate(fd.get(), static_cast<off_t>(bytes)) == 0 &&
               write(fd.get(), &kUncheckedByte, 1) == 1,

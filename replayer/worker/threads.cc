@@ -23,12 +23,12 @@ bool CanBlock(const Action& action) {
          (action.act == Act::kFree && !action.Has(kTensor | kPooled));
 }
 
-class Relay {
+class ThreadScheduler {
  public:
-  Relay(ScriptReader& script, std::vector<size_t> steps, const Actions& streams,
-        const std::function<void(const Step&)>& perform)
+  ThreadScheduler(ScriptReader& script, std::vector<size_t> counts, const Actions& streams,
+                  const std::function<void(const Instruction&)>& perform)
       : script_(script),
-        unread_(std::move(steps)),
+        unread_(std::move(counts)),
         streams_(streams),
         perform_(perform),
         queues_(unread_.size()) {}
@@ -42,24 +42,24 @@ class Relay {
 
  private:
   struct Running {
-    const Step* step;
+    const Instruction* instruction;
     Clock::time_point since;
   };
   struct Lane {
-    std::deque<size_t> slots;  // Of its steps that have been read.
+    std::deque<size_t> slots;  // Of its instructions that have been read.
     bool is_started = false;
   };
 
-  // Reads only until each rank has its next step. Threads start late and end early, since a job may
-  // have made thousands.
+  // Reads only until each rank has its next instruction. Threads start late and end early, since a
+  // job may have made thousands.
   void ReadAhead() {
     for (size_t slot = 0; slot < queues_.size(); ++slot) {
       while (queues_[slot].empty() && unread_[slot] > 0) {
-        const Step& step = *script_.Next();
-        --unread_[step.slot];
+        const Instruction& instruction = *script_.Next();
+        --unread_[instruction.slot];
         ++waiting_;
-        queues_[step.slot].push_back(step);
-        lanes_[step.action.thread].slots.push_back(step.slot);
+        queues_[instruction.slot].push_back(instruction);
+        lanes_[instruction.action.thread].slots.push_back(instruction.slot);
       }
       if (!queues_[slot].empty()) Start(queues_[slot].front().action.thread);
     }
@@ -78,16 +78,16 @@ class Relay {
     }).detach();
   }
 
-  // Nothing while the thread's next step is not its rank's, or waits for one that it cannot
+  // Nothing while the thread's next instruction is not its rank's, or waits for one that it cannot
   // overtake.
   std::optional<Clock::time_point> EarliestEntry(TextId name, const Lane& lane) const {
     if (lane.slots.empty()) return std::nullopt;
-    const Step& next = queues_[lane.slots.front()].front();
+    const Instruction& next = queues_[lane.slots.front()].front();
     if (next.action.thread != name) return std::nullopt;
     Clock::time_point earliest;
     for (const auto& [thread, other] : running_) {
-      const Action& blocked = other.step->action;
-      if (other.step->slot != next.slot) continue;
+      const Action& blocked = other.instruction->action;
+      if (other.instruction->slot != next.slot) continue;
       if (!CanBlock(blocked) || !MayOvertake(blocked, next.action, streams_)) return std::nullopt;
       earliest = std::max(earliest, other.since + kBlocked);
     }
@@ -101,40 +101,40 @@ class Relay {
         entry ? void(changed_.wait_until(lock, *entry)) : changed_.wait(lock);
         continue;
       }
-      const Step step = queues_[lane.slots.front()].front();
-      queues_[step.slot].pop_front();
+      const Instruction instruction = queues_[lane.slots.front()].front();
+      queues_[instruction.slot].pop_front();
       lane.slots.pop_front();
       --waiting_;
       ReadAhead();
-      running_[name] = {&step, Clock::now()};
+      running_[name] = {&instruction, Clock::now()};
       changed_.notify_all();
       lock.unlock();
-      perform_(step);
+      perform_(instruction);
       lock.lock();
       running_.erase(name);
       changed_.notify_all();
-      if (step.ends_thread) return;
+      if (instruction.ends_thread) return;
     }
   }
 
   ScriptReader& script_;
   std::vector<size_t> unread_;  // By slot.
   const Actions& streams_;
-  const std::function<void(const Step&)>& perform_;
+  const std::function<void(const Instruction&)>& perform_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<std::deque<Step>> queues_;  // By slot.
-  size_t waiting_ = 0;                    // In all of them.
-  std::map<TextId, Lane> lanes_;          // By thread.
+  std::vector<std::deque<Instruction>> queues_;  // By slot.
+  size_t waiting_ = 0;                           // In all of them.
+  std::map<TextId, Lane> lanes_;                 // By thread.
   int threads_ = 0;
   std::map<TextId, Running> running_;
 };
 
 }  // namespace
 
-void RunOnThreads(ScriptReader& script, std::vector<size_t> steps, const Actions& streams,
-                  const std::function<void(const Step&)>& perform) {
-  Relay(script, std::move(steps), streams, perform).Run();
+void RunOnThreads(ScriptReader& script, std::vector<size_t> counts, const Actions& streams,
+                  const std::function<void(const Instruction&)>& perform) {
+  ThreadScheduler(script, std::move(counts), streams, perform).Run();
 }
 
 }  // namespace ranktape

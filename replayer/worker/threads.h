@@ -11,7 +11,7 @@ namespace ranktape {
 // Returns once all have been performed. Two steps of a rank overlap only where the earlier one
 // blocks and the later may overtake it. `steps` says how many each slot has, and `streams` has the
 // script's declarations.
-void RunOnThreads(ScriptReader& script, std::vector<size_t> steps, const Actions& streams,
-                  const std::function<void(const Step&)>& perform);
+void RunOnThreads(ScriptReader& script, std::vector<size_t> counts, const Actions& streams,
+                  const std::function<void(const Instruction&)>& perform);
 
 }  // namespace ranktape

@@ -1,4 +1,4 @@
-// The CUDA runtime: copies and memsets, and when each makes the host wait.
+// The CUDA runtime: copies and memsets, and when each makes the calling thread wait.
 
 #include <cstring>
 #include <vector>
@@ -57,8 +57,8 @@ Work StagedUpload(Buffer to, Buffer from, Rows rows) {
   }};
 }
 
-cudaError_t Issue(Stream& stream, Work work, bool host_waits) {
-  if (!host_waits) return Submit(stream, std::move(work));
+cudaError_t Issue(Stream& stream, Work work, bool caller_waits) {
+  if (!caller_waits) return Submit(stream, std::move(work));
   if (const cudaError_t error = CheckNotCaptured(stream)) return error;
   return Await({stream.Enqueue(std::move(work))}, stream.device());
 }
@@ -81,21 +81,21 @@ cudaError_t Copy(Buffer to, Buffer from, Rows rows, cudaMemcpyKind kind, cudaStr
     const int device_ends = (target == Place::kDevice) + (source == Place::kDevice);
     // A graph reads and writes host memory when it runs.
     const bool is_node = mode == Mode::kAsync && Capture::Of(stream) != nullptr;
-    const bool host_waits = mode == Mode::kSync
-                                ? device_ends < 2
-                                : !is_node && (target == Place::kPageable || device_ends == 0);
+    const bool caller_waits = mode == Mode::kSync
+                                  ? device_ends < 2
+                                  : !is_node && (target == Place::kPageable || device_ends == 0);
     Work work;
     if (ThisThread().muted) {
       if (target != Place::kDevice) {
         FillRows(to, 0, rows);
         ThisThread().read_while_muted = true;
       }
-    } else if (source == Place::kPageable && !host_waits && !is_node) {
+    } else if (source == Place::kPageable && !caller_waits && !is_node) {
       work = StagedUpload(to, from, rows);
     } else {
       work.run = [=] { CopyRows(to, from, rows); };
     }
-    return Issue(stream, std::move(work), host_waits);
+    return Issue(stream, std::move(work), caller_waits);
   });
 }
 

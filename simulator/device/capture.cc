@@ -30,14 +30,14 @@ void Merge(std::vector<size_t>& into, const std::vector<size_t>& from) {
 }  // namespace
 
 Markers Graph::Launch(const Markers& after) const {
-  Replay replay;
+  GraphLaunch launch;
   for (const int device : devices) {
-    replay.lanes.push_back(Stream::Create(device, Stream::Kind::kNonBlocking));
-    replay.lanes.back()->Enqueue({.after = after});
+    launch.lanes.push_back(Stream::Create(device, Stream::Kind::kNonBlocking));
+    launch.lanes.back()->Enqueue({.after = after});
   }
-  for (const Step& step : steps) step(replay);
+  for (const GraphOp& op : ops) op(launch);
   Markers ends;
-  for (const std::shared_ptr<Stream>& lane : replay.lanes) {
+  for (const std::shared_ptr<Stream>& lane : launch.lanes) {
     ends.push_back(lane->Enqueue({}));
     lane->Close();
   }
@@ -45,11 +45,11 @@ Markers Graph::Launch(const Markers& after) const {
 }
 
 void Graph::AddChild(const Graph& child) {
-  Step step = [child, lane = devices.size()](Replay& replay) {
-    Stream& stream = *replay.lanes[lane];
+  GraphOp op = [child, lane = devices.size()](GraphLaunch& launch) {
+    Stream& stream = *launch.lanes[lane];
     stream.Enqueue({.after = child.Launch(stream.Frontier())});
   };
-  steps.push_back(std::move(step));
+  ops.push_back(std::move(op));
   devices.push_back(child.devices.front());
   ++nodes;
 }
@@ -139,13 +139,13 @@ cudaError_t Capture::Wait(Stream& stream, const Mark& mark) {
     return present->Invalidate(cudaErrorStreamCaptureMerge);
   const size_t lane = present != nullptr ? capture.LaneOf(stream) : capture.Join(stream);
   Merge(capture.lanes_[lane].seen, mark.seen);
-  capture.graph_->steps.emplace_back([lane, step = mark.step](Replay& replay) {
-    replay.lanes[lane]->Enqueue({.after = replay.events[step]});
+  capture.graph_->ops.emplace_back([lane, op = mark.op](GraphLaunch& launch) {
+    launch.lanes[lane]->Enqueue({.after = launch.events[op]});
   });
   return cudaSuccess;
 }
 
-cudaError_t Capture::Add(const std::vector<size_t>& lanes, Step step) {
+cudaError_t Capture::Add(const std::vector<size_t>& lanes, GraphOp op) {
   const std::lock_guard lock(GetState().mutex);
   if (!is_valid_ || lanes_.empty()) return cudaErrorStreamCaptureInvalidated;
   std::vector<size_t> seen;
@@ -154,7 +154,7 @@ cudaError_t Capture::Add(const std::vector<size_t>& lanes, Step step) {
     Merge(seen, lanes_[lane].seen);
   }
   for (const size_t lane : lanes) lanes_[lane].seen = seen;
-  graph_->steps.push_back(std::move(step));
+  graph_->ops.push_back(std::move(op));
   ++graph_->nodes;
   return cudaSuccess;
 }
@@ -168,10 +168,10 @@ size_t Capture::LaneOf(const Stream& stream) const {
 Capture::Mark Capture::Record(const Stream& stream) {
   const std::lock_guard lock(GetState().mutex);
   const size_t lane = LaneOf(stream);
-  const size_t step = graph_->steps.size();
-  graph_->steps.emplace_back(
-      [lane, step](Replay& replay) { replay.events[step] = replay.lanes[lane]->Frontier(); });
-  return {shared_from_this(), step, lanes_.at(lane).seen};
+  const size_t op = graph_->ops.size();
+  graph_->ops.emplace_back(
+      [lane, op](GraphLaunch& launch) { launch.events[op] = launch.lanes[lane]->Frontier(); });
+  return {shared_from_this(), op, lanes_.at(lane).seen};
 }
 
 cudaError_t Capture::Invalidate(cudaError_t error) {
@@ -214,8 +214,8 @@ cudaError_t Submit(Stream& stream, Work work) {
     return cudaSuccess;
   }
   const size_t lane = capture->LaneOf(stream);
-  return capture->Add({lane}, [lane, work = std::move(work)](Replay& replay) {
-    replay.lanes[lane]->Enqueue(work);
+  return capture->Add({lane}, [lane, work = std::move(work)](GraphLaunch& launch) {
+    launch.lanes[lane]->Enqueue(work);
   });
 }
 

@@ -16,15 +16,15 @@
 
 namespace ranktape::sim {
 
-struct Replay {
+struct GraphLaunch {
   std::vector<std::shared_ptr<Stream>> lanes;
   std::map<size_t, Markers> events;  // By the step that recorded each.
 };
-using Step = std::function<void(Replay&)>;
+using GraphOp = std::function<void(GraphLaunch&)>;
 
 struct Graph {
   std::vector<int> devices;  // Of each lane.
-  std::vector<Step> steps;
+  std::vector<GraphOp> ops;
   size_t nodes = 0;
 
   // Returns where the launch ends.
@@ -38,7 +38,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
   // An event's record in a capture.
   struct Mark {
     std::shared_ptr<Capture> capture;
-    size_t step = 0;
+    size_t op = 0;
     std::vector<size_t> seen;  // How many nodes of each lane come before it.
   };
 
@@ -65,7 +65,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
   Capture(uint64_t id, cudaStreamCaptureMode mode) : id_(id), mode_(mode) {}
 
   // Adds a node that involves all of `lanes`.
-  cudaError_t Add(const std::vector<size_t>& lanes, Step step);
+  cudaError_t Add(const std::vector<size_t>& lanes, GraphOp op);
   size_t LaneOf(const Stream& stream) const;
   Mark Record(const Stream& stream);
   // Returns `error`.

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "simulator/device/ledger.h"
+#include "simulator/device/memory_usage.h"
 #include "simulator/device/settings.h"
 
 namespace ranktape::sim {
@@ -17,10 +17,10 @@ struct State {
   std::mutex mutex;
   // In falling order, so that lower_bound finds the allocation at or before an address.
   std::map<const std::byte*, Allocation, std::greater<>> allocations;
-  std::map<int, Ledger> ledgers;
+  std::map<int, MemoryUsage> usage;
 
-  Ledger& LedgerOf(int device) {
-    return ledgers.try_emplace(device, VisibleGpus()[device]).first->second;
+  MemoryUsage& UsageOf(int device) {
+    return usage.try_emplace(device, VisibleGpus()[device]).first->second;
   }
 };
 
@@ -35,12 +35,12 @@ void* Allocate(Allocation allocation) {
   State& state = GetState();
   const std::lock_guard lock(state.mutex);
   const bool counted = allocation.kind == MemoryKind::kDevice;
-  if (counted && !state.LedgerOf(allocation.device).Take(allocation.bytes)) return nullptr;
+  if (counted && !state.UsageOf(allocation.device).Take(allocation.bytes)) return nullptr;
   void* base =
       mmap(nullptr, allocation.bytes, PROT_READ | PROT_WRITE,
            (allocation.backing ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (base == MAP_FAILED) {
-    if (counted) state.LedgerOf(allocation.device).GiveBack(allocation.bytes);
+    if (counted) state.UsageOf(allocation.device).GiveBack(allocation.bytes);
     return nullptr;
   }
   allocation.base = static_cast<std::byte*>(base);
@@ -67,7 +67,7 @@ std::shared_ptr<void> Release(void* base) {
     return nullptr;
   const size_t bytes = node.mapped().bytes;
   if (node.mapped().kind == MemoryKind::kDevice) {
-    state.LedgerOf(node.mapped().device).GiveBack(bytes);
+    state.UsageOf(node.mapped().device).GiveBack(bytes);
   }
   return {base, [bytes](void* pages) { munmap(pages, bytes); }};
 }
@@ -105,7 +105,7 @@ std::optional<Allocation> FindAllocation(const void* pointer) {
 uint64_t FreeBytes(int device) {
   State& state = GetState();
   const std::lock_guard lock(state.mutex);
-  return state.LedgerOf(device).FreeBytes();
+  return state.UsageOf(device).FreeBytes();
 }
 
 uint64_t PooledBytes(int device) {

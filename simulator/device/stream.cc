@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-#include "simulator/device/host.h"
+#include "simulator/device/threads.h"
 
 namespace ranktape::sim {
 namespace {
@@ -72,7 +72,7 @@ bool Stream::Reached(const Markers& markers) {
 
 void Stream::Wait(const Markers& markers) {
   if (Reached(markers)) return;
-  BlockHost([&] {
+  BlockThread([&] {
     std::unique_lock lock(GetState().mutex);
     WaitLocked(lock, markers);
   });

@@ -20,7 +20,7 @@ ncclResult_t Issue(CallKind kind, const void* input, void* output, size_t count,
     if (communicator->stopped() || communicator->finalized) {
       return Fail(ncclInvalidUsage, "The communicator was revoked or finalized");
     }
-    const int ranks = communicator->meeting().ranks();
+    const int ranks = communicator->region().ranks();
     if (peer < 0 || peer >= ranks) {
       return Fail(ncclInvalidArgument, "invalid root %d (root should be in the 0..%d range)", peer,
                   ranks);

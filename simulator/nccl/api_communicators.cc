@@ -57,7 +57,7 @@ ncclResult_t ReadConfig(const ncclConfig_t* config, bool& blocking) {
 ncclResult_t AddRank(Group& group, ncclComm_t* comm, const std::string& name, int ranks, int rank,
                      int device, const ncclConfig_t* config, bool blocking = true) {
   if (comm == nullptr) return Fail(ncclInvalidArgument, "newcomm argument is NULL");
-  if (ranks < 1 || ranks > Meeting::kMaxRanks || rank < 0 || rank >= ranks) {
+  if (ranks < 1 || ranks > SharedRegion::kMaxRanks || rank < 0 || rank >= ranks) {
     return Fail(ncclInvalidArgument, "Invalid rank requested : %d/%d", rank, ranks);
   }
   if (const ncclResult_t result = ReadConfig(config, blocking)) return result;
@@ -171,15 +171,15 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, int* list, int count, ncclComm_t* c
     }
     Communicator& parent = *creation.parent;
     const std::set<int> excluded(list, list + count);
-    if (excluded.contains(parent.meeting().rank())) {
+    if (excluded.contains(parent.region().rank())) {
       return Fail(ncclInvalidArgument, "An excluded rank must not call ncclCommShrink");
     }
     bool blocking = config != nullptr || parent.blocking();
     if (const ncclResult_t result = ReadConfig(config, blocking)) return result;
     std::string survivors;
-    for (int rank = 0; rank < parent.meeting().ranks(); ++rank) {
+    for (int rank = 0; rank < parent.region().ranks(); ++rank) {
       if (excluded.contains(rank)) continue;
-      if (rank == parent.meeting().rank()) creation.rank = creation.ranks;
+      if (rank == parent.region().rank()) creation.rank = creation.ranks;
       ++creation.ranks;
       survivors += std::to_string(rank) + ',';
     }
@@ -209,11 +209,11 @@ ncclResult_t ncclCommGrow(ncclComm_t comm, int ranks, const ncclUniqueId* id, in
   return InGroup([&](Group& group) {
     std::shared_ptr<Communicator> parent;
     if (const ncclResult_t result = FindReady(comm, parent)) return result;
-    if (rank != -1 || ranks <= parent->meeting().ranks()) {
+    if (rank != -1 || ranks <= parent->region().ranks()) {
       return Fail(ncclInvalidArgument, "An existing rank passes -1, and a larger number of ranks");
     }
     return AddRank(group, grown, NameOf(GrowthId(parent->NextName("grow"))), ranks,
-                   parent->meeting().rank(), parent->device(), config,
+                   parent->region().rank(), parent->device(), config,
                    config != nullptr || parent->blocking());
   });
 }
@@ -275,11 +275,11 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 }
 
 ncclResult_t ncclCommCount(ncclComm_t comm, int* count) {
-  return Describe(comm, count, [](const Communicator& c) { return c.meeting().ranks(); });
+  return Describe(comm, count, [](const Communicator& c) { return c.region().ranks(); });
 }
 
 ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
-  return Describe(comm, rank, [](const Communicator& c) { return c.meeting().rank(); });
+  return Describe(comm, rank, [](const Communicator& c) { return c.region().rank(); });
 }
 
 ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) {

@@ -51,8 +51,9 @@ ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* buffer, size_t, ncclW
   std::shared_ptr<Communicator> communicator;
   if (const ncclResult_t result = FindReady(comm, communicator)) return result;
   if (window == nullptr) return Fail(ncclInvalidArgument, "win argument is NULL");
-  const Meeting& own = communicator->meeting();
-  const auto all = Meeting::Join(communicator->NextName("window"), own.ranks(), own.rank(), {});
+  const SharedRegion& own = communicator->region();
+  const auto all =
+      SharedRegion::Join(communicator->NextName("window"), own.ranks(), own.rank(), {});
   if (all == nullptr) return Fail(ncclSystemError, "Cannot create shared memory");
   *window = static_cast<ncclWindow_t>(buffer);
   return communicator->Await(*all, [&] { return all->Complete(); });

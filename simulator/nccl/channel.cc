@@ -19,18 +19,18 @@ struct Channel::Ring {
   std::byte slots[kSlots][kSlotBytes];
 };
 
-std::unique_ptr<Channel> Channel::Open(const Meeting& meeting, CallKind kind, int peer) {
-  int from = meeting.rank();
+std::unique_ptr<Channel> Channel::Open(const SharedRegion& region, CallKind kind, int peer) {
+  int from = region.rank();
   int to = peer;
   if (kind == CallKind::kRecv) std::swap(from, to);
   auto file = SharedFile::Map(
-      "channel-" + meeting.id() + '-' + std::to_string(from) + '-' + std::to_string(to),
+      "channel-" + region.id() + '-' + std::to_string(from) + '-' + std::to_string(to),
       sizeof(Ring));
   if (file == nullptr) return nullptr;
   auto channel = std::make_unique<Channel>(std::move(file));
   if (++channel->ring().ends == 2) {
     channel->file_->Unlink();
-    meeting.Ring(peer);
+    region.Wake(peer);
   }
   return channel;
 }
@@ -66,7 +66,7 @@ struct Progress {
 };
 
 // Returns whether the transfer is complete.
-bool Advance(const Meeting& meeting, const Channel& channel, Progress& progress) {
+bool Advance(const SharedRegion& region, const Channel& channel, Progress& progress) {
   const Call& call = *progress.call;
   const bool sending = call.kind == CallKind::kSend;
   const size_t total = call.piece_bytes();
@@ -78,7 +78,7 @@ bool Advance(const Meeting& meeting, const Channel& channel, Progress& progress)
     const bool moved = sending ? channel.TryPut(call.input + offset, bytes, total)
                                : channel.TryTake(call.output + offset, bytes, total);
     if (!moved) return false;
-    meeting.Ring(call.peer);
+    region.Wake(call.peer);
   }
   return !sending || (slots == 1 && GetSettings().eager_sends) || channel.Empty();
 }
@@ -98,7 +98,7 @@ bool SelfTransfersMatch(const std::vector<Transfer>& transfers) {
                             {}, &Call::piece_bytes, &Call::piece_bytes);
 }
 
-void RunTransfers(const Meeting& meeting, const std::vector<Transfer>& transfers,
+void RunTransfers(const SharedRegion& region, const std::vector<Transfer>& transfers,
                   const std::atomic<bool>& stopped) {
   if (stopped) return;
   const std::vector<const Call*> sends = ToSelf(transfers, CallKind::kSend);
@@ -112,11 +112,11 @@ void RunTransfers(const Meeting& meeting, const std::vector<Transfer>& transfers
   for (const Transfer& transfer : transfers) {
     if (transfer.channel != nullptr) queues[transfer.channel].push_back({&transfer.call});
   }
-  meeting.SleepUntil([&] {
+  region.SleepUntil([&] {
     if (stopped) return true;
     bool complete = true;
     for (auto& [channel, queue] : queues) {
-      while (!queue.empty() && Advance(meeting, *channel, queue.front())) queue.pop_front();
+      while (!queue.empty() && Advance(region, *channel, queue.front())) queue.pop_front();
       complete = complete && queue.empty();
     }
     return complete;

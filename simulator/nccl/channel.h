@@ -8,7 +8,7 @@
 
 #include "simulator/device/shared_file.h"
 #include "simulator/nccl/call.h"
-#include "simulator/nccl/meeting.h"
+#include "simulator/nccl/shared_region.h"
 
 namespace ranktape::sim {
 
@@ -19,7 +19,7 @@ class Channel {
   static constexpr size_t kSlotBytes = 512 << 10;
 
   // Opens this rank's end, of the kind kSend or kRecv. Null if the shared memory cannot be made.
-  static std::unique_ptr<Channel> Open(const Meeting& meeting, CallKind kind, int peer);
+  static std::unique_ptr<Channel> Open(const SharedRegion& region, CallKind kind, int peer);
 
   explicit Channel(std::unique_ptr<SharedFile> file);
 
@@ -48,7 +48,7 @@ struct Transfer {
 bool SelfTransfersMatch(const std::vector<Transfer>& transfers);
 
 // Advances the transfers together, each channel's in order, until all are complete or `stopped`.
-void RunTransfers(const Meeting& meeting, const std::vector<Transfer>& transfers,
+void RunTransfers(const SharedRegion& region, const std::vector<Transfer>& transfers,
                   const std::atomic<bool>& stopped);
 
 }  // namespace ranktape::sim

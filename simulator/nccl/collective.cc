@@ -16,19 +16,19 @@ constexpr size_t kShareWorkBytes = 32 << 10;
 
 class Collective {
  public:
-  Collective(const Meeting& meeting, const Call& call, const std::atomic<bool>& stopped)
-      : meeting_(meeting),
+  Collective(const SharedRegion& region, const Call& call, const std::atomic<bool>& stopped)
+      : region_(region),
         call_(call),
         stopped_(stopped),
         shape_(ShapeOf(call.kind)),
-        rank_(meeting.rank()),
-        ranks_(meeting.ranks()),
+        rank_(region.rank()),
+        ranks_(region.ranks()),
         piece_bytes_(call.piece_bytes()),
-        round_(meeting.seat(rank_).rounds) {}
+        round_(region.peer(rank_).rounds) {}
 
   void Run() {
     const size_t pieces = shape_.input == Pieces::kPerRank ? ranks_ : 1;
-    const size_t chunk = Meeting::kBufferBytes / pieces / kWidestElement * kWidestElement;
+    const size_t chunk = SharedRegion::kBufferBytes / pieces / kWidestElement * kWidestElement;
     for (size_t offset = 0; offset < piece_bytes_ && !stopped_; offset += chunk) {
       const size_t bytes = std::min(chunk, piece_bytes_ - offset);
       Offer(offset, bytes);
@@ -42,8 +42,8 @@ class Collective {
   }
 
  private:
-  std::byte* Outgoing() const { return meeting_.buffer(rank_, round_); }
-  const std::byte* Posted(int rank) const { return meeting_.buffer(rank, round_ - 1); }
+  std::byte* Outgoing() const { return region_.buffer(rank_, round_); }
+  const std::byte* Posted(int rank) const { return region_.buffer(rank, round_ - 1); }
 
   void Offer(size_t offset, size_t bytes) const {
     const size_t pieces = call_.InputPieces(rank_, ranks_);
@@ -61,21 +61,21 @@ class Collective {
   bool Exchange() {
     const Signature signature = {call_.kind, call_.peer, call_.count, ElementBytes(call_.type)};
     const size_t parity = round_ % 2;
-    meeting_.seat(rank_).signatures[parity] = signature;
-    meeting_.seat(rank_).rounds = ++round_;
+    region_.peer(rank_).signatures[parity] = signature;
+    region_.peer(rank_).rounds = ++round_;
 
     int agreeing = 0;
     const auto all_agree = [&] {
-      while (agreeing < ranks_ && meeting_.seat(agreeing).rounds >= round_ &&
-             meeting_.seat(agreeing).signatures[parity] == signature) {
+      while (agreeing < ranks_ && region_.peer(agreeing).rounds >= round_ &&
+             region_.peer(agreeing).signatures[parity] == signature) {
         ++agreeing;
       }
       return agreeing == ranks_;
     };
     if (all_agree()) {
-      meeting_.RingAll();  // Only the last to arrive wakes the others.
+      region_.WakeAll();  // Only the last to arrive wakes the others.
     } else {
-      meeting_.SleepUntil([&] { return stopped_ || all_agree(); });
+      region_.SleepUntil([&] { return stopped_ || all_agree(); });
     }
     return !stopped_;
   }
@@ -111,7 +111,7 @@ class Collective {
     }
   }
 
-  const Meeting& meeting_;
+  const SharedRegion& region_;
   const Call& call_;
   const std::atomic<bool>& stopped_;
   const CallShape shape_;
@@ -123,8 +123,8 @@ class Collective {
 
 }  // namespace
 
-void RunCollective(const Meeting& meeting, const Call& call, const std::atomic<bool>& stopped) {
-  Collective(meeting, call, stopped).Run();
+void RunCollective(const SharedRegion& region, const Call& call, const std::atomic<bool>& stopped) {
+  Collective(region, call, stopped).Run();
 }
 
 }  // namespace ranktape::sim

@@ -9,11 +9,11 @@
 #include <atomic>
 
 #include "simulator/nccl/call.h"
-#include "simulator/nccl/meeting.h"
+#include "simulator/nccl/shared_region.h"
 
 namespace ranktape::sim {
 
 // Returns when the call is complete or `stopped` is set. Calls that disagree never complete.
-void RunCollective(const Meeting& meeting, const Call& call, const std::atomic<bool>& stopped);
+void RunCollective(const SharedRegion& region, const Call& call, const std::atomic<bool>& stopped);
 
 }  // namespace ranktape::sim

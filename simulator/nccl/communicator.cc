@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "simulator/device/host.h"
 #include "simulator/device/settings.h"
+#include "simulator/device/threads.h"
 #include "simulator/nccl/result.h"
 
 namespace ranktape::sim {
@@ -27,19 +27,20 @@ Communicator::~Communicator() { stream_->Close(); }
 
 ncclResult_t Communicator::Join(const std::string& name, int ranks, int rank) {
   const std::lock_guard lock(joining_);
-  meeting_ = Meeting::Join(name, ranks, rank, {.host = HostHash(), .gpu = VisibleGpus()[device_]});
-  return meeting_ != nullptr ? ncclSuccess : Fail(ncclSystemError, "Cannot create shared memory");
+  region_ =
+      SharedRegion::Join(name, ranks, rank, {.host = HostHash(), .gpu = VisibleGpus()[device_]});
+  return region_ != nullptr ? ncclSuccess : Fail(ncclSystemError, "Cannot create shared memory");
 }
 
 ncclResult_t Communicator::AwaitJoined() const {
-  const auto settled = [&] { return meeting_->Complete() || meeting_->Inconsistent(); };
-  if (const ncclResult_t result = Await(*meeting_, settled)) return result;
-  if (!meeting_->Complete()) {
+  const auto settled = [&] { return region_->Complete() || region_->Inconsistent(); };
+  if (const ncclResult_t result = Await(*region_, settled)) return result;
+  if (!region_->Complete()) {
     return Fail(ncclInvalidUsage, "Ranks disagree on their number, or two have the same rank");
   }
   std::map<std::pair<uint64_t, int>, int> users;
-  for (int rank = 0; rank < meeting_->ranks(); ++rank) {
-    const Member& member = meeting_->seat(rank).member;
+  for (int rank = 0; rank < region_->ranks(); ++rank) {
+    const Member& member = region_->peer(rank).member;
     const auto [user, added] = users.try_emplace({member.host, member.gpu}, rank);
     if (!added) {
       return Fail(ncclInvalidUsage,
@@ -51,37 +52,38 @@ ncclResult_t Communicator::AwaitJoined() const {
 }
 
 void Communicator::ConnectCollectives() const {
-  const bool first = meeting_->seat(meeting_->rank()).connected.exchange(1) == 0;
-  if (first && CollectivesConnected()) meeting_->RingAll();
+  const bool first = region_->peer(region_->rank()).connected.exchange(1) == 0;
+  if (first && CollectivesConnected()) region_->WakeAll();
 }
 
 bool Communicator::CollectivesConnected() const {
-  for (int rank = 0; rank < meeting_->ranks(); ++rank) {
-    if (meeting_->seat(rank).connected == 0) return false;
+  for (int rank = 0; rank < region_->ranks(); ++rank) {
+    if (region_->peer(rank).connected == 0) return false;
   }
   return true;
 }
 
 const Channel* Communicator::ConnectChannel(CallKind kind, int peer) {
   std::unique_ptr<Channel>& channel = channels_[{kind, peer}];
-  if (channel == nullptr) channel = Channel::Open(*meeting_, kind, peer);
+  if (channel == nullptr) channel = Channel::Open(*region_, kind, peer);
   return channel.get();
 }
 
-ncclResult_t Communicator::Await(const Meeting& meeting, const std::function<bool()>& done) const {
+ncclResult_t Communicator::Await(const SharedRegion& region,
+                                 const std::function<bool()>& done) const {
   if (done()) return ncclSuccess;
-  BlockHost([&] { meeting.SleepUntil([&] { return stopped_ || done(); }); });
+  BlockThread([&] { region.SleepUntil([&] { return stopped_ || done(); }); });
   return stopped_ ? Fail(ncclInternalError, "The communicator was aborted") : ncclSuccess;
 }
 
 void Communicator::Stop() {
   const std::lock_guard lock(joining_);
   stopped_ = true;
-  if (meeting_ != nullptr) meeting_->Ring(meeting_->rank());
+  if (region_ != nullptr) region_->Wake(region_->rank());
 }
 
 std::string Communicator::PeekName(const std::string& purpose) {
-  return purpose + '-' + meeting_->id() + '-' + std::to_string(names_[purpose]);
+  return purpose + '-' + region_->id() + '-' + std::to_string(names_[purpose]);
 }
 
 std::string Communicator::NextName(const std::string& purpose) {

@@ -14,7 +14,7 @@
 #include "simulator/device/handles.h"
 #include "simulator/device/stream.h"
 #include "simulator/nccl/channel.h"
-#include "simulator/nccl/meeting.h"
+#include "simulator/nccl/shared_region.h"
 
 namespace ranktape::sim {
 
@@ -37,7 +37,7 @@ class Communicator {
   bool CollectivesConnected() const;
 
   // Blocks the host until `done`, or fails once the communicator is stopped.
-  ncclResult_t Await(const Meeting& meeting, const std::function<bool()>& done) const;
+  ncclResult_t Await(const SharedRegion& region, const std::function<bool()>& done) const;
 
   // Makes this rank's calls give up, now and from now on. Peers are not told.
   void Stop();
@@ -52,7 +52,7 @@ class Communicator {
 
   int device() const { return device_; }
   bool blocking() const { return blocking_; }
-  const Meeting& meeting() const { return *meeting_; }
+  const SharedRegion& region() const { return *region_; }
   const std::atomic<bool>& stopped() const { return stopped_; }
   // All of this rank's calls run here, which puts them in the order they were issued.
   Stream& stream() const { return *stream_; }
@@ -67,7 +67,7 @@ class Communicator {
   const bool blocking_;
   const std::shared_ptr<Stream> stream_;
   std::mutex joining_;  // Stop may race with Join.
-  std::unique_ptr<Meeting> meeting_;
+  std::unique_ptr<SharedRegion> region_;
   std::atomic<bool> stopped_ = false;
   std::map<std::pair<CallKind, int>, std::unique_ptr<Channel>> channels_;
   std::map<int, std::pair<int, Factor>> reductions_;

@@ -6,8 +6,8 @@
 
 #include "simulator/device/capture.h"
 #include "simulator/device/context.h"
-#include "simulator/device/host.h"
 #include "simulator/device/memory.h"
+#include "simulator/device/threads.h"
 #include "simulator/nccl/collective.h"
 #include "simulator/nccl/result.h"
 
@@ -15,10 +15,10 @@ namespace ranktape::sim {
 namespace {
 
 // Turns a split into an ordinary creation, from the colours and keys of the parent's ranks.
-void PlaceInSplit(const Meeting& all, Creation& creation) {
+void PlaceInSplit(const SharedRegion& all, Creation& creation) {
   creation.name += '-' + std::to_string(creation.color);
   for (int rank = 0; rank < all.ranks(); ++rank) {
-    const Member& member = all.seat(rank).member;
+    const Member& member = all.peer(rank).member;
     if (member.color != creation.color) continue;
     ++creation.ranks;
     if (std::pair(member.key, rank) < std::pair(creation.key, all.rank())) ++creation.rank;
@@ -26,21 +26,21 @@ void PlaceInSplit(const Meeting& all, Creation& creation) {
 }
 
 ncclResult_t Create(std::vector<Creation>& creations) {
-  std::vector<std::pair<Creation*, std::unique_ptr<Meeting>>> splits;
+  std::vector<std::pair<Creation*, std::unique_ptr<SharedRegion>>> splits;
   for (Creation& c : creations) {
     if (c.ranks != 0) {
       if (const ncclResult_t result = c.made->Join(c.name, c.ranks, c.rank)) return result;
       continue;
     }
-    const Meeting& parent = c.parent->meeting();
+    const SharedRegion& parent = c.parent->region();
     auto all =
-        Meeting::Join(c.name, parent.ranks(), parent.rank(), {.color = c.color, .key = c.key});
+        SharedRegion::Join(c.name, parent.ranks(), parent.rank(), {.color = c.color, .key = c.key});
     if (all == nullptr) return Fail(ncclSystemError, "Cannot create shared memory");
     splits.emplace_back(&c, std::move(all));
   }
   for (const auto& split : splits) {
     Creation& c = *split.first;
-    const Meeting& all = *split.second;
+    const SharedRegion& all = *split.second;
     if (const auto result = c.parent->Await(all, [&] { return all.Complete(); })) return result;
     if (c.made == nullptr) continue;
     PlaceInSplit(all, c);
@@ -57,7 +57,7 @@ ncclResult_t Connect(Batch& batch) {
   Communicator& communicator = *batch.communicator;
   if (!batch.collectives.empty()) communicator.ConnectCollectives();
   for (Transfer& transfer : batch.transfers) {
-    if (transfer.call.peer == communicator.meeting().rank()) continue;
+    if (transfer.call.peer == communicator.region().rank()) continue;
     transfer.channel = communicator.ConnectChannel(transfer.call.kind, transfer.call.peer);
     if (transfer.channel == nullptr) return Fail(ncclSystemError, "Cannot create shared memory");
   }
@@ -81,8 +81,8 @@ bool Addressable(const void* data, size_t pieces, const Call& call) {
 }
 
 bool Addressable(const Batch& batch) {
-  const int rank = batch.communicator->meeting().rank();
-  const int ranks = batch.communicator->meeting().ranks();
+  const int rank = batch.communicator->region().rank();
+  const int ranks = batch.communicator->region().ranks();
   const auto addressable = [&](const Call& call) {
     return Addressable(call.input, call.InputPieces(rank, ranks), call) &&
            Addressable(call.output, call.OutputPieces(rank, ranks), call);
@@ -97,9 +97,9 @@ void Run(const Batch& batch, bool addressable) {
   if (!addressable) SetStickyError(communicator.device(), cudaErrorIllegalAddress);
   if (StickyError(communicator.device()) != cudaSuccess) return;
   for (const Call& call : batch.collectives) {
-    RunCollective(communicator.meeting(), call, communicator.stopped());
+    RunCollective(communicator.region(), call, communicator.stopped());
   }
-  RunTransfers(communicator.meeting(), batch.transfers, communicator.stopped());
+  RunTransfers(communicator.region(), batch.transfers, communicator.stopped());
 }
 
 // No batch of a group waits for another, even where they share a stream. With `addressable`, the
@@ -127,15 +127,15 @@ ncclResult_t AddToCapture(Capture& capture, const std::vector<Batch>& batches) {
   }
   const bool addressable =
       std::ranges::all_of(batches, [](const Batch& b) { return Addressable(b); });
-  const auto step = [batches, lanes, addressable](Replay& replay) {
+  const auto op = [batches, lanes, addressable](GraphLaunch& launch) {
     std::vector<Batch> launched = batches;
     auto lane = lanes.begin();
     for (Batch& batch : launched) {
-      for (auto& stream : batch.streams) stream = replay.lanes[*lane++];
+      for (auto& stream : batch.streams) stream = launch.lanes[*lane++];
     }
     Enqueue(launched, addressable);
   };
-  if (capture.Add(lanes, step) == cudaSuccess) return ncclSuccess;
+  if (capture.Add(lanes, op) == cudaSuccess) return ncclSuccess;
   return Fail(ncclUnhandledCudaError, "Cuda failure 901 'a previous error during capture'");
 }
 
@@ -150,10 +150,10 @@ ncclResult_t EnqueueOrCapture(const std::vector<Batch>& batches) {
     }
     by_capture[capture].push_back(batch);
   }
-  for (const auto& [capture, part] : by_capture) {
+  for (const auto& [capture, own_batches] : by_capture) {
     if (capture == nullptr) {
-      Enqueue(part, false);
-    } else if (const ncclResult_t result = AddToCapture(*capture, part)) {
+      Enqueue(own_batches, false);
+    } else if (const ncclResult_t result = AddToCapture(*capture, own_batches)) {
       return result;
     }
   }
@@ -165,7 +165,7 @@ ncclResult_t AwaitAndEnqueue(Group& group) {
   for (const Batch& batch : group.batches) {
     const Communicator& communicator = *batch.communicator;
     const auto connected = [&] { return Connected(batch); };
-    if (const auto result = communicator.Await(communicator.meeting(), connected)) return result;
+    if (const auto result = communicator.Await(communicator.region(), connected)) return result;
   }
   return EnqueueOrCapture(group.batches);
 }

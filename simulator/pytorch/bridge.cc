@@ -8,7 +8,7 @@
 
 #include "simulator/device/capture.h"
 #include "simulator/device/context.h"
-#include "simulator/device/host.h"
+#include "simulator/device/threads.h"
 #include "simulator/device/unsupported.h"
 
 namespace ranktape::sim {

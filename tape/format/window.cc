@@ -5,7 +5,7 @@
 namespace ranktape {
 namespace {
 
-// A worker's background, and all of another process, get this part of the length.
+// A worker's background, and all of another process, get this fraction of the length.
 constexpr size_t kMinorShare = 16;
 constexpr size_t kRecordsPerDeadHelper = 64;
 constexpr size_t kFewestDead = 8;
@@ -67,7 +67,7 @@ void Window::Push(Process& process, const Record& record) const {
                                                                : length_;
   // A process that has only now become a worker first comes round to the start.
   if (records.size() < limit && oldest == 0) return records.push_back(record);
-  process.recap.Absorb(records[oldest]);
+  process.summary.Absorb(records[oldest]);
   records[oldest] = record;
   if (++oldest == records.size()) oldest = 0;
 }
@@ -91,7 +91,7 @@ void Window::Restate(const std::function<void(const Chunk&)>& visit) const {
 Chunk Window::Restate(ProcessId id) const {
   const Process& process = processes_.at(id);
   Chunk chunk{.process = id,
-              .records = process.recap.Restate(length_),
+              .records = process.summary.Restate(length_),
               .lost = process.lost,
               .restates = true};
   std::vector<Record>& records = chunk.records;

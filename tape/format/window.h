@@ -9,7 +9,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "tape/format/chunk.h"
-#include "tape/format/recap.h"
+#include "tape/format/record_summary.h"
 
 namespace ranktape {
 
@@ -43,7 +43,7 @@ class Window {
     size_t oldest = 0;
   };
   struct Process {
-    Recap recap;
+    RecordSummary summary;
     // Apart, so that neither tensors nor a log can push a rank's last calls out.
     Queue work;
     Queue tensors;

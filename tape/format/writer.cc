@@ -11,7 +11,7 @@
 namespace ranktape {
 namespace {
 
-// Dropping a file loses this part of the history.
+// Dropping a file loses this fraction of the history.
 constexpr uint64_t kFilesPerTape = 8;
 // A reader takes whole files, so this bounds the least that it must hold.
 constexpr uint64_t kRecordsPerFile = 2'000'000;

@@ -8,7 +8,9 @@
 namespace ranktape {
 namespace {
 
-bool Contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+bool Contains(std::string_view text, std::string_view piece) {
+  return text.find(piece) != text.npos;
+}
 
 bool IsInstalled(std::string_view file) {
   return Contains(file, "/site-packages/") || Contains(file, "/dist-packages/");

@@ -90,8 +90,8 @@ class Parser {
       return At(1, BadInput(absl::StrCat("the tape has more than ", kMaxTextLines, " lines")));
     int number = 0;
     const absl::string_view all(text.data(), text.size());
-    for (const absl::string_view part : absl::StrSplit(all, line_end)) {
-      const std::string raw = WithPlainSpaces({part.data(), part.size()});
+    for (const absl::string_view item : absl::StrSplit(all, line_end)) {
+      const std::string raw = WithPlainSpaces({item.data(), item.size()});
       absl::StatusOr<Words> words = Words::Split(raw);
       RETURN_IF_ERROR(At(++number, words.status()));
       if (words->empty()) continue;
@@ -142,12 +142,12 @@ class Parser {
     std::vector<Rank> ranks;
     std::vector<bool> seen(job_.ranks);
     for (const absl::string_view piece : absl::StrSplit(words.Rest(), ',')) {
-      const std::string part(piece);
-      if (allow_unknown && part == "?") {
+      const std::string item(piece);
+      if (allow_unknown && item == "?") {
         ranks.push_back(kNoRank);
         continue;
       }
-      ASSIGN_OR_RETURN(const auto ranges, words.Placed(ParseRanks(part)));
+      ASSIGN_OR_RETURN(const auto ranges, words.Placed(ParseRanks(item)));
       for (Rank rank = ranges[0].first; rank <= ranges[0].second; ++rank) {
         if (rank >= job_.ranks) {
           return words.Error(absl::StrCat("there is no rank ", ranges[0].second, ": the tape has ",

@@ -1,4 +1,4 @@
-// The search runs a thinned job, which must fail wherever and however the whole one does.
+// The search runs a pruned job, which must fail wherever and however the whole one does.
 
 #include "replayer/explore/explore.h"
 
@@ -6,7 +6,7 @@
 
 #include "analysis/diagnosis/diagnosis.h"
 #include "model/model.h"
-#include "replayer/explore/thinning.h"
+#include "replayer/explore/pruning.h"
 #include "tape/text/text.h"
 
 namespace ranktape {
@@ -50,9 +50,9 @@ rank 0-2:
   sync stream=default site=t:6
 )";
 
-TEST(Explore, ThinningChangesNoResult) {
+TEST(Explore, PruningChangesNoResult) {
   const Job job = ParseText(kTraining, "tape").value();
-  EXPECT_LT(Thinned(job).programs[0].actions.size(), job.programs[0].actions.size() - 5 * 12);
+  EXPECT_LT(Pruned(job).programs[0].actions.size(), job.programs[0].actions.size() - 5 * 12);
   std::vector<Candidate> candidates = CandidatesOnTape(job, {});
   for (const Candidate& pair : Combinations(job, candidates, 100, 1)) candidates.push_back(pair);
   const std::vector<Trial> trials = TryInModel(job, candidates, [](size_t) {}).value();

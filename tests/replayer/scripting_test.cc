@@ -11,28 +11,29 @@ namespace {
 
 using testing::ElementsAre;
 
-// Rank 0's steps.
-std::vector<Step> ScriptOf(const std::string& text) {
+// Rank 0's instructions.
+std::vector<Instruction> ScriptOf(const std::string& text) {
   const Job job = ParseText(text, "test").value();
   const TempFolder folder = TempFolder::OnDisk().value();
   const std::string path = folder.path() + "/0";
   EXPECT_TRUE(Scripts(job, RunModel(job, {}), GraphUse::kAll).Write(path, {}, {0}).ok());
-  const std::string bytes = ReadFile(CuesPath(path)).value();
+  const std::string bytes = ReadFile(InstructionsPath(path)).value();
   std::string_view rest = bytes;
-  // A few bytes at a time, so that steps lie across the reads.
-  ScriptReader reader(ReadPart(path).value(), [&](char* into, size_t) {
+  // A few bytes at a time, so that instructions lie across the reads.
+  ScriptReader reader(ReadSetup(path).value(), [&](char* into, size_t) {
     const size_t count = rest.copy(into, 7);
     rest.remove_prefix(count);
     return count;
   });
-  std::vector<Step> steps;
-  while (const Step* step = reader.Next()) steps.push_back(*step);
-  return steps;
+  std::vector<Instruction> instructions;
+  while (const Instruction* instruction = reader.Next()) instructions.push_back(*instruction);
+  return instructions;
 }
 
 std::vector<std::pair<Act, int>> ActsAndChildren(const std::string& text) {
   std::vector<std::pair<Act, int>> acts;
-  for (const Step& step : ScriptOf(text)) acts.emplace_back(step.action.act, step.child);
+  for (const Instruction& instruction : ScriptOf(text))
+    acts.emplace_back(instruction.action.act, instruction.child);
   return acts;
 }
 
@@ -51,11 +52,11 @@ TEST(Scripts, MoreDistinctCallsThanTheTableHoldsComeBackInOrder) {
   std::string text = "ranks 1\nrank 0:\n  repeat 2:\n";
   for (uint32_t size = 1; size <= kSizes; ++size)
     text += "    all_reduce f32[" + std::to_string(size) + "]\n";
-  const std::vector<Step> steps = ScriptOf(text);
-  ASSERT_EQ(steps.size(), 1 + 2 * kSizes);
+  const std::vector<Instruction> instructions = ScriptOf(text);
+  ASSERT_EQ(instructions.size(), 1 + 2 * kSizes);
   for (uint32_t number = 0; number < 2 * kSizes; ++number) {
-    ASSERT_EQ(steps[1 + number].number, number);
-    ASSERT_EQ(steps[1 + number].action.count(), 1 + number % kSizes);
+    ASSERT_EQ(instructions[1 + number].number, number);
+    ASSERT_EQ(instructions[1 + number].action.count(), 1 + number % kSizes);
   }
 }
 

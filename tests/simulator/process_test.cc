@@ -88,7 +88,7 @@ ncclUniqueId NewId() {
   return id;
 }
 
-TEST(Processes, SixtyFourRanksReduceAndLeaveOnlyTheirLedgers) {
+TEST(Processes, SixtyFourRanksReduceAndLeaveOnlyTheirMemoryTables) {
   InFreshProcess([] {
     const ncclUniqueId id = NewId();
     std::vector<pid_t> children(64);

@@ -29,7 +29,7 @@ def held_stream():
     )
     try:
         yield
-        assert not stream.query(), "the host waited for the stream"
+        assert not stream.query(), "the thread waited for the stream"
     finally:
         release.set()
         stream.synchronize()

@@ -39,7 +39,7 @@ _idle = _bind(_quick, "ranktape_sim_idle", c_int, c_int, c_void_p)
 _captured = _bind(_quick, "ranktape_sim_captured", c_int, c_int, c_void_p)
 _enqueue = _bind(_quick, "ranktape_sim_enqueue", None, c_int, c_void_p, c_uint64)
 _unsupported = _bind(_quick, "ranktape_sim_unsupported", None, c_char_p)
-# The global symbol, so that a recorder sees the host block.
+# The global symbol, so that a recorder sees the thread block.
 _synchronize = _bind(_slow, "cudaStreamSynchronize", c_int, c_void_p)
 
 

@@ -2,7 +2,7 @@
 
 Each first calls the original with the device muted. That checks the arguments and allocates the
 outputs and scratch space, exactly as on a GPU. It then computes the values on the CPU, in stream
-order, so the host runs ahead of a stuck stream and blocks where a real job would.
+order, so the thread runs ahead of a stuck stream and blocks where a real job would.
 """
 
 import sys
@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ranktape_sim import device, host, ops
+from ranktape_sim import cpu, device, ops
 from ranktape_sim.ops import Op
 
 _MIX = 0x9E3779B97F4A7C15  # Spreads neighbouring offsets over the seeds.
@@ -28,7 +28,7 @@ _thread = _Thread()
 
 
 def _device_of(values: list[Any]) -> int:
-    for tensor in host.tensors_in(values):
+    for tensor in cpu.tensors_in(values):
         if tensor.is_cuda:
             return tensor.get_device()
     for value in values:
@@ -65,7 +65,7 @@ def _compute_or_fail(op: Op, values: list[Any], outputs: Any, seed: int | None, 
             print(f"ranktape simulator: assertion in {op.name}: {error}", file=sys.stderr)
             device.fail(index, device.ASSERT)
             return
-        host.store(outputs, result)
+        cpu.store(outputs, result)
     except Exception as error:
         print(f"ranktape simulator: {op.name}: {error!r}", file=sys.stderr)
         device.report_unsupported(op.name)
@@ -74,18 +74,18 @@ def _compute_or_fail(op: Op, values: list[Any], outputs: Any, seed: int | None, 
 
 def _launch(op: Op, values: list[Any], result: Any, seed: int | None, index: int) -> None:
     idle = device.is_idle(index)
-    arguments = host.to_host(values, snapshot=not idle)
+    arguments = cpu.to_cpu(values, snapshot=not idle)
     if len(op.returns_fresh) == 1:
-        outputs = host.to_host(result, False) if op.returns_fresh[0] else None
+        outputs = cpu.to_cpu(result, False) if op.returns_fresh[0] else None
     else:
         pairs = zip(result or (), op.returns_fresh, strict=True)
-        outputs = [host.to_host(one, False) if fresh else None for one, fresh in pairs] or None
+        outputs = [cpu.to_cpu(one, False) if fresh else None for one, fresh in pairs] or None
     if idle:
         _compute_or_fail(op, arguments, outputs, seed, index)
         return
 
     def work() -> None:
-        with host.plain_dispatch():
+        with cpu.plain_dispatch():
             _compute_or_fail(op, arguments, outputs, seed, index)
 
     device.enqueue(index, work)
@@ -94,19 +94,19 @@ def _launch(op: Op, values: list[Any], result: Any, seed: int | None, index: int
 def _wait_and_compute(op: Op, values: list[Any], seed: int | None, index: int) -> Any:
     """For ops that read their inputs before they return, and so block on a GPU too."""
     device.synchronize(index)
-    arguments = host.to_host(values, snapshot=False)
+    arguments = cpu.to_cpu(values, snapshot=False)
     for i in op.outs:  # They may have to grow.
         arguments[i] = torch.empty(0, dtype=values[i].dtype, device="cpu")
     try:
         result = op.compute(arguments, seed)
     except NotImplementedError as error:
         raise _lacks(op) from error
-    if not host.are_dense(result):
+    if not cpu.are_dense(result):
         raise _lacks(op)
     for i in op.outs:
         if values[i].shape != arguments[i].shape:
             values[i].resize_(arguments[i].shape)
-        host.store(host.alias(values[i]), arguments[i])
+        cpu.store(cpu.alias(values[i]), arguments[i])
 
     def upload(value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -117,7 +117,7 @@ def _wait_and_compute(op: Op, values: list[Any], seed: int | None, index: int) -
             if value is arguments[i]:
                 return values[i]
         uploaded = torch.empty_like(value, device=torch.device("cuda", index))
-        host.store(host.alias(uploaded), value)
+        cpu.store(cpu.alias(uploaded), value)
         return uploaded
 
     return upload(tuple(result) if isinstance(result, tuple) else result)
@@ -148,7 +148,7 @@ def _run(op: Op, original: Any, keys: Any, values: list[Any]) -> Any:
     if read_zeros:  # Whatever the original made of them, error or result, is void.
         del result
         return _wait_and_compute(op, values, seed, index)
-    if not host.are_dense(result):
+    if not cpu.are_dense(result):
         raise _lacks(op)
     _launch(op, values, result, seed, index)
     return result
@@ -167,7 +167,7 @@ class _Kernel:
     def __call__(self, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self._op is None:
             self._op = Op(self._name)
-        with torch._C.DisableTorchFunction(), host.plain_dispatch():
+        with torch._C.DisableTorchFunction(), cpu.plain_dispatch():
             values = self._op.bind(args, kwargs)
             if _thread.inside_original:
                 return self._call_original(self._op, keys, values)
@@ -209,7 +209,7 @@ class _Foreach(_Kernel):
 
     def _handle(self, op: Op, keys: Any, values: list[Any]) -> Any:
         lists = [value for value in values if isinstance(value, list)]
-        if len({tensor.device for tensor in host.tensors_in(lists)}) > 1:
+        if len({tensor.device for tensor in cpu.tensors_in(lists)}) > 1:
             return self._call_original(op, keys, values)
         return super()._handle(op, keys, values)
 
@@ -219,7 +219,7 @@ class _PowerOfNumber(_Kernel):
 
     def __call__(self, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         base, exponent = args
-        with torch._C.DisableTorchFunction(), host.plain_dispatch():
+        with torch._C.DisableTorchFunction(), cpu.plain_dispatch():
             dtype = torch.result_type(base, exponent)
             base = torch.scalar_tensor(base, dtype=dtype, device=exponent.device)
             return torch.pow(base, exponent, **kwargs)

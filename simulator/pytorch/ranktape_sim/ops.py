@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ranktape_sim import host
+from ranktape_sim import cpu
 from ranktape_sim.references import REFERENCES
 
 # These launch no kernel of their own.
@@ -113,7 +113,7 @@ class Op:
     def needs_data(self, values: list[Any]) -> bool:
         """Whether the op cannot return before its inputs are computed."""
         if self._base == "index":
-            return any(t.is_cuda and t.element_size() == 1 for t in host.tensors_in(values[1]))
+            return any(t.is_cuda and t.element_size() == 1 for t in cpu.tensors_in(values[1]))
         if self._base == "repeat_interleave":
             return values[-1] is None
         return self._shape_needs_data
@@ -136,11 +136,11 @@ class Op:
                     kwargs["generator"] = generator
             return self._function(*args, **kwargs)
 
-        narrow = host.has_narrow_floats(values)
+        narrow = cpu.has_narrow_floats(values)
         if not (narrow and self._accumulates):
             try:
                 return call(values)
             except RuntimeError:
                 if not narrow:
                     raise
-        return host.in_float32(call, values, self.written)
+        return cpu.in_float32(call, values, self.written)

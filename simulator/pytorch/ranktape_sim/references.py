@@ -146,7 +146,7 @@ def _gru_cell_backward(grad: Tensor, saved: Tensor, _has_bias: bool) -> Tensors:
     return to_x, to_h, grad * z, to_x.sum(0), to_h.sum(0)
 
 
-# The steps of SyncBatchNorm.
+# The stages of SyncBatchNorm.
 
 
 def _all_but_channels(x: Tensor) -> list[int]:

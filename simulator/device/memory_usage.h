@@ -14,9 +14,9 @@ namespace ranktape::sim {
 
 // Not thread-safe. A process must keep one ledger per GPU for life: closing any descriptor of a
 // file drops all of that process's locks on it.
-class Ledger {
+class MemoryUsage {
  public:
-  explicit Ledger(int gpu);
+  explicit MemoryUsage(int gpu);
 
   // Returns false if `bytes` do not fit.
   bool Take(uint64_t bytes);

@@ -7,6 +7,6 @@ namespace ranktape {
 
 // The job without those actions. A fault at one of its places has the same outcome, cause and site
 // in both. That includes one that skips the rest of a step, from any allocation on.
-Job Thinned(Job job);
+Job Pruned(Job job);
 
 }  // namespace ranktape

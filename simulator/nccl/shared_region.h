@@ -33,8 +33,8 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 
-struct alignas(128) Seat {
-  std::atomic<uint32_t> bell;
+struct alignas(128) PeerState {
+  std::atomic<uint32_t> doorbell;
   std::atomic<uint32_t> taken;
   std::atomic<uint32_t> connected;  // The rank's host has made its first collective.
   std::atomic<uint64_t> rounds;     // Rounds of collectives that it has posted.
@@ -42,17 +42,17 @@ struct alignas(128) Seat {
   Member member;
 };
 
-class Meeting {
+class SharedRegion {
  public:
   // Large enough that waking costs less than copying; small enough for a container's /dev/shm.
   static constexpr size_t kBufferBytes = 512 << 10;
   static constexpr int kMaxRanks = 4096;
 
   // Takes seat `rank` and returns at once. Null if the shared memory cannot be made.
-  static std::unique_ptr<Meeting> Join(const std::string& name, int ranks, int rank,
-                                       const Member& member);
+  static std::unique_ptr<SharedRegion> Join(const std::string& name, int ranks, int rank,
+                                            const Member& member);
 
-  Meeting(std::unique_ptr<SharedFile> file, int ranks, int rank);
+  SharedRegion(std::unique_ptr<SharedFile> file, int ranks, int rank);
 
   int ranks() const { return ranks_; }
   int rank() const { return rank_; }
@@ -63,12 +63,12 @@ class Meeting {
   // Ranks disagree on their number, or two took one seat.
   bool Inconsistent() const;
 
-  Seat& seat(int rank) const;
+  PeerState& peer(int rank) const;
   // Each rank has two, used in turn.
   std::byte* buffer(int rank, uint64_t round) const;
 
-  void Ring(int rank) const;
-  void RingAll() const;
+  void Wake(int rank) const;
+  void WakeAll() const;
   // Sleeps until `done`, which is tried again whenever this rank's bell rings.
   void SleepUntil(const std::function<bool()>& done) const;
 

@@ -1,4 +1,4 @@
-#include "replayer/shrink/likeness.h"
+#include "replayer/shrink/failure_matcher.h"
 
 #include <algorithm>
 
@@ -30,7 +30,7 @@ bool HoldsOthersUp(const Verdict& verdict) {
 
 }  // namespace
 
-Likeness::Likeness(const Job& job, const History& history, Verdict failure)
+FailureMatcher::FailureMatcher(const Job& job, const History& history, Verdict failure)
     : failure_(std::move(failure)),
       needs_faults_(!failure_.faults.empty() && Passes(job)),
       cycle_(CycleOf(history, failure_)) {
@@ -38,14 +38,14 @@ Likeness::Likeness(const Job& job, const History& history, Verdict failure)
 }
 
 // Cuts easily make new deadlocks, among ranks that only stood by.
-bool Likeness::HasSameCycle(const Case& smaller, const History& history,
-                            const Verdict& verdict) const {
+bool FailureMatcher::HasSameCycle(const Case& smaller, const History& history,
+                                  const Verdict& verdict) const {
   return std::ranges::all_of(CycleOf(history, verdict), [&](const auto& wait) {
     return cycle_.contains({smaller.origins[wait.first], wait.second});
   });
 }
 
-std::optional<Verdict> Likeness::Judge(const Case& smaller, const Plan& plan) const {
+std::optional<Verdict> FailureMatcher::Match(const Case& smaller, const Plan& plan) const {
   const History history = RunModel(smaller.job, plan).history;
   Verdict verdict = Diagnose(history);
   const auto was_culprit = [&](Rank rank) {

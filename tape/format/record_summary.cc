@@ -1,4 +1,4 @@
-#include "tape/format/recap.h"
+#include "tape/format/record_summary.h"
 
 #include <algorithm>
 
@@ -22,7 +22,7 @@ Record Omitted(const Record& at) {
 
 }  // namespace
 
-void Recap::Absorb(const Record& record) {
+void RecordSummary::Absorb(const Record& record) {
   const bool is_tensor = (record.flags & kTensor) != 0;
   if (!IsBackground(record) && !is_tensor)
     newest_ = {.sequence = record.sequence, .time = record.time};
@@ -97,7 +97,7 @@ void Recap::Absorb(const Record& record) {
   open_.push_back(record);
 }
 
-void Recap::Returned(const Record& returned) {
+void RecordSummary::Returned(const Record& returned) {
   const auto open = std::find_if(open_.rbegin(), open_.rend(), [&](const Record& record) {
     return record.sequence == returned.object;
   });
@@ -123,7 +123,7 @@ void Recap::Returned(const Record& returned) {
   }
 }
 
-void Recap::Settle(const Record& record, std::span<const Record> brackets) {
+void RecordSummary::Settle(const Record& record, std::span<const Record> brackets) {
   const CommunicatorKey key(record.object, record.device);
   if (record.kind == Kind::kCall || record.kind == Kind::kSplit) {
     const auto communicator = communicators_.find(key);
@@ -139,8 +139,8 @@ void Recap::Settle(const Record& record, std::span<const Record> brackets) {
   }
 }
 
-void Recap::Count(Communicator& communicator, const Record& call,
-                  std::span<const Record> brackets) {
+void RecordSummary::Count(Communicator& communicator, const Record& call,
+                          std::span<const Record> brackets) {
   const bool is_split = call.kind == Kind::kSplit;
   const bool is_message = !is_split && IsPointToPoint(call.operation);
   std::tuple key(is_split ? Operation::kBarrier : Operation::kNone, 0, uint32_t{0});
@@ -163,7 +163,7 @@ void Recap::Count(Communicator& communicator, const Record& call,
   channel.last = call;
 }
 
-void Recap::Leave(const Record& record, std::span<const Record> brackets) {
+void RecordSummary::Leave(const Record& record, std::span<const Record> brackets) {
   const auto communicator = communicators_.find({record.object, record.device});
   if (communicator == communicators_.end() || (record.flags & kKeeps) != 0) return;
   std::vector<Record>& kept = communicator->second.kept;
@@ -183,7 +183,7 @@ void Recap::Leave(const Record& record, std::span<const Record> brackets) {
   }
 }
 
-void Recap::KeepSample(const Record& record) {
+void RecordSummary::KeepSample(const Record& record) {
   const auto counts = counts_.find(record.thread);
   // A background record may be absorbed long after the steps that followed it.
   const Dated dated{record,
@@ -194,11 +194,11 @@ void Recap::KeepSample(const Record& record) {
   if (sample.last.size() > kSampleSize) sample.last.pop_front();
 }
 
-Recap::Counts& Recap::CountsOf(uint32_t thread) {
+RecordSummary::Counts& RecordSummary::CountsOf(uint32_t thread) {
   return counts_[counts_.size() < kMaxThreads || counts_.contains(thread) ? thread : 0];
 }
 
-void Recap::RestateCommunicators(std::vector<Record>& out) const {
+void RecordSummary::RestateCommunicators(std::vector<Record>& out) const {
   for (const auto& [id, communicator] : communicators_) {
     out.insert(out.end(), communicator.kept.begin(), communicator.kept.end());
     for (const auto& [key, channel] : communicator.channels) {
@@ -224,7 +224,7 @@ void Recap::RestateCommunicators(std::vector<Record>& out) const {
   }
 }
 
-void Recap::RestateSamples(std::vector<Record>& out) const {
+void RecordSummary::RestateSamples(std::vector<Record>& out) const {
   std::vector<Dated> marks;
   for (const auto& [kind, sample] : samples_) {
     marks.insert(marks.end(), sample.first.begin(), sample.first.end());
@@ -250,7 +250,7 @@ void Recap::RestateSamples(std::vector<Record>& out) const {
   }
 }
 
-std::vector<Record> Recap::Restate(size_t limit) const {
+std::vector<Record> RecordSummary::Restate(size_t limit) const {
   std::vector<Record> out = open_;
   for (const auto& [thread, batch] : batches_) out.insert(out.end(), batch.begin(), batch.end());
   for (const auto& [key, record] : latest_) out.push_back(record);

@@ -1,4 +1,4 @@
-#include "replayer/scenarios/trial.h"
+#include "replayer/scenarios/grading.h"
 
 #include <algorithm>
 #include <chrono>
@@ -44,7 +44,7 @@ absl::StatusOr<Simulation> ChooseSimulation(const Scenario& scenario,
                                 present, "; use --on sim"));
 }
 
-absl::StatusOr<Run> RunCommand(const Scenario& scenario, const Setting& setting,
+absl::StatusOr<Run> RunCommand(const Scenario& scenario, const RunSettings& settings,
                                const std::string& folder) {
   for (const std::string& name : scenario.secrets) {
     if (const char* value = std::getenv(name.c_str()); value == nullptr || *value == '\0') {
@@ -53,14 +53,14 @@ absl::StatusOr<Run> RunCommand(const Scenario& scenario, const Setting& setting,
     }
   }
   Recording recording{.commands = {scenario.command},
-                      .environment = {"PATH=" + setting.path},
+                      .environment = {"PATH=" + settings.path},
                       .folder = scenario.folder,
                       .plan = scenario.plan,
                       .end_on_hang = scenario.end_on_hang,
                       .stall_after_ns = scenario.stall_after_ns,
                       .end_on_stall = true,
                       .deadline_ns = scenario.timeout_ns};
-  ASSIGN_OR_RETURN(recording.simulation, ChooseSimulation(scenario, setting.engine));
+  ASSIGN_OR_RETURN(recording.simulation, ChooseSimulation(scenario, settings.engine));
   ASSIGN_OR_RETURN(UnattendedRun run,
                    RunUnattended(recording, folder, {.attempt = scenario.attempt}));
   const Job& job = run.history.job;
@@ -74,10 +74,10 @@ absl::StatusOr<Run> RunCommand(const Scenario& scenario, const Setting& setting,
              .log = std::move(run.log)};
 }
 
-absl::StatusOr<Run> RunTape(const Scenario& scenario, const Setting& setting,
+absl::StatusOr<Run> RunTape(const Scenario& scenario, const RunSettings& settings,
                             const std::string& folder) {
   ASSIGN_OR_RETURN(const Input input, OpenForReplay(scenario.tape));
-  const Replay replay{.engine = setting.engine,
+  const Replay replay{.engine = settings.engine,
                       .plan = scenario.plan,
                       .tape = folder + "/tape",
                       .tape_is_optional = true,
@@ -117,11 +117,11 @@ std::string Headline(const Verdict& verdict) {
 
 std::vector<std::string> Differences(const Scenario& scenario, const Run& run) {
   std::vector<std::string> differences = scenario.expect.Differences(run.verdict);
-  const auto look_for = [&](const char* key, const std::vector<std::string>& parts,
+  const auto look_for = [&](const char* key, const std::vector<std::string>& wanted,
                             const std::string& text, const char* where) {
-    for (const std::string& part : parts) {
-      if (text.find(part) == std::string::npos)
-        differences.push_back(absl::StrCat(key, ": \"", part, "\" is not in ", where));
+    for (const std::string& piece : wanted) {
+      if (text.find(piece) == std::string::npos)
+        differences.push_back(absl::StrCat(key, ": \"", piece, "\" is not in ", where));
     }
   };
   look_for("prints", scenario.prints, run.log, "the job's output");
@@ -186,12 +186,12 @@ bool TakesGpus(const Scenario& scenario, std::optional<Engine> engine) {
          CountGpus() > 0;
 }
 
-absl::StatusOr<ScenarioResult> TryScenario(const Scenario& scenario, const Setting& setting) {
+absl::StatusOr<ScenarioResult> TryScenario(const Scenario& scenario, const RunSettings& settings) {
   const auto start = std::chrono::steady_clock::now();
-  absl::StatusOr<TempFolder> folder = TempFolder::OnDisk(setting.keep, FolderPrefix(scenario));
+  absl::StatusOr<TempFolder> folder = TempFolder::OnDisk(settings.keep, FolderPrefix(scenario));
   const auto run_in = scenario.tape.empty() ? RunCommand : RunTape;
   const absl::StatusOr<Run> run =
-      folder.ok() ? run_in(scenario, setting, folder->path()) : folder.status();
+      folder.ok() ? run_in(scenario, settings, folder->path()) : folder.status();
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   if (absl::IsCancelled(run.status())) return run.status();
   if (absl::IsInvalidArgument(run.status())) {
@@ -204,7 +204,7 @@ absl::StatusOr<ScenarioResult> TryScenario(const Scenario& scenario, const Setti
     result.headline = result.details =
         "could not run: " + MaskerFor(scenario).Mask(MessageOf(run.status()), TextKind::kName);
   }
-  if ((result.grade != Grade::kMet || setting.keeps_passes) && folder.ok() &&
+  if ((result.grade != Grade::kMet || settings.keeps_passes) && folder.ok() &&
       IsFolder(folder->path() + "/tape")) {
     MaskLog(folder->path(), MaskerFor(scenario));
     result.kept = folder->Keep();

@@ -1,4 +1,4 @@
-#include "simulator/device/ledger.h"
+#include "simulator/device/memory_usage.h"
 
 #include <fcntl.h>
 #include <sys/syscall.h>
@@ -33,7 +33,7 @@ bool LockedByAnother(int fd, int byte) {
 
 }  // namespace
 
-Ledger::Ledger(int gpu) {
+MemoryUsage::MemoryUsage(int gpu) {
   std::string name = "memory-" + std::to_string(gpu);
   if (const char* host = std::getenv("RANKTAPE_SIM_HOST"))
     name += "-" + std::to_string(std::hash<std::string>()(host));
@@ -49,7 +49,7 @@ Ledger::Ledger(int gpu) {
   SetLock(fd_, F_SETLK, F_UNLCK, kTableLock);
 }
 
-bool Ledger::Take(uint64_t bytes) {
+bool MemoryUsage::Take(uint64_t bytes) {
   if (own_ < 0) return false;
   SetLock(fd_, F_SETLKW, F_WRLCK, kTableLock);
   const bool fits = bytes <= FreeBytes();
@@ -58,9 +58,9 @@ bool Ledger::Take(uint64_t bytes) {
   return fits;
 }
 
-void Ledger::GiveBack(uint64_t bytes) { Entry(own_) -= bytes; }
+void MemoryUsage::GiveBack(uint64_t bytes) { Entry(own_) -= bytes; }
 
-uint64_t Ledger::FreeBytes() const {
+uint64_t MemoryUsage::FreeBytes() const {
   if (own_ < 0) return 0;
   uint64_t free = GetSettings().memory_bytes;
   for (int index = 0; index < kEntries; ++index) {
@@ -70,7 +70,7 @@ uint64_t Ledger::FreeBytes() const {
   return free;
 }
 
-std::atomic<uint64_t>& Ledger::Entry(int index) const {
+std::atomic<uint64_t>& MemoryUsage::Entry(int index) const {
   return reinterpret_cast<std::atomic<uint64_t>*>(table_->data())[index];
 }
 

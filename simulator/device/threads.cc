@@ -1,4 +1,4 @@
-#include "simulator/device/host.h"
+#include "simulator/device/threads.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -27,7 +27,7 @@ bool Find(Function& function, const char* name) {
 
 }  // namespace
 
-void BlockHost(const std::function<void()>& wait) {
+void BlockThread(const std::function<void()>& wait) {
   const Interpreter* python = interpreter;
   if (python == nullptr || python->holds_lock() == 0) return wait();
   // No guard object: Python may end the thread inside `acquire`, which a destructor forbids.

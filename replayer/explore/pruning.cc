@@ -1,4 +1,4 @@
-#include "replayer/explore/thinning.h"
+#include "replayer/explore/pruning.h"
 
 #include <set>
 #include <utility>
@@ -6,7 +6,7 @@
 namespace ranktape {
 namespace {
 
-// The model has no use for what a host only noticed, such as a watchdog's polls.
+// The blocking model has no use for what a thread only noticed, such as a watchdog's polls.
 Actions WithoutObservations(const Actions& actions, const Job& job) {
   Actions deeds(job.table);
   for (size_t i = 0; i < actions.size(); ++i) {
@@ -43,8 +43,8 @@ bool AwaitsNewestCall(const Actions& actions, size_t index) {
 }
 
 // One communicator runs its calls in order, whatever their streams. So a stream's wait matters only
-// if the host looks at that stream before a newer call or wait does the same for it. That one must
-// be in the step of the look, so that no skip can part the two.
+// if a thread looks at that stream before a newer call or wait does the same for it. That one must
+// be in the step of the look, so that no skip can separate the two.
 void MarkIdleStreamWaits(const Actions& actions, std::vector<bool>& idle) {
   std::set<TextId> wanted;   // Events.
   std::set<TextId> watched;  // Streams.
@@ -66,7 +66,7 @@ void MarkIdleStreamWaits(const Actions& actions, std::vector<bool>& idle) {
   }
 }
 
-// A host's wait for what it has just waited for.
+// A thread's wait for what it has just waited for.
 void MarkRepeatedSyncs(const Actions& actions, std::vector<bool>& idle) {
   std::set<const Action*> waited;
   for (size_t i = 0; i < actions.size(); ++i) {
@@ -78,7 +78,7 @@ void MarkRepeatedSyncs(const Actions& actions, std::vector<bool>& idle) {
 
 }  // namespace
 
-Job Thinned(Job job) {
+Job Pruned(Job job) {
   for (Program& program : job.programs) {
     const Actions whole =
         WithoutObservations(std::exchange(program.actions, Actions(job.table)), job);

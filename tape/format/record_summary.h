@@ -17,7 +17,7 @@
 
 namespace ranktape {
 
-class Recap {
+class RecordSummary {
  public:
   // Background records, tensors and the rest may each lag behind, as long as each keep their order.
   void Absorb(const Record& record);

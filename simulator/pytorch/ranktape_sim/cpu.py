@@ -57,14 +57,14 @@ def alias(tensor: Tensor) -> Tensor:
     return result
 
 
-def to_host(value: Any, snapshot: bool) -> Any:
+def to_cpu(value: Any, snapshot: bool) -> Any:
     """Turns an argument into its CPU twin. A GPU takes CPU tensors by value: see `snapshot`."""
     if isinstance(value, Tensor):
         if value.is_cuda:
             return alias(value)
         return value.clone() if snapshot else value
     if isinstance(value, list | tuple):
-        return [to_host(item, snapshot) for item in value]
+        return [to_cpu(item, snapshot) for item in value]
     return _CPU if isinstance(value, torch.device) else value
 
 

@@ -7,7 +7,7 @@ namespace ranktape::sim {
 
 // Runs `wait`, which may block for ever. Queued PyTorch ops need Python's interpreter lock, so a
 // caller that holds the lock gives it up meanwhile.
-void BlockHost(const std::function<void()>& wait);
+void BlockThread(const std::function<void()>& wait);
 
 // Turns that hand-over on or off. It may be on only while an interpreter is running.
 void ShareInterpreterLock(bool share);

@@ -1,4 +1,4 @@
-#include "replayer/casting.h"
+#include "replayer/assignment.h"
 
 #include <algorithm>
 #include <map>
@@ -19,7 +19,7 @@ using Processes = std::vector<std::vector<size_t>>;
 const char* WhyApart(const Job& job, const Replay& replay, const std::vector<size_t>& ranks) {
   if (replay.gpus > 0) return "ranks share GPUs";
   if (ranks.size() > kMostDevices) return "they are so many";
-  // The model takes each rank's reaction to be its own, and the diagnosis relies on that.
+  // The blocking model takes each rank's reaction to be its own, and the diagnosis relies on that.
   const auto is_for_all = [](const PlannedFault& one) {
     return one.fault.Is(kFileFaults | kMemoryFaults | KindsOf(FaultKind::kKill)) &&
            !one.fault.Skips();
@@ -39,7 +39,7 @@ const char* WhyApart(const Job& job, const Replay& replay, const std::vector<siz
   return nullptr;
 }
 
-Processes DealRanks(const Job& job, const Replay& replay, std::string& note) {
+Processes RanksByWorker(const Job& job, const Replay& replay, std::string& note) {
   Processes recorded;
   std::map<ProcessId, size_t> places;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
@@ -50,34 +50,34 @@ Processes DealRanks(const Job& job, const Replay& replay, std::string& note) {
     recorded.resize(std::max(recorded.size(), place + 1));
     recorded[place].push_back(rank);
   }
-  Processes dealt;
+  Processes workers;
   for (const std::vector<size_t>& ranks : recorded) {
     const char* why = ranks.size() == 1 ? nullptr
                       : std::ssize(recorded) < replay.share.count
                           ? "there are more tasks than processes"
                           : WhyApart(job, replay, ranks);
     if (why == nullptr) {
-      dealt.push_back(ranks);
+      workers.push_back(ranks);
       continue;
     }
     note = absl::StrCat("ranks that shared a process each have their own, since ", why);
-    for (const size_t rank : ranks) dealt.push_back({rank});
+    for (const size_t rank : ranks) workers.push_back({rank});
   }
-  return dealt;
+  return workers;
 }
 
 }  // namespace
 
-std::vector<int> Cast::Gpus(const Job& job, int visible, int local_index) const {
+std::vector<int> Assignment::Gpus(const Job& job, int visible, int local_index) const {
   std::vector<int> gpus(job.ranks, -1);
   for (size_t i = 0; i < ranks.size(); ++i)
     gpus[ranks[i]] = static_cast<int>((local_index * most_ranks + i) % std::max(visible, 1));
   return gpus;
 }
 
-absl::StatusOr<Cast> CastOf(const Job& job, const Replay& replay) {
-  Cast cast;
-  const Processes processes = DealRanks(job, replay, cast.note);
+absl::StatusOr<Assignment> AssignWorkers(const Job& job, const Replay& replay) {
+  Assignment assignment;
+  const Processes processes = RanksByWorker(job, replay, assignment.note);
   const LaunchInfo& share = replay.share;
   if (share.count > std::max<ptrdiff_t>(std::ssize(processes), 1)) {
     return BadInput(absl::StrCat("the launcher started ", share.count, " tasks, and the tape has ",
@@ -86,19 +86,19 @@ absl::StatusOr<Cast> CastOf(const Job& job, const Replay& replay) {
   std::vector<size_t> counts(share.count);
   for (size_t i = 0; i < processes.size(); ++i) {
     const size_t task = i * share.count / processes.size();
-    cast.most_ranks = std::max(cast.most_ranks, counts[task] += processes[i].size());
+    assignment.most_ranks = std::max(assignment.most_ranks, counts[task] += processes[i].size());
     if (task != static_cast<size_t>(share.index)) continue;
-    cast.own.push_back(processes[i]);
-    cast.ranks.insert(cast.ranks.end(), processes[i].begin(), processes[i].end());
+    assignment.own.push_back(processes[i]);
+    assignment.ranks.insert(assignment.ranks.end(), processes[i].begin(), processes[i].end());
   }
-  std::ranges::sort(cast.ranks);
+  std::ranges::sort(assignment.ranks);
   for (size_t helper = job.ranks; helper < job.programs.size(); ++helper) {
     const Rank owner = job.programs[helper].owner;
-    if (owner == kNoRank ? share.index == 0 : std::ranges::binary_search(cast.ranks, owner))
-      cast.own.push_back({helper});
+    if (owner == kNoRank ? share.index == 0 : std::ranges::binary_search(assignment.ranks, owner))
+      assignment.own.push_back({helper});
   }
-  cast.workers = processes.size() + job.programs.size() - job.ranks;
-  return cast;
+  assignment.workers = processes.size() + job.programs.size() - job.ranks;
+  return assignment;
 }
 
 }  // namespace ranktape

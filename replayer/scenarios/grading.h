@@ -9,7 +9,7 @@
 
 namespace ranktape {
 
-struct Setting {
+struct RunSettings {
   std::optional<Engine> engine;
   std::string path;  // The job's PATH.
   std::string keep;  // Where a run that is not met leaves its folder. Empty: in $TMPDIR.
@@ -24,6 +24,6 @@ bool TakesGpus(const Scenario& scenario, std::optional<Engine> engine);
 
 // Fails only if it was interrupted or the scenario is bad input. A scenario that cannot run here
 // is a result.
-absl::StatusOr<ScenarioResult> TryScenario(const Scenario& scenario, const Setting& setting);
+absl::StatusOr<ScenarioResult> TryScenario(const Scenario& scenario, const RunSettings& settings);
 
 }  // namespace ranktape

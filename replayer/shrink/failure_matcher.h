@@ -13,13 +13,13 @@
 
 namespace ranktape {
 
-class Likeness {
+class FailureMatcher {
  public:
   // `history` and `failure` are of the model's run of `job`, with its faults.
-  Likeness(const Job& job, const History& history, Verdict failure);
+  FailureMatcher(const Job& job, const History& history, Verdict failure);
 
   // The model's verdict on the case, if that is the same failure.
-  std::optional<Verdict> Judge(const Case& smaller, const Plan& plan) const;
+  std::optional<Verdict> Match(const Case& smaller, const Plan& plan) const;
 
  private:
   bool HasSameCycle(const Case& smaller, const History& history, const Verdict& verdict) const;

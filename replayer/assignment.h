@@ -8,7 +8,7 @@
 
 namespace ranktape {
 
-struct Cast {
+struct Assignment {
   std::vector<std::vector<size_t>> own;  // The programs of each worker of this task.
   size_t workers = 0;                    // Of all tasks.
   std::vector<Rank> ranks;               // This task's.
@@ -19,6 +19,6 @@ struct Cast {
   std::vector<int> Gpus(const Job& job, int visible, int local_index) const;
 };
 
-absl::StatusOr<Cast> CastOf(const Job& job, const Replay& replay);
+absl::StatusOr<Assignment> AssignWorkers(const Job& job, const Replay& replay);
 
 }  // namespace ranktape

@@ -6,11 +6,11 @@
 
 namespace ranktape {
 
-struct Stage {
-  const Part& part;
+struct WorkerContext {
+  const WorkerSetup& setup;
   const Coordinator& coordinator;
 
-  const char* Text(TextId id) const { return part.texts[id].c_str(); }
+  const char* Text(TextId id) const { return setup.texts[id].c_str(); }
 };
 
 }  // namespace ranktape

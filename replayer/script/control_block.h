@@ -23,7 +23,7 @@ inline constexpr char kSharedFolder[] = "/shared";
 // In the shared folder. It points to what Board::failure says.
 inline constexpr char kFailureLink[] = "/failure";
 
-struct Board {
+struct ControlBlock {
   uint32_t task;   // Which of the launcher's tasks this is.
   uint32_t tasks;  // With several, turns are also noted in the shared folder.
 
@@ -43,7 +43,7 @@ struct Board {
   char failure[508];
 
   // For each script there follows the pid of its worker, while that may have work on a GPU.
-  static size_t Bytes(size_t scripts) { return sizeof(Board) + scripts * sizeof(int32_t); }
+  static size_t Bytes(size_t scripts) { return sizeof(ControlBlock) + scripts * sizeof(int32_t); }
   std::atomic<int32_t>& GpuUser(size_t script) {
     return reinterpret_cast<std::atomic<int32_t>*>(this + 1)[script];
   }
