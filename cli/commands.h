@@ -1,4 +1,10 @@
-// The commands, with their arguments as the user typed them. Each returns its exit code.
+// The commands of the `ranktape` program. main.cc parses the command line into one of the structs
+// below, whose members are named after the flags, and calls the function that follows it. Each
+// command has a file of its own, which calls the libraries and prints the result. The exception is
+// `test`, for which main.cc calls replayer/scenarios/runner.h directly.
+//
+// A command returns its exit code. If it returns an error, main.cc prints that, and exits with
+// kBadUsage for a BadInput and with kUndecided for any other.
 #pragma once
 
 #include <optional>
@@ -13,6 +19,8 @@
 
 namespace ranktape::cli {
 
+// kEndedHang is for `record`, when it ended a job that hung or stalled. It is the code of
+// timeout(1).
 enum ExitCode { kPassed = 0, kFailureFound = 1, kBadUsage = 2, kUndecided = 3, kEndedHang = 124 };
 
 struct RecordArguments {
@@ -109,18 +117,26 @@ struct ShowArguments {
 };
 absl::StatusOr<int> ShowCommand(const ShowArguments& arguments);
 
-// Gives the verdict the `replay` command that shows its failure again, or brings its hazard about.
+// The rest is shared by the commands, and is in output.cc.
+//
+// Sets the verdict's `reproduce` to a `ranktape replay` command that shows its failure again. For a
+// run that only risked a torn read, the command has the fault that makes the read happen.
 void AddReproduction(Verdict& verdict, const std::string& input, std::optional<size_t> attempt,
                      std::vector<std::string> faults = {});
-// Prints a verdict as a command's result.
+// Prints a verdict to standard output, and returns the exit code for it. With `strict`, a hazard
+// counts as a failure.
 absl::StatusOr<int> PrintVerdict(const Verdict& verdict, bool json, bool strict);
-// For --save. A run that decided nothing would make a scenario that can never be met.
+// For `--save`: returns an error if the outcome is `unknown` or a fault never fired. A scenario
+// made from such a run could never be met.
 absl::Status CheckWorthSaving(const Verdict& verdict);
-// Refuses an output file that is the input under any name, or would become a part of it.
+// Returns an error if writing `output` would change the input: if it is the same file under any
+// name, or lies inside the input's folder.
 absl::Status CheckApartFromInput(const std::string& output, const std::string& input);
+// Prints "ranktape: " and the text to standard error.
 void Say(const std::string& text);
 // Says on standard error which faults never fired.
 void WarnOfUnfiredFaults(const Verdict& verdict);
+// Writes the text to standard output.
 absl::Status PrintResult(const std::string& text);
 
 }  // namespace ranktape::cli

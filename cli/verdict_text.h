@@ -1,4 +1,5 @@
-// A verdict as people see it.
+// Formats a verdict for the terminal. analysis/report/ writes the words, and this adds the colour.
+// It is implemented in output.cc.
 #pragma once
 
 #include <string>
@@ -7,7 +8,8 @@
 
 namespace ranktape::cli {
 
-// Its report, with the headline in colour if that suits the descriptor that it goes to.
+// Returns the verdict's report. If `fd`, where it will be written, takes colours, the first line is
+// green for `ok`, yellow for a doubtful result, and red for a failure.
 std::string VerdictText(const Verdict& verdict, int fd);
 
 }  // namespace ranktape::cli

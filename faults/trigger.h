@@ -1,5 +1,12 @@
-// The one rule for when a fault fires. The hooks inside a job and the model both ask here and
-// supply only the effects. It needs nothing but libc.
+// Decides when a fault fires. The hooks inside a live job and the blocking model both call
+// `Consider`, and supply only the effect themselves. So a fault fires at the same place in a live
+// run, in a replay and in the blocking model.
+//
+// The caller describes each point at which some fault could fire as a `Chance`. For `oom rank=1
+// step=3 min=4MiB`, Consider answers kWaits until rank 1 has finished three steps and asks for at
+// least 4 MiB. It answers kFires for that allocation, and kWaits from then on.
+//
+// This header runs inside the job, and so needs nothing but libc.
 #pragma once
 
 #include <atomic>
@@ -9,14 +16,16 @@
 
 namespace ranktape {
 
-// What a fault has seen. With `rank=`, each rank has its own; without, the job shares one.
+// The counters that one fault keeps from chance to chance. There is one tally for the whole job,
+// and one for each rank. A fault with `rank=` fires separately on each of its ranks, and so uses
+// only theirs. One without counts its firings and its files in the job's.
 struct Tally {
-  std::atomic<uint64_t> opens{0};
-  std::atomic<uint64_t> calls{0};
-  std::atomic<uint64_t> fits{0};
+  std::atomic<uint64_t> opens{0};  // Opens that matched `path=`, for a fault that comes after them.
+  std::atomic<uint64_t> calls{0};  // Calls that matched `op=` and `group=`, likewise.
+  std::atomic<uint64_t> fits{0};   // Chances that met the whole position, for `nth=`.
   std::atomic<uint64_t> firings{0};
-  std::atomic<uint64_t> next_step{0};
-  std::atomic<int> owner{0};  // The rank + 2.
+  std::atomic<uint64_t> next_step{0};  // With `every=`, the first step at which it may fire again.
+  std::atomic<int> owner{0};           // The rank that got there first, plus 2. 0 until one has.
 };
 
 // A point in a program at which a fault could fire.
@@ -24,28 +33,31 @@ struct Chance {
   enum Type : uint8_t {
     kAllocation,
     kCall,
-    kStep,
+    kStep,  // An optimizer step has just finished.
     kOpenForWriting,
-    kOpenForReading,  // Of a file that is there.
-    kInit,
-    kLoadNccl,
+    kOpenForReading,  // Only of a file that exists.
+    kInit,            // An NCCL communicator is about to be created.
+    kLoadNccl,        // The program asks dlopen for libnccl.
   };
   Type type = kCall;
-  int rank = -1;       // A helper's is that of its rank.
-  uint64_t steps = 0;  // Finished so far.
-  uint64_t calls = 0;  // Issued so far, without the one about to be made.
-  uint64_t bytes = 0;
-  uint64_t held = 0;      // By the rank's tensors and blocks.
-  uint64_t capacity = 0;  // 0 if unknown.
+  int rank = -1;          // For a helper, the rank that it works for, or -1.
+  uint64_t steps = 0;     // The steps that the rank has finished.
+  uint64_t calls = 0;     // The calls that it has issued, without the one about to be made.
+  uint64_t bytes = 0;     // The size of the allocation.
+  uint64_t held = 0;      // The bytes of the rank's live tensors and other allocations.
+  uint64_t capacity = 0;  // The device's memory, or 0 if unknown.
   const char* path = nullptr;
-  const char* helper = nullptr;  // The program's name, if it is no rank.
+  const char* helper = nullptr;  // The program's name, if the process is a helper.
   Operation operation = Operation::kNone;
-  FaultKinds unable = 0;  // Those whose effect cannot be supplied here.
+  FaultKinds unable = 0;  // The kinds whose effect the caller cannot supply here.
 };
 
+// The answer for one chance. kCannot means that the fault would have fired, but is among the
+// chance's `unable` kinds. It then waits for a later chance.
 enum class Trigger : uint8_t { kWaits, kFires, kCannot };
 
-// Whether it is the kind of chance that the fault waits for.
+// Whether the fault can fire at this kind of chance, apart from its position. For example, `oom`
+// needs an allocation that is large enough, and `disk-full` an open of a matching file.
 inline bool Suits(const Fault& fault, const Chance& chance) {
   switch (chance.type) {
     case Chance::kAllocation: {
@@ -76,8 +88,9 @@ inline bool Suits(const Fault& fault, const Chance& chance) {
   return false;
 }
 
-// Call this at every chance, in program order. `is_site` and `is_group` say whether the chance has
-// the fault's. They are asked as seldom as can be.
+// Says whether the fault fires at this chance, and updates the tallies. Call it at every chance, in
+// program order. `is_site()` and `is_group()` must say whether the chance is at the fault's `site=`
+// and on its `group=`. They can be slow, so they are called only when the answer matters.
 template <typename IsSite, typename IsGroup>
 Trigger Consider(const Fault& fault, const Chance& chance, Tally& of_job, Tally& of_rank,
                  IsSite is_site, IsGroup is_group) {

@@ -1,13 +1,27 @@
-// What the devices of a job can finish, given the actions that their hosts have issued.
+// The blocking rules of CUDA, NCCL and Gloo. Given the actions that each rank has issued so far,
+// `Devices` works out which calls can finish, and what a rank's thread has to wait for.
 //
-// Everything that waits for another rank is a call on a channel: a group's collectives, one
-// direction between two of its members, or a meeting of hosts (init, split, first use). The nth
-// calls of a channel's members belong together, and form its nth slot. A member's end of a channel
-// is a port, whose calls finish in order, so progress is one count for each port. Nothing else
-// takes time, so a stream, an event and a waiting host are each just a few such counts: a frontier.
+// Five words are used throughout:
 //
-// The model feeds actions as its hosts reach them. The wait graph feeds a whole history, and
-// confirms what the hosts saw finish, because what was observed outranks the rules here.
+// - A channel is a sequence of calls that ranks must make together. It is a group's collectives, or
+//   the messages from one member to another, or a kind of set-up in which members wait for each
+//   other: init, split, or connecting on first use.
+// - A slot is the nth call of every member of a channel. NCCL pairs calls by their order alone, so
+//   these calls meet whether or not they were meant to.
+// - A port is one member's end of a channel. Its calls finish in order, so its progress is one
+//   count.
+// - A mark is a count on a port. It is reached when that many of the port's calls have finished.
+// - A frontier is a few marks. Kernels and copies take no time here, so a frontier is all there is
+//   to the state of a stream, of an event or of a waiting thread.
+//
+// For example, rank 0 makes its third all_reduce on `world` and then synchronises its stream. The
+// thread now waits for the mark {rank 0's port of world's collectives, 3}. That is reached once
+// every member has started its own third collective, unless two of those calls clash.
+//
+// There are two users. The blocking model (model.h) issues each action as its program reaches it,
+// and lets these rules decide what finishes. The wait graph (wait_graph.h) issues all the actions
+// of a run that has happened. It also confirms the calls that ranks were seen to finish, because an
+// observation outranks the rules.
 #pragma once
 
 #include <functional>
@@ -22,29 +36,34 @@
 
 namespace ranktape {
 
-// The first `count` calls of a port.
+// Stands for the first `count` calls of a port.
 struct Mark {
   uint32_t port = 0;
   uint32_t count = 0;
 };
 using Frontier = absl::InlinedVector<Mark, 2>;
 
-// Up to here a send may finish before its receiver starts: NCCL's largest slot, and its slots for
-// each connection.
+// An eager send is one that finishes before its receive has started. A send can be eager if it fits
+// one of NCCL's buffers for the connection, and one of those buffers is free. These are the size of
+// the largest buffer, and their number.
 inline constexpr uint64_t kEagerBytes = 512 << 10;
 inline constexpr size_t kEagerSlots = 8;
 
-// Whether NCCL would wait for ever on two calls in one slot.
+// Whether two calls in one slot would hang in NCCL, for example because their sizes differ.
 bool Clash(const Action& a, const Action& b);
-// Whether they compute what was meant.
+// Whether two calls in one slot also give the right result. A sum and a max of the same size do not
+// clash, but do not agree either.
 bool Agree(const Action& a, const Action& b);
-// Whether they came from one line, with tensors of one shape.
+// Whether two calls came from the same line of code, with tensors of the same shape.
 bool HaveOneOrigin(const Action& a, const Action& b);
 
 class Devices {
  public:
+  // What a channel is for. NCCL connects in the first collective of a group, and in the first
+  // message between two members, and blocks the thread until the others do the same. That is
+  // kConnect.
   enum class Purpose : uint8_t { kCollectives, kMessages, kInit, kSplit, kConnect };
-  // Whether a channel carries the program's calls, and not the meetings that set up a group.
+  // Whether a channel carries the program's calls, and not the set-up of a group.
   static constexpr bool CarriesCalls(Purpose purpose) {
     switch (purpose) {
       case Purpose::kCollectives:
@@ -59,147 +78,172 @@ class Devices {
   }
   static constexpr uint32_t kNone = UINT32_MAX;
 
+  // One member's call in one slot.
   struct Call {
     Rank rank;
-    size_t action;  // Index in the rank's program.
-    int channel;
+    size_t action;  // Its index in the rank's program.
+    int channel;    // An index into channels().
     size_t slot;
-    bool started;
+    bool started;  // All that was queued before it has finished.
     bool done;
   };
-  // How the calls of a slot compare with the first that was issued.
+  // How the calls in a slot compare with the one that was issued first.
   struct Slot {
-    uint32_t first;    // Its member.
-    uint32_t odd = 0;  // How many have other terms, another origin, or come after other steps.
-    uint16_t steps;    // Since the member's call before.
-    bool disagrees = false;
-    bool clashes = false;
-    bool is_lost = false;
+    uint32_t first;  // The member that issued it.
+    // How many calls differ from it in any way: they do not agree, or have another origin, or their
+    // rank finished another number of steps since its previous call on the channel.
+    uint32_t odd = 0;
+    uint16_t steps;          // That number of steps, for the first call.
+    bool disagrees = false;  // Some call does not Agree with it.
+    bool clashes = false;    // Some call would Clash with it, so the slot never finishes.
+    bool is_lost = false;    // The transport loses one of the calls, with the same result.
   };
   struct Channel {
     Purpose purpose;
     int group;
     std::vector<Rank> members;    // For messages: the sender, then the receiver.
-    std::vector<uint32_t> ports;  // By member. kNone until its first call.
+    std::vector<uint32_t> ports;  // By member. kNone until that member's first call.
     std::vector<Slot> slots;
   };
 
-  // Actions are looked up in `job`, whose programs may grow. The model `predicts`: it loses the
-  // calls that are marked so, and never confirms.
+  // Actions are looked up in `job`, whose programs may still grow. With `rendezvous`, no send is
+  // eager. The blocking model sets `predicts`: calls with the flag kLost then never finish, and
+  // Confirm is not used.
   Devices(const Job& job, bool rendezvous, bool predicts = false);
 
-  // Returns what the host waits for before it goes on.
+  // Takes the rank's next action, by its index. Returns what the thread must wait for before the
+  // action returns. That is empty for one that only enqueues work, such as a call on a connected
+  // channel.
   Frontier Issue(Rank rank, size_t action);
-  // Calls `seen`, if there is one, with each port that this takes further.
+  // Takes the frontier as finished whatever the rules say, along with all that was queued before
+  // it. If `seen` is given, it is called with each mark that this newly confirms.
   void Confirm(const Frontier& frontier, const std::function<void(Mark)>& seen = {});
-  // The rank's process is gone, and with it whatever its device had not finished.
+  // Notes that the rank's process is gone or frozen. Its unfinished calls never finish.
   void Lose(Rank rank) { ranks_[rank].lost = true; }
-  // Finishes all that can finish. Returns the ranks that got further.
+  // Finishes every call that can finish. Returns the ranks that had one finish since the last time.
   std::vector<Rank> Settle();
 
-  // Until Forget(), members that the tape does not show make any call that is asked of them, and
-  // so do the ranks given to Trust().
+  // These three answer "what could still finish if those ranks went on?". After Suppose(), members
+  // that the tape does not show are taken to make whichever call their peers wait for. Trust() adds
+  // a rank to them. Settle() and IsDone() then give the answer, and Forget() returns to the real
+  // state.
   void Suppose();
   void Trust(Rank rank);
   void Forget();
 
+  // Whether every mark of the frontier has been reached.
   bool IsDone(const Frontier& frontier) const;
-  // It has destroyed its communicator, and so will make no more calls on it.
+  // Whether the rank has destroyed its communicator for the group, and so will make no more calls
+  // on it.
   bool HasLeft(Rank rank, int group) const;
-  // The started calls that the frontier waits for, passing over the ports in `seen`.
+  // Adds to `calls` the started, unfinished calls that `pending` waits for, directly or because it
+  // is queued behind them. It skips the ports in `seen`, and adds those that it visits.
   void AddHoldups(Frontier pending, absl::flat_hash_set<uint32_t>& seen,
                   std::vector<Call>& calls) const;
+  // The rank's oldest call or set-up that has not finished by the rules.
   std::optional<Call> OldestUnfinished(Rank rank) const;
-  // The oldest that the host has not seen finish.
+  // Its oldest one that Confirm has not covered, so that nobody saw it finish.
   std::optional<Call> OldestUnconfirmed(Rank rank) const;
+  // Whether one of its started calls is in a slot that the transport loses.
   bool WaitsForLostCall(Rank rank) const;
-  // How many of the rank's calls it has not seen finish.
+  // How many of the rank's calls nobody saw finish, counted as users count calls.
   uint64_t CountUnconfirmed(Rank rank) const;
-  // How many of its NCCL calls have finished. Those of a batch finish together.
+  // How many of its NCCL calls have finished. Those of a batch count only once all of them have.
   uint64_t CountFinished(Rank rank) const;
 
   const std::vector<Channel>& channels() const { return channels_; }
+  // How many calls the member has issued on the channel.
   size_t Length(const Channel& channel, size_t member) const {
     return channel.ports[member] == kNone ? 0 : ports_[channel.ports[member]].entries.size();
   }
-  // Nothing if the member has not issued it.
+  // The member's call in that slot, or nothing if it has not issued one.
   std::optional<Call> CallAt(const Channel& channel, size_t member, size_t slot) const;
-  // Without its times.
+  // The action behind a call, without its times.
   const Action& ActionOf(const Call& call) const {
     return job_->programs[call.rank].actions.Peek(call.action);
   }
-  // The channels that the rank has used, and which member it is in each.
+  // The channels that the rank has used, each with the rank's member number in it.
   std::vector<std::pair<int, size_t>> ChannelsOf(Rank rank) const;
 
  private:
+  // One call of a port.
   struct Entry {
     uint32_t action;
-    uint32_t after;  // Where its marks begin in the rank's `afters`, or kNone.
+    // The call starts only after some marks. This is where their list begins in the rank's
+    // `afters`, or kNone if there are none.
+    uint32_t after;
   };
-  // One with no channel is a gate: its entries stand for whole batches, and finish as they start.
+  // A port with a negative channel is a gate. Each entry of a gate stands for a whole batch: it
+  // comes after all the batch's calls, and finishes as soon as it starts. One mark can so stand for
+  // a batch.
   struct Port {
     Rank rank;
     int channel;
     uint32_t member;
     int group;
-    bool is_ordered;  // Its calls wait for the group's earlier ones.
+    bool is_ordered;  // Its calls wait for the rank's earlier calls on the same group.
     bool is_connected = false;
     uint32_t confirmed = 0;
-    uint64_t steps = 0;  // At its last call.
+    uint64_t steps = 0;  // The rank's count of steps at the port's last call.
     std::vector<Entry> entries;
   };
+  // A port's progress. It is kept apart from the port, so that Suppose() can copy it cheaply.
   struct PortState {
     uint32_t done = 0;
-    uint32_t checked = 0;  // Marks of the next call that are known to be done.
-    uint32_t first_waiter = kNone;
-    uint32_t next_waiter = kNone;
-    bool started = false;  // The next call.
+    uint32_t checked = 0;           // How many of the next call's marks are known to be reached.
+    uint32_t first_waiter = kNone;  // The head of the linked list of ports that wait for this one.
+    uint32_t next_waiter = kNone;   // This port's link in such a list.
+    bool started = false;           // Whether the next call has started.
     bool is_queued = false;
   };
   struct ChannelState {
-    uint32_t slot = 0;
-    uint32_t arrived = 0;  // The members before this one have.
+    uint32_t slot = 0;     // The first slot that has not finished.
+    uint32_t arrived = 0;  // The members before this one are known to have reached it.
     bool is_queued = false;
   };
   struct Stream {
     Frontier frontier;
     bool blocking = false;
   };
-  // A rank's part in a group.
+  // What is kept about a rank for each of its groups.
   struct Membership {
     int group;
     int member;
-    Mark latest;
-    uint32_t collectives = kNone;
+    Mark latest;                   // Its last call or batch on the group.
+    uint32_t collectives = kNone;  // Its port for the group's collectives.
     uint32_t gate = kNone;
     bool left = false;
   };
   struct RankState {
     absl::InlinedVector<Membership, 1> memberships;
-    Stream legacy;
+    Stream legacy;  // CUDA's legacy default stream.
     uint64_t steps = 0;
     bool in_batch = false;
     bool lost = false;
     bool trusted = false;
     bool has_moved = false;
-    std::vector<Mark> afters;  // Lists, whose last marks have kLast in their ports.
+    // The lists of marks that entries come after, end to end. The last mark of each has kLast set
+    // in its port.
+    std::vector<Mark> afters;
     absl::flat_hash_map<TextId, Stream> streams;
-    std::vector<TextId> blocking;
+    std::vector<TextId> blocking;  // The streams that synchronise with the default stream.
     absl::flat_hash_map<TextId, Frontier> events;
     std::vector<size_t> batch;  // Calls that wait for the end of their batch.
     std::vector<uint32_t> ports;
-    std::vector<uint32_t> gloo_sends;  // Ports.
-    std::vector<int> needed_in;        // Channels that would go on if it were trusted.
+    std::vector<uint32_t> gloo_sends;  // The ports of its sends on Gloo groups.
+    std::vector<int> needed_in;        // The channels that might go on if it were trusted.
   };
   static constexpr uint32_t kLast = 1U << 31;
+  // Identifies a channel: its purpose and group, and for messages the sender, receiver and tag.
   using Key = std::tuple<Purpose, int, int, int, uint32_t>;
 
-  // devices.cc takes in what hosts issue.
+  // These are in devices.cc, and take in what the ranks issue.
   Frontier Launch(Rank rank, absl::Span<const size_t> indices, bool never_returned);
   Frontier Synchronize(Rank rank, const Action& action);
-  // All that the rank has launched on its device, and what Gloo finishes before a process exits.
+  // All the calls that the rank has launched on its GPU. `with_gloo` adds its Gloo calls, which a
+  // process also waits for before it exits.
   Frontier Launched(Rank rank, bool with_gloo) const;
-  // What new work on the stream comes after, by the rules of the legacy default stream.
+  // What new work on the stream must come after, by the rules of the legacy default stream too.
   Frontier& Tail(Rank rank, TextId stream);
   Stream& StreamOf(Rank rank, TextId name);
   void Merge(Frontier& into, Mark mark) const;
@@ -210,7 +254,7 @@ class Devices {
   Mark AddCall(uint32_t id, size_t index, uint32_t after);
   void Compare(Channel& channel, Port& port, const Action& call);
 
-  // devices_progress.cc finishes it.
+  // These are in devices_progress.cc, and finish what can finish.
   void Queue(uint32_t id);
   void QueueChannel(int id);
   void TryStart(uint32_t id);
@@ -220,7 +264,8 @@ class Devices {
   template <typename Finished>
   std::optional<Call> OldestAfter(Rank rank, Finished finished) const;
   bool HasArrived(int id, size_t member, size_t slot);
-  // Goes through the marks that an entry comes after, from `first`, while `visit` returns true.
+  // Visits the marks that an entry comes after, starting at number `first`, until `visit` returns
+  // false.
   template <typename Visit>
   void ForEachAfter(const Port& port, size_t entry, size_t first, Visit visit) const;
 

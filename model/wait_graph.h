@@ -1,5 +1,19 @@
-// Who waits for whom at the end of a history, and which of those waits can never end. The hang
-// watcher, `explain` and the model all decide by this.
+// Works out who waits for whom where a run stops, and which of those waits can never end. The
+// watchdog of a live job, `explain` and replays all decide by this whether a job hangs.
+//
+// Three words have exact meanings here, and each implies the one before:
+//
+// - A rank is blocked if one of its threads is inside an action that has not returned.
+// - It is waiting if that action needs calls that cannot finish with what the ranks have issued so
+//   far.
+// - It is stuck if it would still be waiting after every rank that can move had made whichever
+//   calls are needed of it.
+//
+// For example, rank 0 waits in an all_reduce that rank 1 has not issued. While rank 1 is running,
+// rank 0 is only waiting. If rank 1 has exited, or waits for rank 0 in another call, rank 0 is
+// stuck.
+//
+// devices.h has the rules for what can finish, and explains channels and slots.
 #pragma once
 
 #include <algorithm>
@@ -10,14 +24,16 @@
 
 namespace ranktape {
 
-// Whether its return shows that what it waited for had finished.
+// Whether the action's return proves that the work it waited for had finished. A wait that failed
+// or was an abort proves nothing, nor does one that only may wait (kMay).
 bool ProvesCompletion(const Action& action);
 
-// A fault has stopped it, and its streams with it.
+// Whether a `freeze` fault has stopped the program. Its streams then stand still too.
 bool IsFrozen(const Program& program);
 
 class WaitGraph {
  public:
+  // Names a slot: the calls with this index on a channel of devices().
   struct Slot {
     int channel;
     size_t index;
@@ -26,45 +42,53 @@ class WaitGraph {
     }
   };
 
+  // Does all the work. `job` must outlive the graph. With `rendezvous`, no send finishes before its
+  // receive starts.
   WaitGraph(const Job& job, bool rendezvous);
 
   const Devices& devices() const { return devices_; }
 
-  // The action that the rank's host is inside. Of several threads, the last to block.
+  // The action that the rank is blocked in, if any. If several of its threads are blocked, it is
+  // that of the last to block.
   const std::optional<Action>& BlockedIn(Rank rank) const { return waits_[rank].blocked_in; }
-  // It is blocked on something that nothing issued so far can finish.
+  // These two use the words as they are defined at the top of this file.
   bool IsWaiting(Rank rank) const;
-  // It is blocked, and nothing that the other hosts could still do would release it.
   bool IsStuck(Rank rank) const { return waits_[rank].stuck; }
   bool AnyStuck() const;
-  // The stuck ranks would go on if the hosts that ended `busy` did.
+  // Whether the stuck ranks are stuck only because of ranks that stay in their own CPU code
+  // (End::How::kBusy). Those are first taken to go on. Only if no rank is stuck then are they taken
+  // to stay, and this is true if that leaves some rank stuck.
   bool OnlyBusyRanksAreMissing() const { return only_busy_; }
-  // No host runs, and no blocked one is about to be released.
+  // Whether nothing is about to happen: every rank that is still running is waiting.
   bool IsAtRest() const;
 
-  // The rank's oldest call or meeting that cannot finish yet.
+  // The rank's oldest call or group set-up that cannot finish yet.
   std::optional<Devices::Call> OldestUnfinished(Rank rank) const {
     return devices_.OldestUnfinished(rank);
   }
-  // Its own call that holds it up. A rank that is blocked for a sibling has none.
+  // The oldest of the rank's own calls that its wait depends on. There is none if its thread is
+  // blocked on behalf of another rank of the same process.
   std::optional<Devices::Call> HeldUpBy(Rank rank) const;
-  // The first unfinished slots that the rank's wait depends on.
+  // The slots that the rank's wait depends on, and in which a call has started and not finished.
   std::set<Slot> Holdups(Rank rank) const;
-  // The members that have not reached the slot.
+  // The ranks that have not started their call of the slot, sorted.
   std::vector<Rank> Missing(Slot slot) const;
-  // The slots that stuck ranks wait in, directly or through others.
+  // The slots that stuck ranks wait for, directly or through the calls of other ranks.
   const std::set<Slot>& SlotsBehindStuckRanks() const { return behind_stuck_; }
-  // The stuck ranks, less those that only wait for a cycle of others. A rank whose host is free can
-  // be a part of it, through calls that are queued behind each other.
+  // The ranks that wait for each other in a deadlock, sorted. Stuck ranks that only wait for those
+  // are left out. A rank that is not blocked can be among them, if its calls are queued behind each
+  // other on its GPU.
   const std::vector<Rank>& Cycle() const { return cycle_; }
   bool IsInCycle(Rank rank) const { return std::binary_search(cycle_.begin(), cycle_.end(), rank); }
 
  private:
+  // What one rank waits for.
   struct RankWait {
     std::optional<Action> blocked_in;
     Frontier wait;
-    Frontier queued;  // Of a host that is not stuck: its calls that stuck ones wait for.
-    bool has_free_thread = false;  // Another of its threads makes calls too.
+    Frontier queued;  // If it is not stuck: its unstarted calls that stuck ranks wait for.
+    // It is blocked, but another of its threads can still make calls.
+    bool has_free_thread = false;
     bool stuck = false;
   };
 

@@ -1,11 +1,13 @@
-// Chooses what runs a replay.
+// Chooses the engine of a replay: real GPUs, the simulator or the blocking model.
 #pragma once
 
 #include "replayer/replay.h"
 
 namespace ranktape {
 
-// The error for an engine that was asked for and is too small names the ways to fit it.
+// Returns the engine that the user asked for with `--on`, or an error that says how to make the job
+// fit it. Without `--on`, it returns the GPUs if there are enough, else the simulator if the job
+// fits this machine, and else the blocking model.
 absl::StatusOr<Engine> ChooseEngine(const Job& job, const Replay& replay);
 
 }  // namespace ranktape

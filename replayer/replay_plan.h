@@ -1,4 +1,5 @@
-// Fits a plan of faults to a tape.
+// Checks a plan of faults against the tape that it is to be replayed on. Some faults work only on a
+// live job (`no-nccl`), and some need what a tape may lack (`nccl-error` on a tape with only Gloo).
 #pragma once
 
 #include "faults/plan.h"
@@ -6,7 +7,8 @@
 
 namespace ranktape {
 
-// An error for a fault that cannot apply to the tape. A leak gets the tape's capacity.
+// Returns an error that names the first fault which cannot apply. Otherwise it returns the plan, in
+// which a `leak` with no `capacity=` has been given the tape's.
 absl::StatusOr<Plan> FitPlan(Plan plan, const Job& job);
 
 }  // namespace ranktape

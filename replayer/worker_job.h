@@ -1,16 +1,23 @@
-// What a replay's workers are given of a job, and what their tape then lacks of it.
+// Adapts a job to what replay workers can do, and afterwards puts back into the workers' history
+// the facts that they could not act out. The verdict of a replay can then be compared with the
+// original.
 #pragma once
 
 #include "model/model.h"
 
 namespace ranktape {
 
-// File actions that need an order get the model's, as turns. Uneven calls get one size.
+// Returns the job as the workers should run it. Actions on files that several programs use, or that
+// a fault names, get turns in the order in which the blocking model ran them. Collectives whose
+// size differs between members all get the largest size, because NCCL takes only one.
 Job ForWorkers(const Job& source, const ModelRun& model, const Plan& plan);
 
-// Adds to the workers' history what only the source says: the capacity, which ranks share a
-// process, which joined a group on another GPU, what blocked ranks would have done next, and that
-// the absent were meant to be.
+// Adds to `history`, which the workers recorded, what only `source` and the blocking model know:
+//
+// - the memory capacity of the recorded GPUs;
+// - which ranks shared a process, and which joined a group on another rank's GPU;
+// - what each blocked rank would have done next;
+// - that the `absent` ranks were left out on purpose.
 void RestoreUnacted(const Job& source, const ModelRun& model, const std::vector<bool>& absent,
                     History& history);
 

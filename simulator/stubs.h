@@ -1,16 +1,21 @@
-// Stand-ins for every entry point that the simulator lacks, so that a program still links and no
-// call reaches NVIDIA's library. Stubs.cmake lists them. They are weak: a real definition wins.
+// Defines a stub for every function of NVIDIA's libraries that the simulator does not implement. A
+// program that uses one still links, and its call never reaches NVIDIA's real library. Stubs.cmake
+// generates the list of stubs. They are weak symbols, so a real definition in the simulator
+// replaces one.
 //
-// This file includes none of NVIDIA's headers, since a stub ignores its parameters.
+// A stub ignores its parameters, and is declared without any. So this file must not include
+// NVIDIA's headers, whose declarations would conflict.
 #pragma once
 
 namespace ranktape::sim {
 
-// Each reports `name` and returns its library's error.
+// Each reports `name` as unsupported (device/unsupported.h), and returns an error code of its
+// library.
 int LackingInRuntime(const char* name);
 int LackingInDriver(const char* name);
 int LackingInNccl(const char* name);
-// Matrix arithmetic is a kernel like any other: it passes while the thread is muted.
+// cuBLAS calls are treated as kernels: they succeed and do nothing while the thread is muted
+// (device/context.h).
 int LackingInCublas(const char* name);
 
 }  // namespace ranktape::sim

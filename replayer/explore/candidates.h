@@ -1,4 +1,5 @@
-// The faults and interleavings that are worth trying on a healthy job.
+// Chooses what `ranktape explore` tries on a healthy job. A candidate is one run to try: usually a
+// plan with one fault, placed at one of the job's places (places.h) or aimed at one of its hazards.
 #pragma once
 
 #include <string>
@@ -11,17 +12,21 @@ namespace ranktape {
 
 struct Candidate {
   Plan plan;
-  bool rendezvous = false;  // No send finishes before its receiver starts.
-  // It would break any job, so its failure says nothing about this one.
+  bool rendezvous = false;  // Run it so that no send finishes before its receive starts.
+  // It would break any job, as killing a rank does. Its failure says nothing about this job, and is
+  // not reported as a finding.
   bool is_blunt = false;
 };
 
-// For the model, where each assumed reaction is a candidate of its own.
+// The candidates for the blocking model, where runs are cheap. A tape does not show how its program
+// would react to a fault, so each possible reaction (`then=`) is a candidate of its own.
 std::vector<Candidate> CandidatesOnTape(const Job& job, const std::vector<Hazard>& hazards);
-// Pairs of those that are not blunt, on other ranks and steps too.
+// Up to `count` candidates that each combine two of `singles`, picked at random and also moved to
+// other ranks and steps. Blunt ones are left out.
 std::vector<Candidate> Combinations(const Job& job, const std::vector<Candidate>& singles,
                                     size_t count, uint64_t seed);
-// For the live job, where runs are dear: only what a program can handle, the likeliest first.
+// The candidates for a live job, where every run is slow. It has only faults that a program could
+// handle, with the likeliest to find a bug first.
 std::vector<Candidate> CandidatesLive(const Job& job, const std::vector<Hazard>& hazards);
 
 }  // namespace ranktape

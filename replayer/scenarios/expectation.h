@@ -1,4 +1,5 @@
-// What a scenario's `expect` says of a verdict, and where a verdict differs from it.
+// The `expect` section of a scenario file. It lists fields of the verdict's JSON with the values
+// that they must have, such as `outcome: hang` and `culprits: [1]`.
 #pragma once
 
 #include <string>
@@ -13,16 +14,18 @@ class Field;
 
 class Expectation {
  public:
-  // Accepts the keys and types of the verdict's JSON, and no others.
+  // Reads the section. A key that a verdict's JSON does not have, or a value of the wrong type, is
+  // an error, so that a misspelt expectation cannot pass unnoticed.
   static absl::StatusOr<Expectation> Read(const Field& expect);
 
-  // One line for each value that differs. Keys that were not given match anything.
+  // Returns one line for each value in which the verdict differs, and none if it is as expected.
+  // Keys that the section leaves out may have any value.
   std::vector<std::string> Differences(const Verdict& verdict) const;
-  // Whether it says `outcome: unknown`, so that an undecided run is what is wanted.
+  // Whether it says `outcome: unknown`, so that a run which decides nothing meets it.
   bool ExpectsUnknown() const;
 
  private:
-  std::string json_ = "{}";  // As text, which keeps a slow header out of this one.
+  std::string json_ = "{}";  // Kept as text, because the JSON library is slow to compile.
 };
 
 }  // namespace ranktape

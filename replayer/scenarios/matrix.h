@@ -1,4 +1,5 @@
-// A scenario's `matrix`: the values for which it runs.
+// The `matrix` section of a scenario file, which makes one file run several times with different
+// values for its variables. For example, `{ranks: [2, 4], step: [0, 3]}` gives four runs.
 #pragma once
 
 #include <string>
@@ -11,13 +12,14 @@ namespace ranktape {
 
 class Field;
 
-// Names and their values, in the file's order.
+// The variables of one run with their values, in the file's order.
 using Combination = std::vector<std::pair<std::string, std::string>>;
 
-// Every combination of a mapping's values, or those of each mapping in a list.
+// For a mapping, returns every combination of its values. For a list of mappings, it returns the
+// combinations of each in turn.
 absl::StatusOr<std::vector<Combination>> ReadMatrix(const Field& matrix);
 
-// "[ranks=4,step=3]"
+// The label that follows the scenario's name, such as "[ranks=4,step=3]".
 std::string LabelOf(const Combination& combination);
 
 }  // namespace ranktape

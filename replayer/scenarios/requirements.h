@@ -1,4 +1,5 @@
-// What a scenario `requires`, and whether this machine has it.
+// Checks whether this machine has what a scenario's `requires` section lists: real GPUs, Python
+// modules and programs. `ranktape test` skips a scenario whose requirements are not met.
 #pragma once
 
 #include <map>
@@ -10,14 +11,17 @@
 
 namespace ranktape {
 
+// The answer for one scenario.
 struct Provision {
-  std::string lack;  // Why the scenario must be skipped. Empty if it can run.
-  std::string path;  // The PATH on which it has what it needs.
+  std::string lack;  // Why it must be skipped, such as "it needs the program mpirun". Or empty.
+  std::string path;  // The PATH to run it with.
 };
 
-// Remembers its answers, since each starts a shell or a Python.
+// Caches its checks, since each one starts a shell or a Python.
 class Machine {
  public:
+  // If the usual PATH lacks something that a scenario with a command needs, this also tries the
+  // nearest `.venv` at or above the scenario's folder.
   Provision Provide(const Scenario& scenario, std::optional<Engine> engine);
 
  private:

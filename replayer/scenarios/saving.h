@@ -1,4 +1,6 @@
-// Writes a run as a scenario.
+// Saves a run as a scenario, which `ranktape test` can run again: a folder with a YAML file that
+// has the faults and the expected verdict, and either a text tape or a command. It is behind every
+// `--save` and behind `shrink -o`. docs/scenarios.md describes the file.
 #pragma once
 
 #include <string>
@@ -10,20 +12,22 @@
 
 namespace ranktape {
 
-// An error if saving there would overwrite a file.
+// Returns an error if saving into the folder would overwrite a file. Call it before a long run.
 absl::Status CheckRoomForScenario(const std::string& folder);
 
-// Each makes the folder if need be, and returns the scenario file's path.
+// Saves a scenario that replays a text tape. It creates the folder if need be, and returns the path
+// of the scenario's file.
 absl::StatusOr<std::string> SaveScenario(const std::string& folder, const std::string& text_tape,
                                          const std::vector<std::string>& faults,
                                          const Verdict& expected);
-// The command will start in `start`, which may be relative to `folder`.
+// Does the same for a scenario that runs the recording's command. The command will start in the
+// folder `start`, which may be relative to `folder`.
 absl::StatusOr<std::string> SaveCommandScenario(const std::string& folder, const std::string& start,
                                                 const Recording& recording,
                                                 const Verdict& expected);
 
-// Saves a recorded run twice: its command, which can prove a fix, and its tape, which needs no
-// framework and no luck. Returns the scenario files.
+// Saves a recorded run as two scenarios, and returns their files. One runs the command, and so can
+// prove a fix. The other replays the tape, and so needs no framework and does not depend on timing.
 absl::StatusOr<std::vector<std::string>> SaveRecording(const std::string& folder,
                                                        const Recording& recording, const Job& job,
                                                        const Verdict& expected);

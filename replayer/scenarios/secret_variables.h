@@ -1,5 +1,6 @@
-// Puts environment variables in the place of a command's secrets, so that the command can be shared
-// and still runs for whoever sets them.
+// Takes the secrets out of a command that is saved in a scenario, and puts references to
+// environment variables in their place. The scenario can then be committed or shared, and still
+// runs for anyone who sets those variables. base/privacy/secrets.h decides what counts as a secret.
 #pragma once
 
 #include <map>
@@ -13,14 +14,15 @@ namespace ranktape {
 
 class SecretVariables {
  public:
-  // A line for a shell, which gives these very words once the variables are set.
+  // Returns a shell command line without the secrets. With the variables set, a shell expands it to
+  // exactly `words`.
   std::string Line(const std::vector<std::string>& words);
-  // The fault's text, with the same done to its command.
+  // Returns the fault's text, with the same done to its `reader=` or `writer=` command.
   std::string FaultText(const PlannedFault& planned);
 
-  // In the order of their first use.
+  // The variables that were put in, in the order of their first use.
   const std::vector<std::string>& names() const { return names_; }
-  // It knows the values that were taken out.
+  // A masker that knows the values which were taken out, and so can hide them in other text too.
   Masker& masker() { return masker_; }
 
  private:

@@ -1,4 +1,6 @@
-// Records a command as a scenario's: with no input, a scratch folder, and its output in a file.
+// Records a command with nobody at the terminal, as `ranktape test` and `ranktape explore` do. The
+// command gets no standard input, its output goes to a log file, and $RANKTAPE_SCRATCH names an
+// empty folder for its files.
 #pragma once
 
 #include <string>
@@ -9,25 +11,27 @@
 
 namespace ranktape {
 
-// Our own programs, so that a job gets those of the ranktape that runs it, then `more`, then
-// the inherited PATH.
+// The PATH for such a command. It has the folder of the running ranktape first, so that a job which
+// calls ranktape gets the same release, then `more`, and then the inherited PATH.
 std::string JobPath(const std::string& more = "");
 
 struct UnattendedRun {
   History history;
   bool timed_out = false;
-  std::string log;      // The job's output.
-  std::string scratch;  // The folder that it had, which is gone.
+  std::string log;      // The job's output, or its end if it is very long.
+  std::string scratch;  // The path that $RANKTAPE_SCRATCH had. The folder has been removed.
 };
 
-// Leaves `tape` and `log` in `folder`, or with none given nowhere.
+// Records the command and loads its tape. It leaves the tape in FOLDER/tape and the output in
+// FOLDER/log. If `folder` is empty, neither is kept.
 absl::StatusOr<UnattendedRun> RunUnattended(Recording recording, const std::string& folder = "",
                                             const Selection& selection = {});
 
-// Masks the secrets in the log that RunUnattended left in `folder`, which CI may upload.
+// Masks the secrets in the log that RunUnattended left in `folder`, because CI may upload that
+// file.
 void MaskLog(const std::string& folder, Masker masker);
 
-// The last lines of a log, without secrets.
+// The last lines of a log, with its secrets masked.
 std::string TailOf(const std::string& log, Masker& masker);
 
 }  // namespace ranktape

@@ -1,5 +1,10 @@
-// What one worker process is to do: a small part that it reads whole, and cues that it streams, so
-// that its memory does not grow with the tape. Both files last only as long as the replay.
+// The script that tells one replay worker what to do. `ranktape replay` writes it
+// (replayer/scripting.h), and the worker process reads it.
+//
+// A script is two files. The `WorkerSetup` is small, and the worker reads it whole. The
+// `Instruction`s, about one for each action, are streamed, so that a worker's memory does not grow
+// with the length of the tape. Both files last only as long as the replay, so their format is
+// private and may change in any release.
 #pragma once
 
 #include <functional>
@@ -13,59 +18,68 @@
 
 namespace ranktape {
 
-// It has no padding, so that it can be hashed and compared as bytes.
+// The fields of an instruction that repeat from one training step to the next. The file refers back
+// to a body that it has seen recently. It has no padding, so that it can be hashed and compared as
+// bytes.
 struct InstructionBody {
   enum Role : uint8_t {
-    kAct,
-    kGraphBegin,   // The calls up to kGraphLaunch are one CUDA graph.
-    kGraphLaunch,  // action: the last of those calls
-    kAboutToFail,  // The rank is about to fail. `amount` of its calls finish, and no later one.
+    kAct,          // Perform `action`.
+    kGraphBegin,   // The calls up to kGraphLaunch make one CUDA graph.
+    kGraphLaunch,  // Launch that graph. `action` is the last of its calls.
+    // The rank will fail soon. Its first `action.finished_calls()` calls must finish, and no later
+    // one may.
+    kAboutToFail,
   };
 
-  Action action;  // With no times.
+  Action action;  // Without its times.
   Role role = kAct;
-  bool ends_turn = false;
-  bool ends_thread = false;
-  uint8_t slot = 0;    // Which of the part's ranks acts.
-  int32_t child = -1;  // The group that a split makes for it.
+  bool ends_turn = false;    // It is the last action with its turn, so the next turn may begin.
+  bool ends_thread = false;  // It is its thread's last instruction.
+  uint8_t slot = 0;          // The rank that acts, as an index into WorkerSetup::ranks.
+  int32_t child = -1;  // For a split: the group that it creates for this rank, or -1 for none.
 };
 
+// One thing for a worker to do.
 struct Instruction : InstructionBody {
-  uint32_t number = 0;  // From NumberCalls.
-  uint64_t gap = 0;     // In a paced script, the time since the step before.
+  uint32_t number = 0;  // A call's number from NumberCalls, which selects its data pattern.
+  uint64_t gap = 0;     // In a paced replay, the nanoseconds since the instruction before.
 };
 
+// What a worker needs to know before it starts. A worker runs one helper, or one or more ranks.
 struct WorkerSetup {
+  // A group, and where the worker's ranks are in it.
   struct Membership {
     std::string group;
     int size = 0;
-    std::vector<int> members;  // By slot.
+    std::vector<int> members;  // By slot: the rank's number in the group, or -1.
   };
   struct Settings {
-    int world = 0;
-    uint64_t capacity = 0;
-    bool is_paced = false;
-    bool checks_every_call = false;
-    bool holds_back_memory = false;
-    bool shares_gpu = false;
+    int world = 0;                   // How many ranks the job has.
+    uint64_t capacity = 0;           // The memory of a recorded GPU, or 0 if unknown.
+    bool is_paced = false;           // Keep the recorded time between calls.
+    bool checks_every_call = false;  // Check the data of all calls, and not just of a sample.
+    bool holds_back_memory = false;  // Fill a larger GPU until only `capacity` is left.
+    bool shares_gpu = false;         // Other ranks use the same GPU.
   };
 
   Settings settings;
-  std::vector<Rank> ranks;              // A helper has its owner, or kNoRank.
-  std::vector<int> gpus;                // By rank. -1 for one on another host.
+  std::vector<Rank> ranks;  // By slot. A helper has one entry: its owner, or kNoRank.
+  std::vector<int> gpus;    // By global rank: its device number, or -1 if another task runs it.
   std::vector<Membership> memberships;  // By group.
-  std::string helper;                   // Its name. Empty for ranks.
-  int role = 0;                         // A helper's ranktape_role.
-  End end;
-  Texts texts;
+  std::string helper;                   // The helper's name. Empty if the worker runs ranks.
+  int role = 0;  // A helper's ranktape_role, from recorder/shared/annotate.h.
+  End end;       // How the worker ends after its last instruction.
+  Texts texts;   // The texts that `end` and the instructions refer to.
 };
 
 class ScriptWriter {
  public:
-  // The ids in the part's end and in the steps are those of `texts`.
+  // Starts the script at `path`. The text ids in `setup.end` and in the instructions refer to
+  // `texts`. The script gets its own copy of only those that it uses.
   static absl::StatusOr<ScriptWriter> Create(const std::string& path, WorkerSetup setup,
                                              const Texts& texts);
   void Add(const Instruction& instruction);
+  // Writes the remaining instructions and the setup, and reports any write that failed.
   absl::Status Finish();
 
  private:
@@ -88,9 +102,10 @@ absl::StatusOr<WorkerSetup> ReadSetup(const std::string& path);
 
 class ScriptReader {
  public:
-  // `fill` reads the next bytes of CuesPath, and returns 0 at its end.
+  // `fill(buffer, size)` must read the next bytes of the file at InstructionsPath, and return how
+  // many it read: 0 at the end.
   ScriptReader(const WorkerSetup& setup, std::function<size_t(char*, size_t)> fill);
-  // Null at the end. The step lasts until the next call.
+  // The next instruction, or null at the end. The pointer is valid until the next call.
   const Instruction* Next();
 
  private:

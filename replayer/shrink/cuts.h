@@ -1,5 +1,6 @@
-// Ways to make a job with its faults smaller. Each leaves a job that can still be written as text,
-// and moves the faults' positions along with what it removes.
+// The two ways in which `ranktape shrink` makes a job smaller: removing ranks, and removing
+// actions. Each leaves a job that is still valid as a text tape. Each also adjusts the faults'
+// ranks and positions, so that they still strike the same place.
 #pragma once
 
 #include <functional>
@@ -10,23 +11,26 @@
 
 namespace ranktape {
 
+// A job with its faults: the thing that is being shrunk.
 struct Case {
   Job job;
   std::vector<Fault> faults;
-  std::vector<Rank> origins;  // By rank: its number in the input.
+  std::vector<Rank> origins;  // For each rank, its number in the original job.
 };
 
-// What becomes of a message whose other end is removed.
+// What becomes of a send or receive whose other end is on a removed rank.
 enum class Orphans : uint8_t {
-  kDropped,
-  kBridged,  // It goes to the next member in that direction, which shortens a pipeline.
-  kWrapped,  // Past the last member comes the first, which shortens a ring.
+  kDropped,  // It is removed too.
+  kBridged,  // It goes to the next remaining member in that direction: a shorter pipeline.
+  kWrapped,  // The same, but the first member follows the last: a shorter ring.
 };
 
-// `kept` is by rank. The rest are numbered anew, and their helpers go with those that are removed.
+// Keeps the ranks for which `kept` is true, and numbers them anew from 0. The helpers of a removed
+// rank are removed with it.
 Case KeepRanks(const Case& whole, const std::vector<bool>& kept, Orphans orphans);
 
-// `keep` gets a program and an index. What cannot stand without a removed action goes too.
+// Keeps the actions for which `keep(program, index)` is true. An action that is invalid without a
+// removed one is removed too.
 Case KeepActions(const Case& whole, const std::function<bool(size_t, size_t)>& keep);
 
 }  // namespace ranktape

@@ -1,4 +1,10 @@
-// Whether a smaller job still has the failure of the one that it came from.
+// Decides whether a job that `ranktape shrink` has cut down still shows the original failure. It is
+// not enough that it fails. Removing calls easily makes a new hang, and the search would then
+// shrink towards a bug that the user does not have.
+//
+// So the outcome, cause and site must be the same, every fault must fire, and the culprits must be
+// among the original ones. A deadlock must be among ranks that were in the original cycle, waiting
+// at the same sites.
 #pragma once
 
 #include <optional>
@@ -15,19 +21,21 @@ namespace ranktape {
 
 class FailureMatcher {
  public:
-  // `history` and `failure` are of the model's run of `job`, with its faults.
+  // `history` is the blocking model's run of the original `job` with its faults, and `failure` is
+  // the verdict on that run.
   FailureMatcher(const Job& job, const History& history, Verdict failure);
 
-  // The model's verdict on the case, if that is the same failure.
+  // Runs the smaller job in the blocking model. Returns its verdict if that is the same failure.
   std::optional<Verdict> Match(const Case& smaller, const Plan& plan) const;
 
  private:
   bool HasSameCycle(const Case& smaller, const History& history, const Verdict& verdict) const;
 
   Verdict failure_;
-  bool needs_faults_;  // It passes without them, and so must the smaller job.
-  std::set<std::string> waits_;
-  std::set<std::pair<Rank, std::string>> cycle_;  // A deadlock's ranks, and where they wait.
+  bool needs_faults_;  // The original passes without its faults, and so must a smaller job.
+  std::set<std::string> waits_;  // The sites at which the original's ranks stood.
+  // A deadlock's ranks, and the sites where they wait.
+  std::set<std::pair<Rank, std::string>> cycle_;
 };
 
 }  // namespace ranktape

@@ -1,4 +1,8 @@
-// The worker's way to the recorder's annotations, which are absent when it runs unrecorded.
+// Helpers for calling the recorder's annotation API (recorder/shared/annotate.h) from a replay
+// worker. Through it, the worker passes on what CUDA and NCCL calls do not show, such as the
+// original sites, steps and group names.
+//
+// The API's functions are weak symbols. They are null when the worker runs without the recorder.
 #pragma once
 
 #include <utility>
@@ -7,13 +11,14 @@
 
 namespace ranktape {
 
-// Calls a ranktape_* function if there is one. Otherwise the result is zero.
+// Calls a ranktape_* function if it is there. Otherwise it returns zero.
 template <typename Result, typename... Parameters, typename... Arguments>
 Result Annotate(Result (*function)(Parameters...), Arguments... arguments) {
   return function != nullptr ? function(arguments...) : Result();
 }
 
-// Holds one of the recorder's switches on for a scope. Scopes of one switch must not nest.
+// Calls `set(1)` now and `set(0)` at the end of the scope, unless `wanted` is false. Two scopes
+// with the same function must not nest.
 class Switch {
  public:
   explicit Switch(void (*set)(int), bool wanted = true) : set_(wanted ? set : nullptr) {
@@ -27,7 +32,8 @@ class Switch {
   void (*set_)(int);
 };
 
-// Keeps the worker's own work off the tape. These scopes may nest.
+// While one of these exists, this thread's calls are not recorded. It hides the work that the
+// worker does for itself, such as filling buffers. These scopes may nest.
 class Quiet : Switch {
  public:
   Quiet() : Switch(ranktape_set_quiet, depth_++ == 0) {}
@@ -37,7 +43,7 @@ class Quiet : Switch {
   static inline thread_local int depth_ = 0;
 };
 
-// The site of what this thread does from now on. `site` must last.
+// Sets the site that is recorded for this thread's next actions. `site` must stay valid.
 inline void SetSite(const char* site) {
   thread_local const char* current = nullptr;
   if (std::exchange(current, site) != site) Annotate(ranktape_set_site, site);

@@ -1,5 +1,9 @@
-// The memory that a rank's calls use, and the patterns in it. Filling and checking are queued on
-// the call's stream, so the host waits only where the tape does.
+// The GPU memory that one rank's NCCL calls use in a replay. Before a call, its input is filled
+// with a known pattern (data/call_pattern.h), and afterwards its output is checked. That is how a
+// replay detects a call that was paired with the wrong one and still finished.
+//
+// The filling and checking are queued on the call's stream. So the worker's thread waits only where
+// the job's did.
 #pragma once
 
 #include <atomic>
@@ -12,41 +16,49 @@ namespace ranktape {
 
 class Buffers {
  public:
-  // One for each stream, whose order makes it safe to reuse from call to call.
+  // The memory for the calls of one stream. A stream runs its work in order, so each call can reuse
+  // the memory of the one before.
   struct Arena {
-    uint64_t bytes = 0;
-    uint64_t used = 0;  // By the calls that are launched together.
+    uint64_t bytes = 0;  // The most that it has had to hold at once.
+    uint64_t used = 0;   // What the call, batch or graph that is being built has taken.
     std::byte* memory = nullptr;
-    std::byte* staging = nullptr;  // Pinned.
-    bool is_halted = false;
+    std::byte* staging = nullptr;  // Pinned host memory, through which patterns are copied.
+    bool is_halted = false;        // LoseAllAfter has stopped the stream for good.
 
-    // Returns the offset of a buffer of that size.
+    // Reserves `size` bytes, and returns their offset.
     uint64_t Take(uint64_t size);
   };
+  // A call that has been given its buffers.
   struct Placed {
     CallPattern pattern;
     Arena* arena;
-    uint64_t input;
+    uint64_t input;  // Offsets into the arena.
     uint64_t output;
     TextId stream;
     TextId site;
-    bool is_checked;
-    bool is_dropped;  // NCCL does nothing for it.
+    bool is_checked;  // Its data is filled in and checked. That may be so for only a sample.
+    bool is_dropped;  // It is an empty collective, for which NCCL does nothing.
   };
 
   Buffers(const WorkerContext& context, const Device& device)
       : context_(context), device_(device) {}
 
-  // The room is the call's until Release. Placing all calls once shows how much to allocate.
+  // Reserves the call's buffers, until Release. The worker first places and releases all its calls
+  // without making them, which sizes the arenas, and then calls Allocate once.
   Placed Place(const Instruction& call, int group_size, int member);
   static void Release(const Placed& call) { call.arena->used = 0; }
   void Allocate();
 
+  // Call these just before and just after the NCCL call is issued.
   void QueueFill(const Placed& call) const;
   void QueueCheck(const Placed& call);
 
+  // Turns on the counting of finished calls, which LoseAllAfter needs. Call it before the first
+  // call.
   void ExpectToFail() { will_fail_ = true; }
-  // Waits until so many calls have finished. Those that are made from then on never start.
+  // For a rank that is about to die: waits until `calls` of its calls have finished, and keeps
+  // every call that is made from then on from starting. Its peers then see the same calls finish in
+  // every replay.
   void LoseAllAfter(uint64_t calls);
 
  private:
@@ -55,7 +67,7 @@ class Buffers {
   std::map<TextId, Arena> arenas_;
   bool will_fail_ = false;
   std::atomic<bool> is_losing_ = false;
-  std::atomic<uint64_t> finished_ = 0;  // Counted only if it will fail.
+  std::atomic<uint64_t> finished_ = 0;  // Counted only after ExpectToFail.
 };
 
 }  // namespace ranktape

@@ -1,5 +1,6 @@
-// Makes a rank's NCCL calls: alone, in batches, which may span the ranks of a process, and as
-// graphs.
+// Makes the NCCL calls of one rank in a replay worker. A call is made in the way that the job made
+// it: alone, in a batch between ncclGroupStart and ncclGroupEnd, or from a CUDA graph. One batch
+// may hold the calls of several ranks of the process, so the open batch belongs to the thread.
 #pragma once
 
 #include <map>
@@ -17,15 +18,18 @@ class Calls {
   Calls(const WorkerContext& context, size_t slot, const Device& device)
       : context_(context), device_(device), groups_(context, slot), buffers_(context, device) {}
 
-  // Takes each step before the run.
+  // Before the run, pass every instruction of the rank to Prepare, and then call AllocateBuffers.
   void Prepare(const Instruction& instruction);
   void AllocateBuffers();
+  // How many communicators the rank will create.
   size_t joins() const { return joins_; }
 
-  // For a step that uses a group, begins or ends a batch, or has a role of its own.
+  // Performs an instruction that uses a group, begins or ends a batch, or has another role than
+  // kAct.
   void Perform(const Instruction& instruction);
 
-  // Readies the communicators that are left for an abort. Any thread may call it.
+  // At the end of a replay, destroys the rank's graphs and returns its remaining communicators, for
+  // the caller to abort. Any thread may call it.
   std::vector<ncclComm_t> Abandon();
 
  private:
@@ -34,7 +38,7 @@ class Calls {
     int group;
     Buffers::Placed placed;
   };
-  // What this thread has begun, and not yet launched.
+  // The batch or graph that this thread has begun and not yet launched.
   struct Pending {
     bool in_batch = false;
     bool in_graph = false;
@@ -57,10 +61,11 @@ class Calls {
   Communicators groups_;
   Buffers buffers_;
   size_t joins_ = 0;
-  std::map<int, TextId> last_streams_;  // Of the groups that the rank aborts.
-  cudaStream_t captured_ = nullptr;
+  // For each group that the rank will abort: its last call's stream.
+  std::map<int, TextId> last_streams_;
+  cudaStream_t captured_ = nullptr;  // The stream on which graphs are captured.
   std::mutex graphs_mutex_;
-  std::map<std::string, cudaGraphExec_t> graphs_;  // By the bytes of their cues.
+  std::map<std::string, cudaGraphExec_t> graphs_;  // By the bytes of their instructions.
   static thread_local Pending pending_;
 };
 

@@ -1,7 +1,8 @@
-// A rank's GPU, with the streams and events that its program names.
+// One rank's GPU in a replay worker. It creates the CUDA streams and events that the rank's program
+// names, and performs the actions on them: recording, waiting, querying and capturing.
 //
-// Whatever a worker makes on its GPU lasts as long as the process: giving it back would wait for
-// the device, or put on the tape what the program never did.
+// Nothing that a worker creates on its GPU for its own use is ever freed. Freeing could wait for
+// the device, or put a call on the tape that the job never made.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -13,17 +14,21 @@
 
 namespace ranktape {
 
-// For a call of the tape. One that fails ends the program; the recorder has the error.
+// Checks the result of a call that the tape asks for. On an error the worker exits with code 1, as
+// the job is assumed to. The recorder has already noted the error.
 void ExitOnError(cudaError_t result);
 void ExitOnError(ncclResult_t result);
-// An abort fails the calls that it frees, and an exit would cut it short. So they park from now on.
+// Call this before aborting communicators at the end of a replay. An abort makes blocked calls
+// fail, and an exit at that point would cut the abort short. So from here on, ExitOnError parks its
+// thread.
 void ExpectAbortErrors();
 
 class Device {
  public:
   Device(const WorkerContext& context, Rank rank) : context_(context), rank_(rank) {}
 
-  // Takes each action before the run. CUDA is left alone if none needs it.
+  // Call this with each of the rank's actions before the run. It creates their streams and events,
+  // and does not start CUDA at all if no action needs it.
   void Prepare(const Action& action);
 
   Rank rank() const { return rank_; }
@@ -38,12 +43,13 @@ class Device {
   void Query(const Action& action) const;
   void Capture(const Action& action);
 
-  // CUDA's number for the GPU of that rank, or with kNoRank for this one.
+  // CUDA's device number for the GPU of `rank`. The default is this object's own rank.
   int Number(Rank rank = kNoRank) const;
-  // Makes that GPU this thread's.
+  // Makes that GPU the calling thread's current device.
   void Select(Rank rank = kNoRank) const;
 
-  // For a call of the worker's own: gives up, as unable to `what`, if it failed.
+  // Checks the result of a call that the worker makes for its own purposes. On an error it gives up
+  // the replay, saying that it could not do `what`, such as "allocate pinned memory".
   void Require(cudaError_t result, const char* what) const;
 
  private:

@@ -1,4 +1,5 @@
-// From an operation to NCCL's entry point for it.
+// Maps each operation to the NCCL function that performs it. This is the only place where a replay
+// worker calls NCCL's collectives, sends and receives.
 #pragma once
 
 #include <nccl.h>
@@ -7,6 +8,7 @@
 
 namespace ranktape {
 
+// Issues the call on the stream, and returns NCCL's result.
 ncclResult_t CallNccl(const CallPattern& call, const std::byte* input, std::byte* output,
                       ncclComm_t communicator, cudaStream_t stream);
 

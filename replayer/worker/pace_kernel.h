@@ -1,12 +1,13 @@
-// The kernel that stands in for a job's compute. It is PTX, which the driver compiles for whichever
-// GPU it meets, so that building ranktape needs no nvcc.
+// The GPU kernel that stands in for a job's compute in a paced replay (pacer.h). It only waits. It
+// is written in PTX, which the driver compiles for whichever GPU is there, so that building
+// ranktape needs no nvcc.
 #pragma once
 
 namespace ranktape {
 
-// pace(uint64_t* last, uint64_t gap) runs until `gap` nanoseconds after `*last`, and leaves there
-// when that is. Time that the stream spent waiting for peers is thus part of the gap, as in the
-// job.
+// pace(uint64_t* last, uint64_t gap) runs until `gap` nanoseconds after the time in `*last`, and
+// stores its own end there for the next launch. Time that the stream spent in between, waiting for
+// peers, therefore counts towards the gap, as it did in the recorded job.
 inline constexpr char kPaceKernel[] = R"(
 .version 7.0
 .target sm_70

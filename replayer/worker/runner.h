@@ -1,5 +1,8 @@
-// Takes one script through its steps, in order, and to its end. model/model.cc does the same
-// without processes, and the two must agree.
+// The main loop of a replay worker. It reads the script twice: once to create all the streams,
+// events and buffers that it will need, and once to perform the instructions in order.
+//
+// The blocking model (model/model.cc) takes a program through the same actions without a process.
+// The two must react to faults in the same way, so change them together.
 #pragma once
 
 #include <string>
@@ -8,7 +11,8 @@
 
 namespace ranktape {
 
-// Ends the process as the program ended, or parks it.
+// Runs the script at `path`, which is number `index` in the control block. It then ends the process
+// as the recorded program ended. If that had not ended, the worker waits to be killed.
 [[noreturn]] void RunScript(const WorkerContext& context, const std::string& path, size_t index);
 
 }  // namespace ranktape

@@ -1,6 +1,9 @@
-// What the entry points of the simulated CUDA runtime share.
+// Helpers for writing the functions of the simulated CUDA runtime. Most of those wrap their body in
+// one of the templates below, which make the checks that CUDA makes first and set the thread's last
+// error.
 //
-// One entry point never calls another: a recorder would take that call for the job's.
+// One exported function must never call another. The recorder hooks them, and would take the inner
+// call for one of the job's.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -10,7 +13,7 @@
 
 namespace ranktape::sim {
 
-// Notes a failure as the thread's last error.
+// Returns `error`, after noting it for cudaGetLastError if it is a failure.
 inline cudaError_t Result(cudaError_t error) {
   if (error != cudaSuccess && error != cudaErrorNotReady) ThisThread().last_error = error;
   return error;
@@ -39,7 +42,8 @@ cudaError_t OutsideCapture(Body body) {
   });
 }
 
-// Runs `body`, which only asks about the stream that `handle` names.
+// Runs `body(Stream&)` for the stream that `handle` names. It is for calls that only ask about the
+// stream.
 template <typename Body>
 cudaError_t AboutStream(cudaStream_t handle, Body body) {
   return InContext([&]() -> cudaError_t {
@@ -48,7 +52,8 @@ cudaError_t AboutStream(cudaStream_t handle, Body body) {
   });
 }
 
-// Runs `body`, which uses that stream.
+// Does the same for a call that puts work on the stream or waits for it. That may be forbidden on
+// the legacy default stream during a capture.
 template <typename Body>
 cudaError_t OnStream(cudaStream_t handle, Body body) {
   return AboutStream(handle, [&](Stream& stream) -> cudaError_t {
@@ -58,12 +63,14 @@ cudaError_t OnStream(cudaStream_t handle, Body body) {
   });
 }
 
-// The host cannot wait for a captured stream, or ask whether it is done.
+// A thread may not wait for a stream that is being captured, or ask whether it is done. Trying to
+// returns an error, and invalidates the capture.
 inline cudaError_t CheckNotCaptured(const Stream& stream) {
   const std::shared_ptr<Capture> capture = Capture::Of(stream);
   return capture != nullptr ? capture->Invalidate(cudaErrorStreamCaptureUnsupported) : cudaSuccess;
 }
 
+// Writes a result through a pointer that the job passed, which may be null.
 template <typename T, typename Value>
 cudaError_t Store(T* out, const Value& value) {
   if (out == nullptr) return cudaErrorInvalidValue;
@@ -71,7 +78,8 @@ cudaError_t Store(T* out, const Value& value) {
   return cudaSuccess;
 }
 
-// Blocks the host, and then reports any error that the awaited work raised.
+// Blocks the calling thread until the markers are reached, and then returns the device's sticky
+// error, which the awaited work may have raised.
 inline cudaError_t Await(const Markers& markers, int device) {
   Stream::Wait(markers);
   return StickyError(device);
@@ -85,8 +93,9 @@ inline cudaStream_t PerThread(cudaStream_t handle) {
 
 }  // namespace ranktape::sim
 
-// Defines an entry point that takes `stream`, and the twin that programs built with
-// --default-stream per-thread call, in which stream 0 is the calling thread's own.
+// Defines a function that has a parameter named `stream`, and also its twin NAME_ptsz. Programs
+// built with `--default-stream per-thread` call the twin, in which stream 0 is the calling thread's
+// own.
 #define RANKTAPE_SIM_STREAM_CALL(name, parameters, ...)          \
   extern "C" cudaError_t name parameters { return __VA_ARGS__; } \
   extern "C" cudaError_t name##_ptsz parameters {                \
@@ -94,7 +103,8 @@ inline cudaStream_t PerThread(cudaStream_t handle) {
     return __VA_ARGS__;                                          \
   }
 
-// The same for an entry point whose `stream` is implied.
+// Does the same for a function that always uses the default stream, such as cudaMemcpy. Its twin is
+// NAME_ptds.
 #define RANKTAPE_SIM_DEFAULT_STREAM_CALL(name, parameters, ...) \
   extern "C" cudaError_t name parameters {                      \
     cudaStream_t stream = cudaStreamLegacy;                     \

@@ -1,5 +1,6 @@
-// The runtime's entry points for the simulated driver, which is built on them. By their exported
-// names, a recorder would take its calls for the job's.
+// Lets the simulated driver (simulator/vendor/) call the simulated runtime, on which it is built.
+// If it called the runtime's functions by their exported names, the recorder's hooks would catch
+// those calls and record them as the job's. So it calls them through the pointers in `kOwnRuntime`.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -31,7 +32,8 @@ struct OwnRuntime {
 #undef RANKTAPE_SIM_MEMBER
 };
 
-// Defined in the runtime's library, where the names bind to its own functions.
+// It is defined inside the runtime's library, where the names bind directly to that library's own
+// functions.
 extern const OwnRuntime kOwnRuntime;
 
 }  // namespace ranktape::sim

@@ -1,5 +1,6 @@
-// Interprets the PTX of small kernels: one thread, 64-bit unsigned integers, global memory,
-// branches and the timer. That is enough for a kernel which only waits.
+// A small interpreter for PTX, NVIDIA's assembly language. It exists so that the simulator can run
+// the kernel of a paced replay (replayer/worker/pace_kernel.h), which only waits. It supports one
+// thread, 64-bit unsigned integers, global memory, branches and the timer.
 #pragma once
 
 #include <cstdint>
@@ -12,17 +13,18 @@ namespace ranktape::sim {
 
 class PtxKernel {
  public:
-  // Nothing unless the text is one entry, all of which can be interpreted.
+  // Returns nothing unless the text has exactly one kernel, and that uses only what is supported.
   static std::optional<PtxKernel> Parse(const std::string& text);
 
   const std::string& name() const { return name_; }
   size_t parameters() const { return parameters_.size(); }
-  // Returns false if it touches memory that is not allocated.
+  // Runs the kernel on the calling thread. Returns false if it touches memory that is not
+  // allocated.
   bool Run(const std::vector<uint64_t>& arguments) const;
 
  private:
   struct Instruction {
-    std::string guard;  // A predicate, or empty.
+    std::string guard;  // The predicate that must hold for it to run, or empty.
     std::string operation;
     std::vector<std::string> operands;
   };

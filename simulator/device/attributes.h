@@ -1,4 +1,5 @@
-// What a simulated GPU says about itself: the figures of an A100.
+// The properties that a simulated GPU reports, through cudaGetDeviceProperties and the attribute
+// queries of the runtime and the driver. They are those of an A100.
 #pragma once
 
 #include <driver_types.h>
@@ -7,7 +8,8 @@ namespace ranktape::sim {
 
 cudaDeviceProp DeviceProperties(int device);
 
-// The runtime and the driver number their attributes alike. Features not listed are absent: 0.
+// `attribute` is a cudaDeviceAttr or a CUdevice_attribute, which are numbered alike. An attribute
+// that the simulator does not list gives 0, which for a feature means that it is absent.
 int DeviceAttribute(int device, int attribute);
 
 }  // namespace ranktape::sim

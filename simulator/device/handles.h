@@ -1,5 +1,9 @@
-// Objects that a job holds by opaque handle. A stale handle finds nothing, and an object lives on
-// while a call or queued work still uses it.
+// Maps the opaque handles that the simulator gives to a job, such as an ncclComm_t, to the objects
+// behind them. There is one table in the process for each type, and it is thread-safe.
+//
+// Looking up a handle that has been destroyed gives null, so the simulator can return an error and
+// does not crash. Objects are shared pointers, so one lives on for as long as a call or queued work
+// still uses it.
 #pragma once
 
 #include <map>

@@ -1,7 +1,9 @@
-// Counts the memory in use on one GPU, across all processes.
+// Counts how much of one simulated GPU's memory is in use, across all processes. So one process can
+// make another run out of memory, as on a real GPU.
 //
-// Each process owns one entry of a shared table and holds a file lock on it. The kernel drops the
-// lock however the process ends, so an entry without a lock counts for nothing.
+// The count must fall when a process dies, even by SIGKILL. So each process has its own entry in a
+// shared table, and holds a file lock on that entry. The kernel drops the lock when the process
+// ends, and an entry without a lock is not counted.
 #pragma once
 
 #include <atomic>
@@ -12,13 +14,14 @@
 
 namespace ranktape::sim {
 
-// Not thread-safe. A process must keep one ledger per GPU for life: closing any descriptor of a
-// file drops all of that process's locks on it.
+// Not thread-safe. A process must create only one for each GPU, and never destroy it, because
+// closing any descriptor of a file drops all of the process's locks on that file.
 class MemoryUsage {
  public:
   explicit MemoryUsage(int gpu);
 
-  // Returns false if `bytes` do not fit.
+  // Counts `bytes` more as used by this process. Returns false, and counts nothing, if they do not
+  // fit.
   bool Take(uint64_t bytes);
   void GiveBack(uint64_t bytes);
   uint64_t FreeBytes() const;
@@ -28,7 +31,7 @@ class MemoryUsage {
 
   std::unique_ptr<SharedFile> table_;
   int fd_ = -1;
-  int own_ = -1;  // Negative if the table is unusable or full; nothing then fits.
+  int own_ = -1;  // This process's entry. If negative, it got none, and nothing fits.
 };
 
 }  // namespace ranktape::sim

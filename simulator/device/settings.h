@@ -1,4 +1,6 @@
-// The simulated machine, as the RANKTAPE_SIM_* variables describe it.
+// Describes the simulated machine: how many GPUs it has, how large they are and what they are
+// called. The settings come from the RANKTAPE_SIM_* environment variables, which `ranktape record
+// --sim-gpus` sets. docs/simulator.md lists them.
 #pragma once
 
 #include <array>
@@ -9,17 +11,18 @@
 namespace ranktape::sim {
 
 struct Settings {
-  int gpus = 0;  // Zero when a variable is wrong: the job then finds no device.
-  uint64_t memory_bytes = uint64_t{16} << 30;
-  bool eager_sends = true;
-  std::string dir;
+  int gpus = 0;  // 0 if a variable has a bad value, so that the job finds no device.
+  uint64_t memory_bytes = uint64_t{16} << 30;  // Of each GPU.
+  bool eager_sends = true;                     // A small send can finish before its receive starts.
+  std::string dir;  // The folder for the files that the job's processes share.
 };
 
-// Read on first use, so that a program without CUDA pays nothing.
+// The variables are read on first use, so that a program which never uses CUDA pays nothing.
 const Settings& GetSettings();
 
-// A "gpu" numbers the machine's GPUs; a "device" numbers those that this process can see.
-// Returns the gpu of each device, after CUDA_VISIBLE_DEVICES.
+// In the simulator, a "gpu" is a number among all the machine's GPUs, and a "device" is a number
+// among those that this process can see. This returns the gpu of each device. With
+// CUDA_VISIBLE_DEVICES=2,3 it is {2, 3}.
 const std::vector<int>& VisibleGpus();
 bool IsDevice(int device);
 

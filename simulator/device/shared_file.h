@@ -1,5 +1,6 @@
-// Files in $RANKTAPE_SIM_DIR, through which the processes of a job meet. They are reached by raw
-// system calls, so that a recorder does not take them for the job's own files.
+// Shared memory between the processes of a simulated job, as files in $RANKTAPE_SIM_DIR. The files
+// are opened with raw system calls and not through libc, so that the recorder does not see them and
+// take them for the job's own.
 #pragma once
 
 #include <cstddef>
@@ -8,14 +9,17 @@
 
 namespace ranktape::sim {
 
-// Opens or creates `name`; writes append. Returns -1 on failure.
+// Opens the file `name` in that folder, and creates it if need be. Writes to the descriptor append.
+// Returns -1 on failure.
 int OpenSharedFile(const std::string& name);
 
-// A mapped file that starts as zeros. Pages take memory only once they are touched.
+// Such a file, mapped into memory. It starts as zeros, and its pages take memory only once they are
+// touched.
 class SharedFile {
  public:
-  // Prints the reason and returns null on failure. A file only grows, so processes that disagree
-  // about its size cannot make each other fault.
+  // Maps the file, and creates it if need be. On failure it prints the reason and returns null. A
+  // file is never made smaller, so processes that disagree about its size cannot make each other
+  // fault.
   static std::unique_ptr<SharedFile> Map(const std::string& name, size_t bytes);
 
   SharedFile(std::string name, std::byte* data, size_t bytes);
@@ -25,7 +29,7 @@ class SharedFile {
 
   std::byte* data() const { return data_; }
 
-  // Removes the name. The memory goes when its last process unmaps it or dies.
+  // Removes the file's name. Its memory is freed when the last process unmaps it or dies.
   void Unlink() const;
 
  private:

@@ -1,8 +1,11 @@
-// A stream: a queue of work that runs in order, on a thread of its own when it has to.
+// A simulated CUDA stream: a queue of work that runs in order on the CPU.
 //
-// Every kind of ordering (events, the legacy default stream, a communicator's calls) is a Marker
-// that later work waits for. Work that cannot block runs at once on the caller's thread if nothing
-// is ahead of it, so most streams never start a thread.
+// There is one mechanism for all ordering between streams. A `Marker` is a position in a stream,
+// and a piece of work can wait for markers. Events, the rules of the legacy default stream, and the
+// order of a communicator's calls are all built from that.
+//
+// Work that cannot block runs at once on the caller's thread, if nothing is ahead of it. Other work
+// runs on a thread that belongs to the stream, and that is started only when it is first needed.
 #pragma once
 
 #include <chrono>
@@ -19,47 +22,52 @@ class Stream;
 
 // A position in a stream. It is reached once all the work before it has finished.
 struct Marker {
-  std::shared_ptr<Stream> stream;  // Null for a marker that was always reached.
+  std::shared_ptr<Stream> stream;  // If null, the marker counts as reached.
   uint64_t position = 0;
 };
 using Markers = std::vector<Marker>;
 
 struct Work {
   std::function<void()> run;  // Empty for work that only waits.
+  // It may wait for another rank, so it must not run on the caller's thread.
   bool may_block = false;
-  Markers after;
+  Markers after;  // It starts only once these are reached.
 };
 
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
   enum class Kind { kLegacy, kBlocking, kNonBlocking };
 
-  // Deep enough that a job behind a stuck call blocks in its next synchronisation, not in a launch.
+  // The most work that a stream holds. It is large so that a job whose stream is stuck blocks in
+  // its next synchronisation, and not in a launch.
   static constexpr size_t kQueueDepth = 65536;
 
   static std::shared_ptr<Stream> Create(int device, Kind kind, int priority = 0);
   static std::shared_ptr<Stream> Legacy(int device);
-  // Null unless `handle` is the address of a stream that is still open.
+  // The stream whose address is `handle`. Null if there is none, or if it has been closed.
   static std::shared_ptr<Stream> Find(const void* handle);
 
-  // The ends of all the streams of a device.
+  // A marker for the present end of each stream of the device.
   static Markers DeviceFrontier(int device);
   static bool Reached(const Markers& markers);
   static void Wait(const Markers& markers);
 
-  // Waits until every stream is empty or none has moved for `quiet`. A GPU finishes a process's
-  // last calls long before that process is gone; its peers must not hang because we are slower.
+  // Waits until every stream is empty, or until none has moved for `quiet`. It is called as the
+  // process exits. A real GPU finishes a process's last calls long before that process is gone, and
+  // peers must not hang just because the simulator is slower.
   static void Drain(std::chrono::milliseconds quiet);
 
   Stream(int device, Kind kind, int priority, uint64_t id);
 
-  // Returns the position just after `work`. Blocks only while the queue is full.
+  // Queues the work, and returns the marker that is reached when it is done. It blocks only while
+  // the queue is full.
   Marker Enqueue(Work work);
 
-  // What new work here would wait for, the rules of the legacy default stream included.
+  // The markers that new work on this stream would wait for. They include other streams' where the
+  // rules of the legacy default stream say so.
   Markers Frontier();
 
-  // Invalidates the handle. Queued work still runs.
+  // Makes the stream's handle invalid. Work that is already queued still runs.
   void Close();
 
   int device() const { return device_; }
@@ -81,7 +89,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   const int priority_;
   const uint64_t id_;
 
-  // One mutex guards these in all streams.
+  // One mutex guards these members in all streams.
   std::deque<Work> queue_;
   uint64_t issued_ = 0;
   uint64_t finished_ = 0;

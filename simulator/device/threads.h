@@ -1,18 +1,21 @@
-// The simulator's dealings with host threads: how the job's threads block, and how ours start.
+// How the simulator blocks the job's threads, and how it starts threads of its own.
 #pragma once
 
 #include <functional>
 
 namespace ranktape::sim {
 
-// Runs `wait`, which may block for ever. Queued PyTorch ops need Python's interpreter lock, so a
-// caller that holds the lock gives it up meanwhile.
+// Runs `wait`, which may block for ever. Every wait of a job's thread must go through here. The
+// work that it waits for may be a queued PyTorch op, which needs Python's interpreter lock. So if
+// the caller holds that lock, it is released for the duration.
 void BlockThread(const std::function<void()>& wait);
 
-// Turns that hand-over on or off. It may be on only while an interpreter is running.
+// Turns that release of the lock on or off. It may be on only while a Python interpreter is
+// running.
 void ShareInterpreterLock(bool share);
 
-// Starts a detached thread that takes none of the job's signals.
+// Starts a detached thread with all signals blocked, so that it takes none that are meant for the
+// job.
 void StartThread(const char* name, std::function<void()> body);
 
 }  // namespace ranktape::sim

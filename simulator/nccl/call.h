@@ -1,4 +1,9 @@
-// One collective, send or receive, as the job asked for it.
+// Describes one call to the simulated NCCL: a collective, a send or a receive, with the arguments
+// that the job passed.
+//
+// The simulator deliberately does not use ranktape's own table of operations
+// (tape/format/operations.h). It is tested against the blocking model, and shared code would hide a
+// mistake from both.
 #pragma once
 
 #include <array>
@@ -20,18 +25,20 @@ enum class CallKind : int32_t {
   kRecv,
 };
 
-// How many pieces of `count` elements a buffer holds.
+// The size of a buffer, in pieces of `count` elements. kPerRank is one piece for each rank of the
+// communicator.
 enum class Pieces { kNone, kOne, kPerRank };
 
+// The buffers of a kind of call.
 struct CallShape {
   Pieces input;
   Pieces output;
-  bool only_root_reads = false;
-  bool only_root_writes = false;
+  bool only_root_reads = false;   // Only the root has an input, as in a broadcast.
+  bool only_root_writes = false;  // Only the root has an output, as in a gather.
   bool reduces = false;
 };
 
-// Every collective is the same exchange, steered by this table.
+// collective.cc has one algorithm for all collectives, and takes their differences from here.
 constexpr CallShape ShapeOf(CallKind kind) {
   using enum Pieces;
   switch (kind) {
@@ -59,7 +66,7 @@ constexpr CallShape ShapeOf(CallKind kind) {
   return {};
 }
 
-// The factor of a PreMulSum: an element of the call's type.
+// The factor of a reduction from ncclRedOpCreatePreMulSum. It is one element of the call's type.
 struct Factor {
   const void* on_device = nullptr;  // Read when the call runs. If null, `value` holds it.
   std::array<std::byte, 8> value{};
@@ -82,7 +89,8 @@ struct Call {
 
   bool point_to_point() const { return kind == CallKind::kSend || kind == CallKind::kRecv; }
   size_t piece_bytes() const;
-  // Zero for a buffer that this rank's call does not touch.
+  // How many pieces each buffer has on `rank` of `ranks`. It is 0 for a buffer that the rank does
+  // not use.
   size_t InputPieces(int rank, int ranks) const;
   size_t OutputPieces(int rank, int ranks) const;
 };

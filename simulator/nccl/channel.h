@@ -1,5 +1,7 @@
-// Sends and receives. Each ordered pair of ranks has a channel: a ring of slots in shared memory,
-// where a message stays even if its sender dies.
+// Sends and receives in the simulated NCCL. Each pair of a sender and a receiver has a channel,
+// which is a small ring of slots in shared memory. The sender copies a message into slots, and the
+// receiver copies it out. A message that is in the ring can still be received after its sender has
+// died.
 #pragma once
 
 #include <atomic>
@@ -14,11 +16,13 @@ namespace ranktape::sim {
 
 class Channel {
  public:
-  // NCCL's defaults over NVLink. A send that fits one slot is eager.
+  // These are NCCL's defaults over NVLink. A send that fits one slot is eager: it can finish before
+  // its receive starts.
   static constexpr size_t kSlots = 8;
   static constexpr size_t kSlotBytes = 512 << 10;
 
-  // Opens this rank's end, of the kind kSend or kRecv. Null if the shared memory cannot be made.
+  // Opens this rank's end of the channel to or from `peer`. `kind` is kSend or kRecv. Returns null
+  // if the shared memory cannot be created.
   static std::unique_ptr<Channel> Open(const SharedRegion& region, CallKind kind, int peer);
 
   explicit Channel(std::unique_ptr<SharedFile> file);
@@ -26,8 +30,9 @@ class Channel {
   // Whether the peer has opened its end too.
   bool Connected() const;
 
-  // Each moves one slot if it can. `total` is the size of the whole message: a receive that
-  // expects another size never takes it.
+  // Each moves up to one slot's worth of a message, and returns false if it cannot yet. `total` is
+  // the size of the whole message. A receive never takes a message of another size than it expects,
+  // and so hangs.
   bool TryPut(const std::byte* data, size_t bytes, size_t total) const;
   bool TryTake(std::byte* data, size_t bytes, size_t total) const;
   bool Empty() const;
@@ -39,15 +44,17 @@ class Channel {
   std::unique_ptr<SharedFile> file_;
 };
 
+// A send or a receive, with its channel.
 struct Transfer {
   Call call;
   const Channel* channel;  // Null when a rank sends to itself.
 };
 
-// Whether each send of a rank to itself has a receive of its size, and the reverse.
+// Whether the sends from a rank to itself pair up with its receives from itself, size for size.
 bool SelfTransfersMatch(const std::vector<Transfer>& transfers);
 
-// Advances the transfers together, each channel's in order, until all are complete or `stopped`.
+// Runs the transfers of one batch side by side, until all are complete or `stopped` is set. Those
+// on the same channel run in order.
 void RunTransfers(const SharedRegion& region, const std::vector<Transfer>& transfers,
                   const std::atomic<bool>& stopped);
 

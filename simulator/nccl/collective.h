@@ -1,9 +1,13 @@
-// Runs a collective among the ranks of a meeting.
+// Runs one rank's side of a collective in the simulated NCCL, through the communicator's shared
+// memory (shared_region.h).
 //
-// It goes in rounds. In each, a rank copies a chunk of its input to its own shared buffer, waits
-// until all ranks have, and computes its output from their buffers. It needs nothing more from a
-// peer that has posted, so that peer may finish and die. Two buffers per rank suffice: nobody can
-// post round n + 2 before all have posted n + 1, and so have finished reading n.
+// A collective goes in rounds. In each round, a rank "posts": it copies the next chunk of its input
+// into its own shared buffer. It then waits until all ranks have posted, and computes its output
+// from their buffers. It needs nothing more from a peer that has posted, so that peer may finish
+// and even die.
+//
+// Each rank has two buffers and uses them in turn. That is enough: no rank can post round n + 2
+// before all have posted round n + 1, and by then all have finished reading round n.
 #pragma once
 
 #include <atomic>
@@ -13,7 +17,8 @@
 
 namespace ranktape::sim {
 
-// Returns when the call is complete or `stopped` is set. Calls that disagree never complete.
+// Returns when the call is complete, or when `stopped` is set. If the ranks' calls differ in their
+// Signature, they never complete.
 void RunCollective(const SharedRegion& region, const Call& call, const std::atomic<bool>& stopped);
 
 }  // namespace ranktape::sim

@@ -1,4 +1,6 @@
-// One rank's end of a communicator.
+// The object behind an ncclComm_t in the simulated NCCL: one rank's end of a communicator. It owns
+// the rank's view of the shared memory, its channels to its peers, and the stream on which its
+// calls run.
 #pragma once
 
 #include <nccl.h>
@@ -18,7 +20,7 @@
 
 namespace ranktape::sim {
 
-// As in NCCL, one thread at a time may issue calls; any thread may Stop it or read its state.
+// As in NCCL, only one thread at a time may issue calls. Any thread may call Stop or read `state`.
 class Communicator {
  public:
   Communicator(int device, bool blocking);
@@ -26,27 +28,32 @@ class Communicator {
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
 
-  // Announces this rank, and then waits for the others. They are separate steps so that one
-  // thread can bring up several ranks.
+  // Join announces this rank and returns at once. AwaitJoined waits for the other ranks. They are
+  // separate so that one thread can announce several ranks before it waits for any.
   ncclResult_t Join(const std::string& name, int ranks, int rank);
   ncclResult_t AwaitJoined() const;
 
-  // Each announces a first use, which the host must then await. A later use changes nothing.
+  // NCCL connects on first use, and blocks the caller until the peers do the same. These announce
+  // the first collective, and the first send to or receive from a peer. The caller must then Await
+  // the connection. Calling them again does nothing.
   void ConnectCollectives() const;
   const Channel* ConnectChannel(CallKind kind, int peer);
   bool CollectivesConnected() const;
 
-  // Blocks the host until `done`, or fails once the communicator is stopped.
+  // Blocks the calling thread until `done()` is true. It fails if the communicator is stopped
+  // first.
   ncclResult_t Await(const SharedRegion& region, const std::function<bool()>& done) const;
 
-  // Makes this rank's calls give up, now and from now on. Peers are not told.
+  // Makes this rank's running and future calls give up, as ncclCommAbort does. Peers are not told.
   void Stop();
 
+  // The reductions that the job has made with ncclRedOpCreatePreMulSum.
   ncclRedOp_t AddReduction(int type, const Factor& factor);
   bool RemoveReduction(ncclRedOp_t op) { return reductions_.erase(op) != 0; }
   std::optional<Reduction> FindReduction(ncclRedOp_t op, int type) const;
 
-  // A name for meeting other ranks. Those that ask for the same purpose as often get the same one.
+  // Returns a name for a new SharedRegion, for example for a split. Every rank gets the same name
+  // from its nth call with the same `purpose`. PeekName returns the name without using it up.
   std::string NextName(const std::string& purpose);
   std::string PeekName(const std::string& purpose);
 
@@ -54,10 +61,10 @@ class Communicator {
   bool blocking() const { return blocking_; }
   const SharedRegion& region() const { return *region_; }
   const std::atomic<bool>& stopped() const { return stopped_; }
-  // All of this rank's calls run here, which puts them in the order they were issued.
+  // All of this rank's calls on the communicator run on this stream, and so in the order of issue.
   Stream& stream() const { return *stream_; }
 
-  // NCCL's communicators start with a number that is the same in all of them.
+  // A real communicator starts with a number that is the same in all of them, and so does this one.
   const uint64_t magic = 0x6d6d6f632d6d6973;
   std::atomic<ncclResult_t> state = ncclInProgress;  // What ncclCommGetAsyncError reports.
   std::atomic<bool> finalized = false;
@@ -76,7 +83,7 @@ class Communicator {
 
 using Communicators = Handles<ncclComm_t, Communicator>;
 
-// Finds a communicator that is ready for calls.
+// Looks up the handle. It fails unless that is a communicator which is ready for calls.
 ncclResult_t FindReady(ncclComm_t handle, std::shared_ptr<Communicator>& found);
 
 }  // namespace ranktape::sim

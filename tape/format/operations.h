@@ -1,5 +1,7 @@
-// The one table of operations, data types and reductions. It needs no library, so that the code
-// inside a job can read it too.
+// The tables of operations (collectives, send and receive), data types and reductions. The text
+// form, the blocking model, the recorder and the replay worker all take their facts about an
+// operation from its row in `kOperations`. The header needs no library at run time, so the hooks
+// inside a job can include it too.
 #pragma once
 
 #include <array>
@@ -18,8 +20,8 @@ constexpr bool HasRowForEach(const std::array<Row, kRows>& table, Enum Row::*key
   return kRows == static_cast<size_t>(Enum::kCount);
 }
 
-// These three are numbered as in tape.capnp, so a new operation goes just before kCount. Their
-// order means nothing else.
+// Operation, Dtype and Reduction are stored in tapes, and are numbered as in tape.capnp. So a new
+// operation goes just before kCount. Their order means nothing else.
 enum class Operation : uint16_t {
   kNone,
   kAllReduce,
@@ -51,10 +53,13 @@ enum class Dtype : uint16_t {
 };
 enum class Reduction : uint16_t { kSum, kProd, kMax, kMin, kAvg, kCustom };
 
-// What a call's `peer` stands for.
+// What a call's `peer` stands for: nothing, the root of a collective, or the other end of a
+// message.
 enum class Peer : uint8_t { kNone, kRoot, kOther };
 
-// How many blocks of `count` elements a buffer holds.
+// The size of a call's input or output buffer, in blocks of `count` elements. kAll is one block for
+// each member of the group, and "AtRoot" means that only the root has the buffer. For example, a
+// gather's input is kOne and its output is kAllAtRoot.
 enum class Blocks : uint8_t { kNone, kOne, kOneAtRoot, kAll, kAllAtRoot };
 
 // Whether the buffer has a block for each member of the group, at least on the root.
@@ -62,11 +67,12 @@ constexpr bool HoldsAllBlocks(Blocks blocks) {
   return blocks == Blocks::kAll || blocks == Blocks::kAllAtRoot;
 }
 
+// One row of `kOperations`.
 struct OperationInfo {
   Operation operation;
   std::string_view name;  // The word for it in text tapes, faults and reports.
   Peer peer = Peer::kNone;
-  bool reduces = false;
+  bool reduces = false;  // Whether it takes a reduction, such as sum.
   // Whether a member's call can finish only after every other member has begun its own.
   bool needs_all_members = false;
   Blocks input = Blocks::kNone;
@@ -152,8 +158,8 @@ static_assert(HasRowForEach(kOperations, &OperationInfo::operation),
               "kOperations needs one row for each Operation, in order");
 
 struct DtypeInfo {
-  std::string_view name;
-  std::string_view long_name;
+  std::string_view name;       // Such as "f32".
+  std::string_view long_name;  // PyTorch's name, such as "float32".
   int bytes;
   int exponent_bits;  // 0 for an integer.
 };
@@ -182,7 +188,7 @@ constexpr const OperationInfo& Info(Operation op) { return kOperations[static_ca
 constexpr const DtypeInfo& Info(Dtype dtype) { return kDtypes[static_cast<size_t>(dtype)]; }
 constexpr std::string_view Name(Reduction r) { return kReductions[static_cast<size_t>(r)]; }
 constexpr bool IsPointToPoint(Operation op) { return Info(op).peer == Peer::kOther; }
-// Whether each member has a block of its own, which a framework can give its own size.
+// Whether a buffer has a block for each member, so that a framework can let their sizes differ.
 constexpr bool MayBeUneven(Operation op) {
   return HoldsAllBlocks(Info(op).input) || HoldsAllBlocks(Info(op).output);
 }
@@ -191,12 +197,13 @@ constexpr bool MayBeUneven(Operation op) {
 constexpr bool IsExchange(Operation op) {
   return Info(op).input == Blocks::kAll && Info(op).output == Blocks::kAll;
 }
-// Whether a call can have this operation. One that moves no data is only ever an outer name.
+// Whether the operation has any buffer. One that has none, such as barrier, can only be a call's
+// `outer` operation: the framework's name for it.
 constexpr bool MovesData(Operation op) {
   return Info(op).input != Blocks::kNone || Info(op).output != Blocks::kNone;
 }
 
-// kNone for a name that is not in the table.
+// The operation with this name, such as "all_reduce". kNone if the table has none.
 constexpr Operation OperationNamed(std::string_view name) {
   for (size_t i = 1; i < kOperations.size(); ++i) {
     if (kOperations[i].name == name) return static_cast<Operation>(i);
@@ -204,6 +211,7 @@ constexpr Operation OperationNamed(std::string_view name) {
   return Operation::kNone;
 }
 
+// How many blocks such a buffer has on one member.
 constexpr int CountBlocks(Blocks blocks, int group_size, bool is_root) {
   switch (blocks) {
     case Blocks::kNone:

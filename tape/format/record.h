@@ -1,5 +1,10 @@
-// A record as a job stores it: the data section of tape.capnp's Record, byte for byte. The schema
-// says what the fields mean, and a test holds the two alike.
+// `Record` is the unit of a recorded tape: 80 bytes that say that one thing happened in one
+// process, such as "ncclAllReduce was entered" or "that call returned".
+//
+// The struct matches the data section of `Record` in tape.capnp byte for byte. The hooks inside a
+// job can therefore store one without linking Cap'n Proto. tape.capnp says what every kind, field
+// and flag means, and tests/tape/format_test.cc checks that the two files agree. The numbers are
+// stored in tapes, so add new values only at the end of an enum.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +14,7 @@
 
 namespace ranktape {
 
+// What a record says. The kind decides what its other fields mean.
 enum class Kind : uint16_t {
   kNone,
   kReturned,
@@ -99,6 +105,8 @@ enum class FaultKind : uint8_t {
 };
 enum class Ending : uint8_t { kHang, kAtRest, kStalled, kInterrupted, kLeftovers };
 
+// The bits of Record::flags and Action::flags. kContinues is `flagContinues` in tape.capnp, and so
+// on.
 using Flags = uint32_t;
 inline constexpr Flags kContinues = 0x1;
 inline constexpr Flags kBlocking = 0x2;
@@ -223,7 +231,8 @@ constexpr bool IsDeviceWork(Kind kind) {
   return FamilyOf(kind) == KindFamily::kStreamWork || FamilyOf(kind) == KindFamily::kMemory;
 }
 
-// Whether a `returned` record follows, unless the call never came back.
+// Whether the record is written before its call is made. A `returned` record then follows, unless
+// the call never returns.
 constexpr bool Opens(const Record& record) {
   switch (record.kind) {
     case Kind::kInit:
@@ -242,35 +251,38 @@ constexpr bool Opens(const Record& record) {
   }
 }
 
-// A job that hangs may well go on polling, writing logs and heartbeats, and starting tools.
+// Whether the record is no sign of progress. A job that hangs may well go on polling, writing logs
+// and heartbeats, and starting tools.
 constexpr bool IsBackground(const Record& record) {
   return FamilyOf(record.kind) == KindFamily::kFile || record.kind == Kind::kSharedMemory ||
          record.kind == Kind::kReaped || record.kind == Kind::kOrder ||
          (record.kind == Kind::kQuery && record.result != 0);
 }
 
-// Only a process that uses a device or a group, steps, or says which rank it is makes these.
+// Whether the record shows that its process does a rank's work, and is not just a launcher or a
+// tool: it uses a device or a group, finishes a step, or says which rank it is.
 constexpr bool ShowsWorker(const Record& record) {
   return record.kind == Kind::kRank || record.kind == Kind::kStep ||
          FamilyOf(record.kind) == KindFamily::kCommunication || IsDeviceWork(record.kind);
 }
 
-// Whether its `number` names a text.
+// Whether the record's `number` is the id of a second text, such as the new path of a rename.
 constexpr bool HasSecondText(const Record& record) {
   return record.kind == Kind::kRename || record.kind == Kind::kLink ||
          record.kind == Kind::kLibrary || record.kind == Kind::kState;
 }
 
-// The result of an allocation that found no room, as CUDA numbers it.
+// cudaErrorMemoryAllocation. This header cannot include CUDA's or NCCL's, so it repeats the few
+// results that ranktape treats specially.
 inline constexpr int kOutOfMemory = 2;
-// The first of CUDA's nine results that have to do with a graph capture.
+// cudaErrorStreamCaptureUnsupported, the first of CUDA's nine errors about graph capture.
 inline constexpr int kForbiddenInCapture = 900;
-// A peer failed, or the network to it.
+// ncclRemoteError: a peer failed, or the network to it did.
 inline constexpr int kNcclRemoteError = 6;
-// No failure: a non-blocking communicator is at work.
+// ncclInProgress, which is not a failure: a non-blocking communicator is still at work.
 inline constexpr int kNcclInProgress = 7;
 
-// Names a process for good, although pids are reused.
+// Identifies a process on its host. Pids are reused, so it also holds the process's start time.
 using ProcessId = uint64_t;
 inline constexpr ProcessId kSupervisor = 0;
 constexpr ProcessId MakeProcessId(uint64_t start_ticks, int pid) {

@@ -1,4 +1,4 @@
-// The schema's names for what a record holds.
+// The names of record kinds and flags, as `ranktape show --records` prints them.
 #pragma once
 
 #include <string>
@@ -8,9 +8,10 @@
 
 namespace ranktape {
 
-// Its number, for a kind that a later release added.
+// The kind's name in tape.capnp, such as "eventRecord". For a kind that only a later release knows,
+// it is the number.
 std::string NameOf(Kind kind);
-// Such as "continues" for flagContinues.
+// The names of the flags that are set, such as "continues" for kContinues.
 std::vector<std::string> NamesOf(Flags flags);
 
 }  // namespace ranktape

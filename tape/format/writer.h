@@ -1,5 +1,9 @@
-// Writes a tape: a folder of numbered files that only ever grow, by whole frames. Each file starts
-// by restating the ones before it, so that those can be dropped to keep the tape within its size.
+// Writes a tape, or one supervisor's part of it, as a folder of numbered files.
+//
+// A file is only ever appended to, in whole frames (frames.h). So a reader can follow a live tape,
+// and a crash costs at most the last frame. To keep the tape within its size, the writer starts a
+// new file now and then, and deletes the oldest. Each file begins with a restatement of all earlier
+// ones (window.h), so the tape can still be read from whichever file is the oldest left.
 #pragma once
 
 #include <deque>
@@ -13,27 +17,30 @@
 
 namespace ranktape {
 
-// For each rank. Below the least, a restatement would leave no room for history.
+// The default and the minimum of `--max-size`, in bytes for each rank. Below the minimum, the
+// restatements would leave no room for new records.
 inline constexpr uint64_t kDefaultTapeSize = 256 << 20;
 inline constexpr uint64_t kLeastTapeSize = 64 << 10;
 
 // The error for a folder that holds another tape.
 absl::Status TapeExists(const std::string& folder);
-// Makes the folder, and those above it, unless it is there.
+// Creates the folder and its parents, unless it exists.
 absl::Status MakeTapeFolder(const std::string& folder);
 
 class TapeWriter {
  public:
-  // `folder` must be new or empty: a tape is never overwritten. That is a BadInput, and any other
-  // failure a CannotRun.
+  // Starts a tape. `folder` must be new or empty, because a tape is never overwritten. A folder
+  // with files in it gives a BadInput error, and any other failure a CannotRun.
   static absl::StatusOr<TapeWriter> Create(const std::string& folder, const Header& header,
                                            uint64_t size_per_rank = kDefaultTapeSize);
 
-  // After a failure it tries now and then to start a new file, and loses only older history.
+  // Appends a chunk. If a write fails, for example on a full disk, the writer keeps the newest
+  // records in memory and returns the error. Later calls try every two seconds to start a new file.
+  // Once that works, only the older history is lost.
   absl::Status Append(const Chunk& chunk) { return Append({&chunk, 1}); }
-  // In few writes, since each may be slow.
+  // Appends several chunks in as few writes as it can, since each write may be slow.
   absl::Status Append(std::span<const Chunk> chunks);
-  // Tries that now, if the newest records are not in the folder.
+  // Tries at once to start a new file, if a write has failed or the newest file has been removed.
   absl::Status Recover();
 
  private:
@@ -52,14 +59,14 @@ class TapeWriter {
   void DropOldest();
 
   std::string folder_;
-  Header header_;  // The newest file's.
+  Header header_;  // That of the newest file.
   uint64_t size_per_rank_;
   Window window_;
   std::deque<File> files_;
   Descriptor fd_;
-  std::string frames_;                        // Not yet written.
-  std::map<ProcessId, Window::Ids> defined_;  // In the newest file.
-  uint64_t restated_bytes_ = 0;
+  std::string frames_;                        // Encoded, and not yet written.
+  std::map<ProcessId, Window::Ids> defined_;  // The definitions that the newest file has.
+  uint64_t restated_bytes_ = 0;  // The size of the newest file's header and restatement.
   uint64_t records_ = 0;
   absl::Status failure_;
   uint64_t next_try_ = 0;

@@ -1,5 +1,7 @@
-// The kinds of action, and the one table that says what each kind is and which fields it has.
-// docs/text-tapes.md says what the actions mean.
+// The kinds of action that a program can take, such as a collective, an allocation or a file write.
+// The table `kActs` at the end gives each kind its properties and says which fields of `Action`
+// (action.h) it uses. Other code asks the table, for example whether an act works on a file, and so
+// needs no list of acts of its own. docs/text-tapes.md says what the actions mean to a user.
 #pragma once
 
 #include <algorithm>
@@ -12,31 +14,37 @@
 
 namespace ranktape {
 
-// The order of these means nothing. A new one needs a row in `kActs`.
+// The kind of an action. The order of these means nothing. A new one needs a row in `kActs`.
+//
+// Flags such as kBlocking and kDevice are those of tape/format/record.h.
 enum class Act : uint16_t {
   kCall,        // A collective, a send or a receive.
-  kBatchBegin,  // The calls up to kBatchEnd are launched together.
-  kBatchEnd,
-  kInit,
-  kSplit,  // Its group is the parent, whose members all meet here.
+  kBatchBegin,  // ncclGroupStart: the calls up to kBatchEnd are launched together.
+  kBatchEnd,    // ncclGroupEnd.
+  kInit,        // The rank joins a group: it creates its communicator.
+  kSplit,       // ncclCommSplit. Its `group` is the parent, all of whose members must call it.
   kDestroy,
   kAbort,
-  kOmittedSlots,  // Calls that the tape lacks, on the channel that a kCall or kSplit would name.
-  kStream,        // Declares a stream, which may be kBlocking.
-  kEventRecord,
-  kEventWait,
-  kSync,          // Waits for the device (kDevice), for an event (kEvent), or else for a stream.
-  kSeen,          // As kSync, but the host only noticed that the work was done. Or kWaited.
+  // Stands for calls that the tape leaves out, so that later ones still pair with those of the
+  // peers. Its group, operation and peer say which sequence of calls or splits they belong to.
+  kOmittedSlots,
+  kStream,       // Declares a CUDA stream. With kBlocking it synchronises with the default stream.
+  kEventRecord,  // cudaEventRecord.
+  kEventWait,    // cudaStreamWaitEvent.
+  kSync,         // The thread waits for the device (kDevice), an event (kEvent) or else a stream.
+  // A poll found the work done. It names the work as kSync does. With kWaited, the thread was
+  // polling in order to wait.
+  kSeen,
   kQuery,         // Asks about an event (kEvent) or a stream, and waits for nothing.
-  kCaptureBegin,  // With kMay, the capture forbids nothing.
+  kCaptureBegin,  // Begins to capture a CUDA graph. With kMay, the capture forbids no call.
   kCaptureEnd,
-  kAlloc,  // It may be kTensor, kSegment or kPooled.
-  kFree,   // It has the flags of its allocation.
-  kStep,
-  kOmittedSteps,
-  kOmittedCalls,
-  kState,  // Notes the type and shape of a parameter or of an optimizer's state.
-  kOther,  // An NCCL function that is not modelled, and has not come back.
+  kAlloc,         // Allocates device memory. It may have kTensor, kSegment or kPooled.
+  kFree,          // Frees it, and has the same flags.
+  kStep,          // An optimizer step has finished.
+  kOmittedSteps,  // Adds to the rank's count of steps, for history that is left out.
+  kOmittedCalls,  // Adds to its count of calls likewise.
+  kState,         // Notes the type and shape of a parameter or of an optimizer's state.
+  kOther,         // An NCCL function that ranktape has no rule for, and that has not returned.
   kOpen,
   kWrite,
   kRead,
@@ -44,15 +52,18 @@ enum class Act : uint16_t {
   kClose,
   kRename,
   kRemove,
-  kLink,   // It may be kSymbolic.
-  kError,  // A function of CUDA's failed, or with kNccl one of NCCL's.
-  kThreadDied,
-  kBadData,
-  kFault,    // An injected fault fired.
-  kPost,     // Another program's kAwait of the same label comes after this. With no label, what
-             // another thread does next.
-  kAwait,    // With no label, it comes after what the other threads did so far.
-  kNothing,  // Stands for a record that came to nothing.
+  kLink,        // Makes a hard link, or with kSymbolic a symbolic one.
+  kError,       // A CUDA function failed, or with kNccl an NCCL function.
+  kThreadDied,  // An exception ended a thread, but not the process.
+  kBadData,     // A replay found wrong data in a call's output or in a file.
+  kFault,       // An injected fault fired.
+  // Lets another program's kAwait of the same label go on. With no label, it only says that what
+  // another thread of this program does next comes after this point.
+  kPost,
+  // Waits for the kPost of the same label. With no label, it comes after all that the program's
+  // other threads have done so far.
+  kAwait,
+  kNothing,  // A placeholder for a record that turned out to have no effect.
   kCount,    // Not an act: the number of acts.
 };
 
@@ -101,7 +112,7 @@ inline constexpr Set kQuantities =
 
 }  // namespace field
 
-// The properties of acts.
+// The properties that an act can have. Action::Is tests them.
 namespace trait {
 
 using Set = uint16_t;
@@ -121,11 +132,12 @@ inline constexpr Set kOnOpenFile = 1U << 5;
 inline constexpr Set kChangesPaths = 1U << 6;
 // It does no work of its own, and at most puts threads or programs in order.
 inline constexpr Set kOnlyOrders = 1U << 7;
-// A helper, which has no device, can do it too.
+// A helper (a process that is not a rank, and so has no device) can do it too.
 inline constexpr Set kForHelpers = 1U << 8;
 
 }  // namespace trait
 
+// One row of `kActs`.
 struct ActInfo {
   Act act;
   trait::Set traits;

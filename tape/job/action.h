@@ -1,4 +1,6 @@
-// One thing that a program does. docs/text-tapes.md says what each means.
+// `Action` is one thing that a rank or a helper process does: a collective, a wait for a stream, an
+// allocation, a file write. A program (job.h) is a list of actions. act.h lists their kinds, and
+// docs/text-tapes.md says what each means to a user.
 #pragma once
 
 #include <cstdint>
@@ -18,16 +20,18 @@ inline constexpr Rank kNoRank = -1;
 enum class Member : int32_t {};
 constexpr int Index(Member member) { return static_cast<int>(member); }
 
-using TextId = uint32_t;  // 0 is the empty text.
+using TextId = uint32_t;  // An index into the job's `Texts` (job.h). 0 is the empty text.
 
-// Flags that no record has.
-inline constexpr Flags kResized = 0x20000000;  // A fault gave it a size that no member expects.
-inline constexpr Flags kUneven = 0x40000000;   // The members' sizes differ by design.
-inline constexpr Flags kLost = 0x80000000;     // The transport never delivers the call.
+// Flags that only actions have. The others are shared with records, in tape/format/record.h.
+inline constexpr Flags kResized = 0x20000000;
+inline constexpr Flags kUneven = 0x40000000;  // The members' sizes differ by design.
+inline constexpr Flags kLost = 0x80000000;    // The transport never delivers the call.
 
+// The end time of an action that never returned.
 inline constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
 
-// What a text of an action holds, which decides how it is masked and redacted.
+// What one of an action's texts holds. That decides how secrets are masked in it, and what `show
+// --redact` hides.
 enum class TextRole : uint8_t { kName, kPath, kException, kBadSource, kFrames };
 
 // `act` says which fields an action has, as listed in `kActs`. A field that the act does not have
@@ -50,24 +54,28 @@ struct Action {
   };
 
   Act act = Act::kStep;
-  OpenMode mode = OpenMode::kRead;
+  OpenMode mode = OpenMode::kRead;  // How a kOpen opens its file.
   Flags flags = 0;
-  Operation operation = Operation::kNone;
-  Operation outer = Operation::kNone;  // The framework's call, where it has another name.
+  Operation operation = Operation::kNone;  // What NCCL or Gloo was asked to do.
+  // The framework's name for the call, where that differs. For example, PyTorch's barrier has the
+  // operation kAllReduce and the outer operation kBarrier.
+  Operation outer = Operation::kNone;
   Dtype dtype = Dtype::kF32;
   Reduction reduction = Reduction::kSum;
-  int32_t group = 0;
+  int32_t group = 0;  // An index into Job::groups.
   Member peer{};      // The root of a collective, or the other end of a message.
   TextId stream = 0;  // 0 is the default stream.
-  TextId site = 0;
-  TextId stack = 0;       // Frames, innermost first, one on each line.
-  uint32_t turn = 0;      // Orders actions between programs, from 1. 0: any time.
+  TextId site = 0;    // The line of the user's code that did it, such as "train.py:41".
+  TextId stack = 0;   // Frames, innermost first, one on each line.
+  // Its place in an order that runs across programs: the action with turn 2 is entered after the
+  // one with turn 1, whichever programs they are in. 0 means that it may come at any time.
+  uint32_t turn = 0;
   TextId thread = 0;      // 0 is the main thread.
   Rank device = kNoRank;  // The rank whose GPU it uses, if that is not the program's own.
   Payload payload = {};
   uint64_t file = 0;  // Identifies the file that was opened, and stays the same when it is renamed.
-  uint64_t start = 0;
-  uint64_t end = 0;  // kNever: it did not come back.
+  uint64_t start = 0;  // When it was entered, in nanoseconds. 0 if that is not known.
+  uint64_t end = 0;  // When it returned, or kNever. An action that never returned is called "open".
 
   // The shape of the tensor that the framework gave to a call, such as "[8,1024]".
   TextId shape() const { return Get(field::kShape, payload.subject_); }
@@ -130,7 +138,8 @@ struct Action {
   Action& set_failure(GlooFailure value) {
     return Put(field::kFailure, payload.code_, static_cast<int32_t>(value));
   }
-  // The number of elements in one block of a call.
+  // The number of elements in one block of a call, as NCCL counts them. For an all_gather, that is
+  // one member's share. tape/format/operations.h says how many blocks each buffer has.
   uint64_t count() const { return Get(field::kCount, payload.quantity_); }
   Action& set_count(uint64_t value) { return Put(field::kCount, payload.quantity_, value); }
   // The number of bytes that were allocated, written or read.
@@ -151,7 +160,7 @@ struct Action {
   Action& set_fault_index(uint64_t value) {
     return Put(field::kFaultIndex, payload.quantity_, value);
   }
-  // In a worker's script, the number of calls that finish before the worker dies.
+  // Used only in a replay worker's script: how many of the rank's calls finish before it dies.
   uint64_t finished_calls() const { return Get(field::kFinishedCalls, payload.quantity_); }
   Action& set_finished_calls(uint64_t value) {
     return Put(field::kFinishedCalls, payload.quantity_, value);
@@ -186,6 +195,7 @@ struct Action {
 
   // Whether its act has any of these fields.
   bool Uses(field::Set fields) const { return (Info(act).fields & fields) != 0; }
+  // Whether every field that its act does not have is still at its default.
   bool UsesOnlyItsFields() const {
     const Action blank;
     const auto allows = [&](field::Set fields, bool is_blank) { return is_blank || Uses(fields); };
@@ -201,6 +211,7 @@ struct Action {
            allows(field::kQuantities, payload.quantity_ == 0);
   }
 
+  // Whether its act has any of these traits.
   bool Is(trait::Set traits) const { return (Info(act).traits & traits) != 0; }
   bool Has(Flags flag) const { return (flags & flag) != 0; }
   bool IsOpen() const { return end == kNever; }
@@ -210,15 +221,20 @@ struct Action {
   bool HasGroup() const { return Is(trait::kInGroup); }
   bool OnlyOrders() const { return Is(trait::kOnlyOrders); }
   bool IsFault(FaultKind kind) const { return act == Act::kFault && fault_kind() == kind; }
-  // A framework's cache serves it, so the device does not notice.
+  // Whether it is a successful allocation or free of a tensor. The framework's caching allocator
+  // serves those, so CUDA sees no call.
   bool MovesTensor() const {
     return (act == Act::kAlloc || act == Act::kFree) && Has(kTensor) && !Failed();
   }
+  // Whether it advances the call numbers that users see. A framework call that makes several NCCL
+  // calls counts once.
   bool CountsAsCall() const { return act == Act::kCall && !Has(kContinues); }
-  // NCCL drops an empty collective without telling the others.
+  // Whether the call is a collective of no elements. NCCL drops such a call without telling the
+  // other members, so it pairs with nothing.
   bool IsEmptyCollective() const {
     return count() == 0 && !IsPointToPoint(operation) && !Has(kUneven);
   }
+  // The size of one block of the call.
   uint64_t CallBytes() const { return count() * Info(dtype).bytes; }
   // The name that users know the call by.
   Operation Shown() const { return outer == Operation::kNone ? operation : outer; }

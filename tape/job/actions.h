@@ -1,8 +1,12 @@
-// A program's actions, stored so that thousands of ranks fit in memory.
+// `Actions` is the list of one program's actions. It is used much like a vector, but is stored so
+// that a job with thousands of ranks fits in memory.
 //
-// Ranks do much the same, step after step. So a job keeps each distinct action once, and each
-// distinct run of 64, and a program is a list of such runs. Only times differ between ranks. They
-// lie apart, in a program that has any, and copies share them.
+// Ranks do nearly the same thing as each other, step after step. So the job's `ActionTable` keeps
+// one copy of each distinct action, and one copy of each distinct run of 64 actions. A program is a
+// list of pointers to those runs, followed by its newest actions one by one.
+//
+// Times would make every action distinct, so they are stored apart, and only by a list that was
+// created as `timed`. Copies of a list share their times.
 #pragma once
 
 #include <array>
@@ -15,12 +19,13 @@
 
 namespace ranktape {
 
+// How far a program has come: its finished optimizer steps, and its calls as users count them.
 struct Counts {
   uint64_t steps = 0;
   uint64_t calls = 0;
 };
 
-// A set of kinds of action.
+// A set of kinds of action, one bit each, for Actions::Any and Actions::Find.
 using Acts = uint64_t;
 template <typename... Kinds>
 constexpr Acts AnyOf(Kinds... kinds) {
@@ -32,7 +37,9 @@ constexpr Acts ActsThatAre(trait::Set traits) {
   return acts;
 }
 inline constexpr Acts kFileActs = ActsThatAre(trait::kOnFile);
-// Those of any kind that have an error, a turn, another rank's device, or another thread than main.
+// Further members of such a set, which match actions of any kind. In order: an action that failed,
+// one that has a turn, one on another rank's GPU, one on another thread than the main one, and a
+// send.
 inline constexpr Acts kFailedActs = Acts{1} << 63;
 inline constexpr Acts kActsWithTurns = Acts{1} << 62;
 inline constexpr Acts kActsElsewhere = Acts{1} << 61;
@@ -40,47 +47,51 @@ inline constexpr Acts kActsOfThreads = Acts{1} << 60;
 inline constexpr Acts kSends = Acts{1} << 59;
 static_assert(AnyOf(Act::kCount) <= kSends, "each act needs a bit below those");
 
-// The distinct actions of a job. It only grows, and is not for several threads at once.
+// Holds the distinct actions and runs of a job. It only grows, and is not thread-safe.
 class ActionTable;
 std::shared_ptr<ActionTable> NewActionTable();
 
 class Actions {
  public:
   Actions() = default;
-  // `timed` is for a history in which nearly every action has a time.
+  // Pass `timed` for a recorded run, in which nearly every action has its own time.
   explicit Actions(std::shared_ptr<ActionTable> table, bool timed = false)
       : table_(std::move(table)), timed_(timed) {}
 
-  // With no actions, and stored as these are.
+  // An empty list with the same table, which is timed if this one is.
   Actions Empty() const { return Actions(table_, timed_); }
 
   size_t size() const { return pages_.size() * kRun + tail_.size(); }
   bool empty() const { return size() == 0; }
 
-  // The action, whose times may be missing, though it says whether it is open. Equal actions of a
-  // job have one address, which lasts as long as the job.
+  // The stored action, without a copy. Its times may be missing, but IsOpen() is right. Equal
+  // actions of a job have the same address, which stays valid as long as the job's table.
   const Action& Peek(size_t index) const {
     const size_t page = index / kRun;
     return page < pages_.size() ? *pages_[page].run->actions[index % kRun]
                                 : *tail_[index - pages_.size() * kRun];
   }
+  // A copy of the action, with its times.
   Action operator[](size_t index) const;
   Action back() const { return (*this)[size() - 1]; }
 
   void push_back(const Action& action);
-  // Quicker than push_back.
+  // Appends `from[index]`. It is quicker than push_back, since the action is in the table already.
   void Append(const Actions& from, size_t index);
-  // The same for the action as Peek gives it.
+  // Appends `from.Peek(index)` in the same way.
   void AppendUntimed(const Actions& from, size_t index);
   void Set(size_t index, const Action& action);
+  // Calls `change(Action&)` on a copy of the action, and stores the result in its place.
   template <typename Change>
   void Edit(size_t index, Change change) {
     Action action = (*this)[index];
     change(action);
     Set(index, action);
   }
+  // Keeps only the first `count` actions.
   void Truncate(size_t count);
-  // Calls `keep` on each action from `first` on, which may change it.
+  // Calls `keep(Action&)` on each action from `first` on, and removes those for which it returns
+  // false. `keep` may also change the action.
   template <typename Keep>
   void Filter(size_t first, Keep keep) {
     const Actions old = *this;
@@ -90,11 +101,15 @@ class Actions {
     }
   }
 
-  // These skip whole runs.
+  // Whether any action is of these kinds. This and the next three look at a run of 64 as a whole
+  // where they can, and so are much quicker than a loop.
   bool Any(Acts acts) const;
+  // The indices of the actions of these kinds.
   std::vector<size_t> Find(Acts acts) const;
+  // The steps and calls before this index, with those that the tape leaves out. SIZE_MAX gives the
+  // program's totals.
   Counts CountsBefore(size_t index) const;
-  // All actions before this index had come back before `time`.
+  // The index of the first action that had not returned before `time`, or size() if all had.
   size_t SettledBefore(uint64_t time) const;
 
   class Iterator {
@@ -126,18 +141,19 @@ class Actions {
 
   struct Run {
     std::array<const Action*, kRun> actions;
-    Acts acts = 0;
+    Acts acts = 0;  // The kinds that occur in the run.
     Counts counts;
   };
-  // The stored action's `end` has what does not fit of a long duration.
+  // A duration that needs more than 32 bits leaves its remainder in the stored action's `end`.
   struct [[gnu::packed]] Time {
     uint64_t start;
     uint32_t duration;
   };
   struct Times {
     std::array<Time, kRun> times;
-    uint64_t latest = 0;
+    uint64_t latest = 0;  // The latest end among them.
   };
+  // 64 actions of this program: a shared run, and the times that they had here.
   struct Page {
     const Run* run;
     std::shared_ptr<const Times> times;
@@ -152,9 +168,9 @@ class Actions {
   std::shared_ptr<ActionTable> table_;
   bool timed_ = false;
   std::vector<Page> pages_;
-  std::vector<const Action*> tail_;
+  std::vector<const Action*> tail_;  // The actions after the last page.
   std::vector<Time> tail_times_;
-  Acts acts_ = 0;  // All that it has, and perhaps more.
+  Acts acts_ = 0;  // Every kind that the list holds, and perhaps some that it does not.
 };
 
 }  // namespace ranktape

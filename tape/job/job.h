@@ -1,5 +1,10 @@
-// A job as one program of actions per rank: what text tapes, recorded tapes and the model's runs
-// all become. A history is a job whose actions carry times, so that it also says what came back.
+// `Job` is the one form that every input takes in memory, whether it is a recorded tape, a text
+// tape or another tool's dump. Diagnosis, the blocking model and the replayer all work on it.
+//
+// A job has one program for each rank, and one for each helper. A helper is a process that is not a
+// rank, such as a launcher or a checkpoint monitor. A program is a list of actions (action.h) and
+// the way that it ended. In a job that has run, the actions also say when they began and whether
+// they returned; history.h wraps such a job with what else is known about the run.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +19,8 @@
 
 namespace ranktape {
 
-// It only grows, so copies share it. Like the table of actions, it is not for several threads.
+// The job's strings, such as paths, sites and stream names. Each is stored once, and actions refer
+// to it by its TextId. The pool only grows, so copies of a job share it. It is not thread-safe.
 class Texts {
  public:
   Texts() { Add(""); }
@@ -30,43 +36,48 @@ class Texts {
   std::shared_ptr<Pool> pool_ = std::make_shared<Pool>();
 };
 
+// How a program ended, or where it stood when the tape ends.
 struct End {
   enum class How : uint8_t {
-    kExited,   // code: its exit code
-    kKilled,   // code: the signal, or 0 if nobody saw it
-    kBusy,     // It stayed in host code while others needed it.
-    kCut,      // What it did or would do next is not known.
-    kRunning,  // Like kCut, but it may be moving right now.
+    kExited,   // It exited, with `code` as its exit code.
+    kKilled,   // A signal killed it. `code` is the signal, or 0 if nobody saw which.
+    kBusy,     // It stayed in its own CPU code, outside any call, while other ranks needed it.
+    kCut,      // The tape stops here. What it did or would do next is not known.
+    kRunning,  // As kCut, but the job is live, so it may be moving right now.
   };
   How how = How::kExited;
   int code = 0;
-  TextId message = 0;  // An exception's.
+  TextId message = 0;  // The type and message of the exception that ended it, if one did.
   TextId site = 0;
   TextId stack = 0;
   uint64_t time = 0;
 
   bool Failed() const { return how == How::kKilled || (how == How::kExited && code != 0); }
+  // Whether its process has ended, so that it will never make another call.
   bool IsGone() const { return how == How::kKilled || how == How::kExited; }
 };
 
+// All that one rank or helper does.
 struct Program {
   Actions actions;
   End end;
-  ProcessId process = 0;  // Non-zero ones are equal for ranks that one process drives.
-  // The rest is for helpers.
+  // Ranks that one process drives have the same value here. 0 means that the process is not known.
+  ProcessId process = 0;
+  // The remaining members are set only for helpers.
   std::string name;
-  Rank owner = kNoRank;
+  Rank owner = kNoRank;     // The rank that it works for, as a data loader does.
   bool is_command = false;  // Its exit status is the job's.
   bool is_earlier = false;  // It belongs to an earlier run, which ended before this one began.
 };
 
+// A process group: the ranks that share an NCCL communicator or a Gloo context.
 struct Group {
   std::string name;
-  std::vector<Rank> members;  // kNoRank where the tape does not show who it is.
-  bool is_gloo = false;       // Gloo's.
+  std::vector<Rank> members;  // Global ranks, in the group's order. kNoRank for an unknown one.
+  bool is_gloo = false;       // Its calls go through Gloo, on CPU threads, and not through NCCL.
 
   int size() const { return static_cast<int>(members.size()); }
-  // -1 if the rank is not a member.
+  // The rank's number within the group, or -1 if it is not a member.
   Member MemberOf(Rank rank) const;
 };
 
@@ -74,24 +85,25 @@ struct Job {
   int ranks = 0;
   std::vector<Program> programs;  // The ranks in order, then the helpers.
   std::vector<Group> groups;      // The first is `world`.
-  uint64_t capacity = 0;          // Of one device; 0 if unknown.
-  bool rendezvous = false;        // No send finishes before its receiver starts.
+  uint64_t capacity = 0;          // The memory of one GPU, in bytes. 0 if unknown.
+  bool rendezvous = false;  // No send finishes before its receive starts, however small it is.
   Texts texts;
   std::shared_ptr<ActionTable> table = NewActionTable();  // For all its programs.
 
-  // Sets up an empty job.
+  // Sets up `count` ranks with empty programs, and the group `world` that has them all.
   void SetRanks(int count);
   bool IsRank(size_t program) const { return program < static_cast<size_t>(ranks); }
-  // The rank that answers for a program.
+  // The program's own rank, or for a helper that of its owner, which may be kNoRank.
   Rank RankOf(size_t program) const;
-  // "rank 3", or a helper's name with its rank.
+  // The program's name in a report, such as "rank 3" or "rank 3's helper 'uploader'".
   std::string NameOf(size_t program) const;
 };
 
 uint64_t CountActions(const Job& job);
 
-// Whether the action still happens when `then=skip-step` drops the rest of a step: unwinding
-// frees and closes, and what a program sets up on first use it would set up later.
+// Whether the action still happens when a fault with `then=skip-step` drops the rest of a step.
+// Frees and closes do, because the program makes them as the exception unwinds. So does set-up,
+// such as creating a communicator, because the program would do it later on first use.
 bool SurvivesSkip(const Action& action);
 
 // The rank whose GPU the action of a rank's program uses.
@@ -99,12 +111,14 @@ inline Rank DeviceOf(size_t program, const Action& action) {
   return action.device != kNoRank ? action.device : static_cast<Rank>(program);
 }
 
-// Whether another thread's action can be entered while this one blocks. NCCL's calls queue up on
-// their stream and their communicator, so those cannot pass a call that is still connecting.
+// Whether `next` can be entered while `blocked`, an earlier action of the same `program`, has not
+// returned. That takes another thread, and nothing that queues one behind the other. For example, a
+// call cannot pass a blocked call on the same communicator or stream, but a file write can.
 bool MayOvertake(const Action& blocked, const Action& next, const Actions& program);
 
-// For each action, how many earlier calls of the program had the same partners. Calls that are
-// meant for each other have equal numbers.
+// Numbers the program's calls, and returns the numbers by action index. A group's collectives count
+// from 0, and so do the sends to each peer and the receives from each peer. Calls on different
+// ranks that are meant for each other therefore have the same number.
 std::vector<uint32_t> NumberCalls(const Program& program);
 
 }  // namespace ranktape

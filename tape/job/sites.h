@@ -1,4 +1,6 @@
-// Picks the user's line out of a stack.
+// Finds the site of a stack. A site is the line of the user's own code that a report names for an
+// action, such as "train.py:41". The frames of PyTorch, of other installed packages and of ranktape
+// itself are passed over. A frame is "file:line", optionally followed by a tab and the function.
 #pragma once
 
 #include <string>
@@ -7,20 +9,22 @@
 
 namespace ranktape {
 
-// "file:line" of the innermost frame outside installed packages and `own_folder`, with an
-// absolute file cut to its name, so that a site is the same on every machine. Empty if there is
-// none. Frames are as in tape.capnp.
+// Returns "file:line" of the innermost frame outside installed packages, language runtimes and
+// `own_folder`, which holds ranktape's code. `frames` has the innermost first. If the job is itself
+// an installed package, its innermost frame outside PyTorch will do. An absolute path is cut to the
+// file's name, so that a site is the same on every machine. Empty if no frame qualifies.
 std::string SiteOf(const std::vector<std::string>& frames, const std::string& own_folder);
 
-// Whether `wanted`, as a user wrote it, names the site. Either may have folders that the other
-// lacks.
+// Whether `wanted`, as a user wrote it in `site=`, names the site. Either may have leading folders
+// that the other lacks: "src/train.py:41" names "train.py:41".
 bool IsSite(std::string_view wanted, std::string_view site);
 
-// Whether it is neither in an installed package nor in a runtime.
+// Whether the frame is outside installed packages, language runtimes and ranktape's Python code.
 bool IsUsersFrame(const std::string& frame);
 
-// The site of the user's line that called `site`'s function, in a stack of one frame on each line.
-// Empty if there is none.
+// The next line of the user's code further out than `site`, which is the one that called its
+// function. Code at the top level of a module does not count. `stack` has one frame on each line,
+// innermost first. Empty if there is none.
 std::string CallerOf(const std::string& site, const std::string& stack);
 
 }  // namespace ranktape

@@ -1,4 +1,6 @@
-// The words of a text tape's programs, for those who read them and those who write them.
+// The keywords of a text tape's statements, such as `alloc` and `exit`, with what each stands for.
+// The parser and the printer both read these lists, so that they cannot disagree. The names of
+// collectives are in tape/format/operations.h.
 #pragma once
 
 #include <array>
@@ -9,6 +11,7 @@
 
 namespace ranktape {
 
+// The first word of each statement that is not a call.
 inline constexpr std::pair<std::string_view, Act> kVerbs[] = {
     {"init", Act::kInit},
     {"split", Act::kSplit},
@@ -40,7 +43,7 @@ inline constexpr std::pair<std::string_view, Act> kVerbs[] = {
     {"omitted", Act::kOmittedSteps},
     {"omitted", Act::kOmittedCalls},
 };
-// Empty for an act that a text tape does not write with a verb of this list.
+// The verb for an act. Empty if the list has none, as for a call.
 constexpr std::string_view VerbOf(Act act) {
   for (const auto& [verb, known] : kVerbs) {
     if (known == act) return verb;
@@ -48,14 +51,19 @@ constexpr std::string_view VerbOf(Act act) {
   return "";
 }
 
+// The statements that end a program.
 inline constexpr std::pair<std::string_view, End::How> kEnds[] = {{"exit", End::How::kExited},
                                                                   {"die", End::How::kKilled},
                                                                   {"stall", End::How::kBusy},
                                                                   {"cut", End::How::kCut}};
+// The words that say which allocator an `alloc` came from.
 inline constexpr std::pair<std::string_view, Flags> kLayers[] = {
     {"tensor", kTensor}, {"segment", kSegment}, {"pooled", kPooled}};
+// The names of the values of OpenMode, in order.
 inline constexpr std::array<std::string_view, 4> kModes = {"read", "write", "append", "update"};
+// The names of the values of StateMoment, in order.
 inline constexpr std::array<std::string_view, 2> kMoments = {"loaded", "first-step"};
+// What an `omitted` statement can count.
 inline constexpr std::array<std::string_view, 2> kOmissions = {"steps", "calls"};
 
 }  // namespace ranktape

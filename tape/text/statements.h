@@ -1,4 +1,6 @@
-// One line of a text tape's program, both ways.
+// Parses and prints a single statement of a text tape: one line such as `all_reduce f32[8,4]
+// group=tp` or `exit 1`. The blocks around the statements (`rank 0-3:`, `repeat 10:`) are handled
+// by parse.cc and print.cc.
 #pragma once
 
 #include <optional>
@@ -10,26 +12,30 @@
 
 namespace ranktape {
 
-// An action as written, before it is given to a rank.
+// A parsed line. It belongs to no rank yet, since one block may be for many.
 struct Statement {
   Action action;
-  std::optional<End> end;  // Set instead, if the line ends the program.
-  bool waits = false;      // A barrier: the host waits for it.
-  Actions stored;          // If it holds the action, programs take it from there, which is quicker.
+  std::optional<End> end;  // Set in place of `action` if the line ends the program.
+  bool waits = false;      // The thread waits for the call to finish, as for a barrier.
+  // May hold `action`, already entered in the job's table. Programs then append it from here, which
+  // saves looking it up again for every rank and repetition.
+  Actions stored;
 };
 
+// Indices into Job::groups.
 using GroupsByName = std::unordered_map<std::string, int>;
 
-// The number of elements in "[8,4]".
+// The number of elements in a shape: 32 for "[8,4]".
 absl::StatusOr<uint64_t> CountElements(const std::string& shape);
 
-// `verb` is the line's first word, in lower case.
+// Parses one line. `verb` is its first word, in lower case, and `words` has the rest.
 absl::StatusOr<Statement> ParseStatement(const std::string& verb, Words& words,
                                          const GroupsByName& groups, Job& job);
 
-// Empty for evidence that is no part of a program.
+// The statement for an action. Empty for one that only notes what was observed, such as a fault's
+// firing, and that a program cannot be told to do.
 std::string PrintAction(const Job& job, const Action& action);
-// Empty for a clean exit.
+// The statement that ends a program this way. Empty for a clean exit, which needs none.
 std::string PrintEnd(const Job& job, const End& end);
 
 }  // namespace ranktape

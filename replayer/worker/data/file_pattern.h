@@ -1,7 +1,9 @@
-// What a replay writes into files, so that the content alone tells a whole file from a torn one.
+// The bytes that a replay worker writes into files. A reader can tell from them alone whether it
+// got one whole file, or a torn one: a file that is cut short, or mixed from two writes.
 //
-// A file repeats a label that spells its size and generation. Its last byte is a seal that occurs
-// nowhere else, so no whole file is the start of another, however short either is.
+// A file repeats a label that spells out its size and its generation. Its last byte is a seal,
+// which occurs nowhere else. So the start of a file never looks like a whole file, however short
+// either is.
 #pragma once
 
 #include <cstdint>
@@ -11,22 +13,24 @@
 
 namespace ranktape {
 
-// Stands for content that cannot be judged, such as appended bytes. It ends a reader's checking.
+// Marks content that cannot be judged, such as appended bytes. A reader stops checking when it
+// meets this byte.
 inline constexpr char kUncheckedByte = '?';
 
 struct FilePattern {
-  uint64_t total = 0;
-  uint64_t generation = 0;
+  uint64_t total = 0;       // The file's final size.
+  uint64_t generation = 0;  // Tells one write of a path from the next.
 
-  // The piece must lie within `total`.
+  // Writes the file's bytes from `offset` on into `piece`, which must not reach past `total`.
   void Fill(uint64_t offset, std::span<char> piece) const;
 };
 
-// Follows one reader through a file, from its start.
+// Checks what one reader reads. Give it the file's bytes in order, from the start.
 class FileChecker {
  public:
   void Add(std::string_view piece);
-  // `at_end`: the file holds no more than was added.
+  // Whether the bytes so far show a torn file. Pass `at_end` if the reader has reached the end of
+  // the file, so that a missing seal counts too.
   bool IsTorn(bool at_end) const;
 
  private:
