@@ -1,5 +1,6 @@
 #include "replayer/explore/explore.h"
 
+#include "analysis/diagnosis/gaps.h"
 #include "base/files.h"
 #include "base/progress.h"
 #include "cli/commands.h"
@@ -32,6 +33,8 @@ absl::StatusOr<Exploration> Explore(const ExploreArguments& arguments) {
   ASSIGN_OR_RETURN(const Input input, OpenForReplay(arguments.input, arguments.selection));
   line.Set("looking for places for faults");
   ASSIGN_OR_RETURN(Exploration found, ExploreTape(input, arguments.engine, options));
+  for (const std::string& gap : DescribeCaveats(input.history.gaps))
+    found.notes.push_back(arguments.input + " is incomplete: " + gap);
   for (Failure& failure : found.failures) {
     if (!failure.candidate.rendezvous)
       AddReproduction(failure.verdict, arguments.input, arguments.selection.attempt,

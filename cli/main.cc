@@ -2,12 +2,16 @@
 // compile.
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <new>
 
+#include "base/words.h"
 #include "cli/commands.h"
+#include "doctor/loader.h"
 #include "replayer/scenarios/runner.h"
 
 namespace ranktape::cli {
@@ -266,6 +270,40 @@ void AddShow(CLI::App& app, ShowArguments& arguments, Run& run) {
   command.callback([&] { run = [&] { return ShowCommand(arguments); }; });
 }
 
+// The index of the first of `words` that is neither an option of `command` nor an option's value.
+// Nothing if `--` or an unknown option comes before it.
+std::optional<size_t> FirstPlainWord(const CLI::App& command,
+                                     const std::vector<std::string>& words) {
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string& word = words[i];
+    if (!word.starts_with('-')) return i;
+    // The value may be attached, as in --output=run and -orun.
+    const std::string name = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
+    const CLI::Option* option = command.get_option_no_throw(name);
+    if (option == nullptr) break;
+    if (name == word && option->get_items_expected_max() > 0) ++i;
+  }
+  return std::nullopt;
+}
+
+// For arguments that `command` has refused: if they seem to hold a job's command line with no `--`
+// before it, returns a message with the corrected line. Otherwise it returns an empty string.
+std::string MissingDashesHint(const CLI::App& command, std::vector<std::string> words) {
+  const std::optional<size_t> first = FirstPlainWord(command, words);
+  if (!first) return "";
+  const std::string word = words[*first];
+  // A plain word can also be explore's tape, or a stray word before a `--` that is in its place.
+  // Then only a program counts, and not a tape that happens to have the name of one on the PATH.
+  if (command.get_option_no_throw("INPUT") != nullptr || std::ranges::count(words, "--") > 0) {
+    std::error_code ignored;
+    const bool is_local = word.find('/') == word.npos && std::filesystem::exists(word, ignored);
+    if (is_local || FindProgram(word).empty()) return "";
+  }
+  words.insert(words.begin() + *first, "--");
+  return "put -- before the command to run: ranktape " + command.get_name() + " " +
+         ShellLine(words);
+}
+
 int Main(int argc, char** argv) {
   CLI::App app(
       "Records multi-GPU jobs, names why they hang or crash, and replays them with faults.",
@@ -303,7 +341,14 @@ int Main(int argc, char** argv) {
   // The job's words never pass through the parser.
   const std::map<std::string_view, std::vector<std::string>*> jobs = {
       {"record", &record.command}, {"explore", &explore.command}, {"doctor", &doctor.command}};
-  if (const auto job = jobs.find(argc > 1 ? argv[1] : ""); job != jobs.end()) {
+  const auto job = jobs.find(argc > 1 ? argv[1] : "");
+  const auto say_hint = [&, end = argv + argc] {
+    if (job == jobs.end()) return false;
+    const std::string hint = MissingDashesHint(*app.get_subcommand(argv[1]), {argv + 2, end});
+    if (!hint.empty()) Say(hint);
+    return !hint.empty();
+  };
+  if (job != jobs.end()) {
     char** dashes = std::find(argv, argv + argc, std::string_view("--"));
     if (dashes != argv + argc) job->second->assign(dashes + 1, argv + argc);
     argc = static_cast<int>(dashes - argv);
@@ -311,6 +356,8 @@ int Main(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
+    // The parser would blame the job's own words, which only misleads.
+    if (error.get_exit_code() != 0 && say_hint()) return kBadUsage;
     return app.exit(error) == 0 ? kPassed : kBadUsage;
   }
   if (!run) {
@@ -320,7 +367,9 @@ int Main(int argc, char** argv) {
   const absl::StatusOr<int> code = run();
   if (code.ok()) return *code;
   Say(MessageOf(code.status()));
-  return absl::IsInvalidArgument(code.status()) ? kBadUsage : kUndecided;
+  if (!absl::IsInvalidArgument(code.status())) return kUndecided;
+  say_hint();  // `explore ./job` parses, with the program taken for a tape.
+  return kBadUsage;
 }
 
 }  // namespace

@@ -1,5 +1,8 @@
 """Bad usage and bad files give exit code 2, a place and a cause, and change nothing."""
 
+import shlex
+from pathlib import Path
+
 import pytest
 from frames import chunk, record, write_tape
 from program import run, verdict
@@ -36,6 +39,40 @@ def refusal(folder, *arguments):
 def test_bad_usage(tmp_path, arguments, message):
     (tmp_path / "job.tape").write_text(TAPE)
     assert message in refusal(tmp_path, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "command"),
+    [
+        ("record -o run", "torchrun --nproc-per-node 2 train.py"),
+        ("record", "touch ran"),
+        ("record -orun --sim-gpus=2 --fault 'oom rank=1'", "sh -c 'touch ran' -o x"),
+        ("record -o run", "env -- touch ran"),
+        ("doctor --json", "python3 train.py"),
+        ("explore --sim-gpus 2", "touch ran"),
+        ("explore --sim-gpus 2", "/bin/true"),
+    ],
+)
+def test_forgotten_dashes_get_the_corrected_line(tmp_path: Path, options: str, command: str):
+    message = refusal(tmp_path, *shlex.split(options), *shlex.split(command))
+    assert message.endswith(f"put -- before the command to run: ranktape {options} -- {command}\n")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "record --outptu run touch ran",
+        "record tape -- touch ran",
+        "record --sim-gpus 0 -- touch ran",
+        "record -o",
+        "explore absent.tape --sav found",
+        "explore true --sav found",
+        "explain true false",
+    ],
+)
+def test_other_mistakes_are_not_blamed_on_dashes(tmp_path: Path, line: str):
+    (tmp_path / "true").write_text(TAPE)
+    assert "put --" not in refusal(tmp_path, *line.split())
 
 
 @pytest.mark.parametrize("command", ["explain", "replay", "show"])

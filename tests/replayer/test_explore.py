@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 from program import ROOT, TRAINER, brief, line_named, run
@@ -119,6 +120,19 @@ def test_live_a_fault_follows_a_file_into_each_runs_scratch_folder(name, placeme
     found = explore(command=["sh", "-c", f'echo data >"$RANKTAPE_SCRATCH/{name}"'])
     assert found["placements"] == placements
     assert sum("never fired" in note for note in found["notes"]) == 1 - placements
+
+
+def test_a_gap_in_the_tape_is_reported(tmp_path: Path):
+    (tmp_path / "job.tape").write_text("ranks 2\nrank 0-1:\n  barrier\n  step\n")
+    tape = tmp_path / "tape"
+    assert run("replay", tmp_path / "job.tape", "--on", "sim", "-o", tape).returncode == 0
+    gap = f"{tape} is incomplete: "
+    assert gap not in run("explore", tape, "--on", "model").stdout
+    events = tape / "events-000001"
+    events.write_bytes(events.read_bytes()[:-1])
+    assert f"Note: {gap}" in run("explore", tape, "--on", "model").stdout
+    notes = json.loads(run("explore", tape, "--on", "model", "--json").stdout)["notes"]
+    assert any(note.startswith(gap) for note in notes)
 
 
 def test_what_cannot_be_explored_is_refused(tmp_path):
