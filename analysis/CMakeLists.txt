@@ -9,7 +9,7 @@ ranktape_library(analysis_diagnosis
 target_link_libraries(analysis_diagnosis PUBLIC model)
 
 # The report, and the code that chains the stages.
-ranktape_library(analysis . report report/diff)
+ranktape_library(analysis . report report/diff report/sentences)
 target_link_libraries(analysis PUBLIC analysis_diagnosis analysis_load
                       PRIVATE analysis_import nlohmann_json::nlohmann_json)
 add_subdirectory(report/pictures)

@@ -4,14 +4,14 @@
 
 #include "absl/strings/ascii.h"
 #include "analysis/diagnosis/aftermath/aftermath.h"
-#include "analysis/diagnosis/diagnosis.h"
 #include "analysis/diagnosis/files/process_order.h"
 #include "analysis/diagnosis/finding.h"
-#include "analysis/diagnosis/gaps.h"
 #include "analysis/import/imported.h"
 #include "analysis/import/sources.h"
 #include "analysis/import/unpack.h"
+#include "analysis/report/gaps.h"
 #include "analysis/report/masking.h"
+#include "analysis/report/verdict.h"
 #include "base/files.h"
 #include "model/model.h"
 #include "tape/format/chunk.h"
@@ -37,7 +37,7 @@ bool IsRecordedTape(const std::string& folder) {
 void NoteFailureBeforeBreak(const std::string& path, const Selection& selection, History& history) {
   absl::StatusOr<RecordedRun> earlier = LoadBeforeBreak(path, selection);
   if (!earlier.ok()) return;
-  const Verdict verdict = Diagnose(HistoryOf(*std::move(earlier)));
+  const Verdict verdict = VerdictOf(HistoryOf(*std::move(earlier)));
   if (verdict.outcome == Outcome::kOk || verdict.outcome == Outcome::kUnknown) return;
   history.notices.push_back({.kind = Caveat::Kind::kFailureBeforeBreak,
                              .quote = verdict.summary,
@@ -61,7 +61,7 @@ absl::StatusOr<History> OpenChosenAttempt(const std::string& path, const Selecti
   if (selection.attempt || first.attempts == 1) return first;
   // What ended the first attempt is only the trigger, if the job cannot resume from its files.
   ASSIGN_OR_RETURN(History last, OpenAttempt(path, {first.attempts - 1, selection.max_records}));
-  return Diagnose(last).blames_earlier_run ? std::move(last) : std::move(first);
+  return VerdictOf(last).blames_earlier_run ? std::move(last) : std::move(first);
 }
 
 // A text tape may quote the messages by which a log is known.
@@ -148,7 +148,7 @@ absl::StatusOr<Input> OpenForReplay(const std::string& path, const Selection& se
   // A replay is given only the job. Where that has no open end and no failure, it would pass.
   Job& job = history.job;
   if (history.gaps.empty() || !RanksWithoutEnd(job).empty() ||
-      Diagnose(history).outcome != Outcome::kUnknown)
+      VerdictOf(history).outcome != Outcome::kUnknown)
     return input;
   if (job.ranks == 0 || history.lacks.contains(Lack::kBrokenFile) ||
       history.lacks.contains(Lack::kElsewhere))

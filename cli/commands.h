@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "analysis/diagnosis/verdict.h"
 #include "analysis/load/recorded.h"
 #include "analysis/report/pictures/pictures.h"
+#include "analysis/report/verdict.h"
 #include "base/status.h"
 #include "replayer/replay.h"
 

@@ -1,7 +1,7 @@
-#include "analysis/diagnosis/diagnosis.h"
-#include "analysis/diagnosis/gaps.h"
 #include "analysis/input.h"
 #include "analysis/report/diff/report.h"
+#include "analysis/report/gaps.h"
+#include "analysis/report/verdict.h"
 #include "base/progress.h"
 #include "cli/commands.h"
 
@@ -14,7 +14,7 @@ absl::StatusOr<int> DiffCommand(const DiffArguments& arguments) {
   ASSIGN_OR_RETURN(const History second, HistoryOf(arguments.second));
   Comparison comparison = Compare(first.job, second.job);
   for (const auto& [name, history] : {std::pair("A", &first), std::pair("B", &second)}) {
-    const Verdict verdict = Diagnose(*history);
+    const Verdict verdict = VerdictOf(*history);
     if (verdict.outcome != Outcome::kOk)
       comparison.notes.push_back(name + (" is " + Name(verdict.outcome) + ": " + verdict.summary));
     for (const std::string& gap : DescribeCaveats(history->gaps))

@@ -1,5 +1,5 @@
-#include "analysis/diagnosis/diagnosis.h"
 #include "analysis/input.h"
+#include "analysis/report/verdict.h"
 #include "base/files.h"
 #include "base/progress.h"
 #include "cli/commands.h"
@@ -11,7 +11,7 @@ absl::StatusOr<int> ExplainCommand(const ExplainArguments& arguments) {
   ProgressLine progress("reading " + arguments.input);
   ASSIGN_OR_RETURN(const History history, HistoryOf(arguments.input, arguments.selection));
   progress.Set("judging " + arguments.input);
-  Verdict verdict = Diagnose(history);
+  Verdict verdict = VerdictOf(history);
   if (WhyNotReplayable(history).empty())
     AddReproduction(verdict, arguments.input, arguments.selection.attempt);
   if (arguments.html) {

@@ -1,6 +1,6 @@
 #include "replayer/explore/explore.h"
 
-#include "analysis/diagnosis/gaps.h"
+#include "analysis/report/gaps.h"
 #include "base/files.h"
 #include "base/progress.h"
 #include "cli/commands.h"

@@ -1,7 +1,7 @@
 #include <fcntl.h>
 
-#include "analysis/diagnosis/diagnosis.h"
 #include "analysis/input.h"
+#include "analysis/report/verdict.h"
 #include "base/files.h"
 #include "base/progress.h"
 #include "cli/commands.h"
@@ -21,7 +21,7 @@ absl::StatusOr<int> ExportCommand(const ExportArguments& arguments) {
     return file && WriteAll(file.get(), bytes) ? absl::OkStatus()
                                                : BadInput(WithErrno("cannot write " + path));
   };
-  RETURN_IF_ERROR(pictures::WritePerfetto(history, Diagnose(history), arguments.axis, write));
+  RETURN_IF_ERROR(pictures::WritePerfetto(history, VerdictOf(history), arguments.axis, write));
   return kPassed;
 }
 

@@ -4,8 +4,8 @@
 #include <ctime>
 
 #include "absl/cleanup/cleanup.h"
-#include "analysis/diagnosis/diagnosis.h"
 #include "analysis/input.h"
+#include "analysis/report/verdict.h"
 #include "base/words.h"
 #include "cli/commands.h"
 #include "cli/verdict_text.h"
@@ -134,7 +134,7 @@ absl::StatusOr<int> RecordCommand(const RecordArguments& arguments) {
     Say(MessageOf(history.status()));
     return exit_code;
   }
-  Verdict verdict = Diagnose(*history);
+  Verdict verdict = VerdictOf(*history);
   AddReproduction(verdict, recorded->tape, std::nullopt);
   if (verdict.outcome != Outcome::kOk || !verdict.hazards.empty() || !recording.plan.empty()) {
     std::fprintf(stderr, "\n%s", VerdictText(verdict, STDERR_FILENO).c_str());

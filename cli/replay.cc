@@ -1,8 +1,8 @@
 #include "replayer/replay.h"
 
-#include "analysis/diagnosis/gaps.h"
 #include "analysis/input.h"
 #include "analysis/report/diff/comparison.h"
+#include "analysis/report/gaps.h"
 #include "base/progress.h"
 #include "base/words.h"
 #include "cli/commands.h"

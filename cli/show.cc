@@ -1,6 +1,6 @@
-#include "analysis/diagnosis/gaps.h"
 #include "analysis/input.h"
 #include "analysis/load/record_lines.h"
+#include "analysis/report/gaps.h"
 #include "analysis/report/redaction.h"
 #include "analysis/report/report.h"
 #include "base/files.h"

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "analysis/diagnosis/verdict.h"
+#include "analysis/report/verdict.h"
 
 namespace ranktape::cli {
 

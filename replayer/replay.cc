@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "analysis/diagnosis/diagnosis.h"
 #include "analysis/report/diff/comparison.h"
+#include "analysis/report/verdict.h"
 #include "base/words.h"
 #include "replayer/engines.h"
 #include "replayer/nccl_twin.h"
@@ -55,11 +55,11 @@ Job ControlJob(const Job& source, const Replay& replay) {
 absl::Status RunControl(const Job& source, const Replay& replay, Engine engine) {
   Replay control{.gpus = replay.gpus, .absent = replay.absent};
   const bool is_healthy =
-      !replay.plan.empty() && Diagnose(RunModel(source, {}).history).outcome == Outcome::kOk;
+      !replay.plan.empty() && VerdictOf(RunModel(source, {}).history).outcome == Outcome::kOk;
   control.deadline_ns = is_healthy ? replay.deadline_ns : kControlDeadline;
   const Job job = is_healthy ? source : ControlJob(source, replay);
   ASSIGN_OR_RETURN(const WorkersRun run, RunWorkers(job, control, engine, RunModel(job, {}), true));
-  const Verdict verdict = Diagnose(run.history);
+  const Verdict verdict = VerdictOf(run.history);
   if (verdict.outcome == Outcome::kOk) return absl::OkStatus();
   return CannotRun("the ranks cannot share " + Counted(replay.gpus, "GPU") +
                    " here: in a control run with no fault, " + verdict.summary +
@@ -72,7 +72,7 @@ class Replayer {
       : job_(job),
         replay_(replay),
         model_(RunModel(job, replay.plan)),
-        expected_(Diagnose(model_.history)) {}
+        expected_(VerdictOf(model_.history)) {}
 
   absl::StatusOr<Verdict> Run(Engine engine) const {
     ASSIGN_OR_RETURN(Verdict verdict, Perform(engine));
@@ -102,7 +102,7 @@ class Replayer {
     // job's.
     const Job twin = NcclTwin(job_);
     const ModelRun model = RunModel(twin, replay_.plan);
-    const Verdict found = Diagnose(model.history);
+    const Verdict found = VerdictOf(model.history);
     if (found.outcome == expected_.outcome && found.Signature() == expected_.Signature())
       return OfWorkers(twin, model, engine);
     return FallBack("the tape's Gloo calls would act differently on NCCL");
@@ -131,7 +131,7 @@ class Replayer {
     ASSIGN_OR_RETURN(const WorkersRun run, RunWorkers(acted, replay_, engine, model, is_quiet));
     if (replay_.share.index != 0) return Verdict{};
 
-    Verdict verdict = Diagnose(run.history);
+    Verdict verdict = VerdictOf(run.history);
     Comparison fidelity = Compare(job_, run.history.job, !run.unrolled_graphs);
     std::vector<std::string>& notes = fidelity.notes;
     notes.emplace_back(replay_.is_paced

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/diagnosis/verdict.h"
+#include "analysis/report/verdict.h"
 #include "faults/plan.h"
 #include "recorder/supervisor/cluster/launch.h"
 

@@ -1,18 +1,11 @@
 #include "analysis/diagnosis/finding.h"
 
-#include <algorithm>
-
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
-#include "base/words.h"
-#include "tape/text/text.h"
-
 namespace ranktape {
 
-Finding FindingAt(const Job& job, Position where, Cause cause) {
+Finding FindingAt(const Job& job, Position where, Cause cause, Basis basis) {
   const Action action = job.programs[where.program].actions[where.action];
   Finding finding{.cause = cause,
+                  .basis = basis,
                   .where = where,
                   .site = action.site,
                   .stack = action.stack,
@@ -21,8 +14,22 @@ Finding FindingAt(const Job& job, Position where, Cause cause) {
   return finding;
 }
 
-Counts CountsBefore(const Job& job, Position where) {
-  return job.programs[where.program].actions.CountsBefore(where.action);
+Finding FindingAtEnd(const Job& job, size_t index, Cause cause, Basis basis) {
+  const Program& program = job.programs[index];
+  Finding finding{.cause = cause,
+                  .basis = basis,
+                  .where = {index, program.actions.size()},
+                  .site = program.end.site,
+                  .stack = program.end.stack,
+                  .time = program.end.time};
+  if (job.RankOf(index) != kNoRank) finding.culprits = {job.RankOf(index)};
+  for (size_t i = program.actions.size(); i-- > 0 && finding.site == 0;) {
+    // A stream notices wrong data at any time, so that says nothing of where the program was.
+    if (program.actions.Peek(i).act == Act::kBadData) continue;
+    finding.site = program.actions.Peek(i).site;
+    finding.stack = program.actions.Peek(i).stack;
+  }
+  return finding;
 }
 
 std::vector<Rank> RanksWithoutEnd(const Job& job) {
@@ -38,47 +45,6 @@ bool HasFailed(const Job& job) {
     if ((job.IsRank(p) || job.programs[p].is_command) && job.programs[p].end.Failed()) return true;
   }
   return false;
-}
-
-std::string FoldRanks(std::vector<Rank> ranks) {
-  constexpr size_t kMaxParts = 8;
-  constexpr size_t kFirstParts = 3;
-  std::sort(ranks.begin(), ranks.end());
-  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
-  std::string all = FormatRanks(ranks);
-  const std::vector<std::string> parts = absl::StrSplit(all, ',');
-  if (parts.size() <= kMaxParts) return all;
-  return absl::StrCat(absl::StrJoin(parts.begin(), parts.begin() + kFirstParts, ","), ",...,",
-                      parts.back(), " (", ranks.size(), " in all)");
-}
-
-std::string NameRanks(const std::vector<Rank>& ranks) {
-  const bool is_one =
-      std::adjacent_find(ranks.begin(), ranks.end(), std::not_equal_to()) == ranks.end();
-  if (is_one && !ranks.empty() && ranks[0] == kNoRank) return "a rank that the tape does not show";
-  return (is_one ? "rank " : "ranks ") + FoldRanks(ranks);
-}
-
-std::string At(const Job& job, TextId site) { return site == 0 ? "" : " at " + job.texts[site]; }
-
-std::string DescribeAction(const Job& job, const Action& action) {
-  const Group& group = job.groups[action.group];
-  if (action.act != Act::kCall) {
-    const char* verb = action.act == Act::kSplit ? "the split" : "the set-up";
-    return absl::StrCat(verb, " of group ", group.name, At(job, action.site));
-  }
-  std::string text = DescribeCall(job, action);
-  const OperationInfo& info = Info(action.operation);
-  if (info.reduces && action.reduction != Reduction::kSum) {
-    text += " (" + std::string(Name(action.reduction)) + ")";
-  }
-  if (info.peer != Peer::kNone) {
-    text += info.peer == Peer::kRoot               ? " with root "
-            : action.operation == Operation::kSend ? " to rank "
-                                                   : " from rank ";
-    text += FormatRanks({group.members[Index(action.peer)]});
-  }
-  return text + (action.group == 0 ? "" : " in group " + group.name) + At(job, action.site);
 }
 
 }  // namespace ranktape

@@ -3,15 +3,17 @@
 #include <algorithm>
 #include <csignal>
 #include <map>
+#include <set>
+#include <tuple>
 
 #include "analysis/diagnosis/calls/changed_calls.h"
 #include "analysis/diagnosis/calls/divergence.h"
 #include "analysis/diagnosis/errors/errors.h"
-#include "analysis/diagnosis/errors/futile_tries.h"
+#include "analysis/diagnosis/errors/futile_retries.h"
 #include "analysis/diagnosis/files/file_races.h"
 #include "analysis/diagnosis/files/torn_reads.h"
 #include "analysis/diagnosis/waits/waits.h"
-#include "base/words.h"
+#include "tape/job/exception_messages.h"
 
 namespace ranktape {
 namespace {
@@ -22,6 +24,10 @@ constexpr size_t kMaxTraced = 64;
 
 bool IsAboutCalls(Cause cause) { return FamilyOf(cause) == CauseFamily::kDifferentCalls; }
 
+Aside AsideOf(const Finding& finding) {
+  return {finding.cause, finding.basis, finding.culprits, finding.chain[0]};
+}
+
 class Candidates {
  public:
   Candidates(const History& history, const WaitGraph& graph, const FileUses& files,
@@ -31,7 +37,7 @@ class Candidates {
   }
 
   // In a live job the clock says what came first. In a replay, only the programs do.
-  std::tuple<bool, bool, uint64_t, Cause, uint64_t, size_t> Order(const Finding& finding) const {
+  std::tuple<bool, bool, uint64_t, size_t, uint64_t, size_t> Order(const Finding& finding) const {
     const Counts counts = history_.reenacted ? CountsBefore(job_, finding.where) : Counts{};
     const bool is_earlier = job_.programs[finding.where.program].is_earlier;
     return std::tuple(finding.cause == Cause::kUnknown || finding.is_symptom,
@@ -39,7 +45,7 @@ class Candidates {
                       !history_.reenacted ? finding.time
                       : is_earlier        ? 0
                                           : counts.steps,
-                      finding.cause, counts.calls, finding.where.program);
+                      PrecedenceOf(finding.cause), counts.calls, finding.where.program);
   }
 
   std::optional<Finding> Pick() const {
@@ -65,13 +71,13 @@ class Candidates {
       }
     }
     if (first && first->outcome != Outcome::kCorruption)
-      return WithIdleHosts(WithBadData(*first, findings));
+      return WithBusyRanks(WithBadData(*first, findings));
     if (auto waits = history_.has_holes ? std::nullopt : ExplainWaits(history_, graph_))
       return WithChangedCall(job_, *waits);
     if (first) return first;
     if (std::optional<Finding> changed = FindChangedCall(job_)) return changed;
     if (std::optional<Finding> bad_data = FindBadData()) return bad_data;
-    if (auto futile = history_.has_holes ? std::nullopt : FindFutileTries(job_)) return futile;
+    if (auto futile = history_.has_holes ? std::nullopt : FindFutileRetries(job_)) return futile;
     // A launcher that was stopped along with its ranks has not failed.
     const bool has_ended = RanksWithoutEnd(job_).empty() || history_.engine == "imported";
     return has_ended ? FindFailedCommand() : std::nullopt;
@@ -120,9 +126,7 @@ class Candidates {
       first.culprits.insert(first.culprits.end(), later.culprits.begin(), later.culprits.end());
       blamed.insert(later.culprits.begin(), later.culprits.end());
     }
-    const std::string who = later.cause == Cause::kMismatch ? NameRanks(later.culprits) + ": " : "";
-    if (first.asides.size() < kMaxAsides)
-      first.asides.push_back("apart from that, " + who + later.chain[0]);
+    if (first.asides.size() < kMaxAsides) first.asides.push_back(AsideOf(later));
   }
 
   // Wrong results are the cause of a failure that complains of its numbers, and an aside to others.
@@ -133,21 +137,22 @@ class Candidates {
         data->chain[0] == failure.chain[0])
       return failure;
     const std::string& message = job_.texts[job_.programs[failure.where.program].end.message];
-    if (failure.cause != Cause::kException || !HasWord(message, {"nan", "inf", "finite"})) {
-      failure.asides.push_back("apart from that, results were wrong: " + data->chain[0]);
+    if (failure.cause != Cause::kException || !MessageIs(message, MessageKind::kNotFinite)) {
+      failure.asides.emplace_back(AsideOf(*data)).is_wrong_result = true;
       return failure;
     }
     Finding cause = *data;
+    cause.basis = Basis::kGuessed;
     cause.outcome = Outcome::kCrash;
     cause.chain.push_back(failure.chain[0]);
     return cause;
   }
 
-  Finding WithIdleHosts(Finding finding) const {
+  Finding WithBusyRanks(Finding finding) const {
     std::vector<Rank> busy = AwaitedRanks(job_, graph_, End::How::kBusy);
     if (!busy.empty() && finding.cause != Cause::kUnknown)
-      finding.asides.push_back("apart from that, others wait for " + NameRanks(busy) +
-                               " in host code");
+      finding.asides.push_back(
+          {Cause::kStall, Basis::kObserved, busy, fact::BusyRanksAwaited{busy}});
     return finding;
   }
 
@@ -159,7 +164,7 @@ class Candidates {
     std::map<std::tuple<Cause, TextId, int>, size_t> alike;
     for (Rank rank = 0; rank < job_.ranks; ++rank) {
       const End& end = job_.programs[rank].end;
-      if (!end.Failed() || explained.contains(rank) || GaveUpOnBusyHost(rank)) continue;
+      if (!end.Failed() || explained.contains(rank) || GaveUpOnBusyRank(rank)) continue;
       Finding finding = ExplainFailure(history_, rank);
       // Of a death, only the last recorded site is known, and that depends on timing.
       const bool shares_end = finding.cause == Cause::kRankDeath ||
@@ -182,7 +187,7 @@ class Candidates {
   }
 
   // A watchdog aborts its process. On a recorded tape the clock shows that, and the history is cut.
-  bool GaveUpOnBusyHost(Rank rank) const {
+  bool GaveUpOnBusyRank(Rank rank) const {
     const End& end = job_.programs[rank].end;
     if (!history_.reenacted || end.how != End::How::kKilled || end.code != SIGABRT) return false;
     const std::optional<Devices::Call> call = graph_.OldestUnfinished(rank);
@@ -211,17 +216,15 @@ class Candidates {
       for (const size_t index : actions.Find(AnyOf(Act::kBadData))) {
         const TextId what = actions.Peek(index).bad_source();
         if (!symptom && !WasReadWhileOpen(job_, files_, what))
-          symptom = Finding{.chain = {"the data of " + job_.texts[what] + " was wrong"}};
+          symptom = Finding{.basis = Basis::kObserved, .chain = {fact::WrongData{what}}};
       }
       const std::vector<size_t> errors = DeviceErrors(job_.programs[p]);
       if (errors.empty()) continue;
       if (skip) skip->culprits.push_back(job_.RankOf(p));
-      if (!skip) skip = BlameError(job_, {p, errors[0]}, true);
+      if (!skip) skip = BlameError(job_, {p, errors[0]}, true, Basis::kInferred);
     }
     if (!symptom) return std::nullopt;
-    if (skip)
-      skip->chain.emplace_back(
-          "calls of different steps were then paired, and their results were wrong");
+    if (skip) skip->chain.emplace_back(fact::StepsMixed{});
     Finding finding = skip ? *skip : *symptom;
     finding.outcome = Outcome::kCorruption;
     return finding;
@@ -234,13 +237,13 @@ class Candidates {
       Finding finding = ExplainFailure(history_, p);
       // A launcher's own error only says that a child failed.
       const std::string& message = job_.texts[job_.programs[p].end.message];
-      const bool passes_on = message.empty() || message.find("Process") < message.find(':') ||
-                             message.find("Child") < message.find(':');
+      const bool passes_on = message.empty() || MessageIs(message, MessageKind::kChildFailed);
       for (size_t other = job_.ranks; passes_on && other < job_.programs.size(); ++other) {
         if (other == p || job_.programs[other].end.message == 0 || job_.programs[other].is_earlier)
           continue;
-        const std::string symptom = finding.chain[0];
+        const Fact symptom = finding.chain[0];
         finding = ExplainFailure(history_, other);
+        finding.basis = Basis::kGuessed;
         finding.chain.push_back(symptom);
         break;
       }

@@ -6,7 +6,7 @@
 // input. base/privacy/secrets.h decides what counts as a secret.
 #pragma once
 
-#include "analysis/diagnosis/verdict.h"
+#include "analysis/report/verdict.h"
 #include "base/privacy/secrets.h"
 
 namespace ranktape {

@@ -1,7 +1,9 @@
-// Gives paths and host names aliases, the same one at each use.
+// Replaces the paths and host names in a text with aliases, for `show --redact` (redaction.h). A
+// name gets the same alias each time.
 //
-// A path keeps its shape, so that what lay in a folder still does. The alias of each name in it
-// keeps what the diagnosis reads from a name, such as `.ckpt` or `latest`, and nothing else.
+// The redacted tape must give the same verdict. So a path keeps its folders, and an alias keeps the
+// words and the extension that the diagnosis reads from a file's name. For example,
+// `alice/run-latest.ckpt` becomes something like `n0001/n0002-latest.ckpt`.
 #pragma once
 
 #include <map>
@@ -13,35 +15,41 @@ namespace ranktape {
 
 class Redactor {
  public:
-  // Also its name without the domain.
+  // Hides this host name from here on, with and without its domain.
   void AddHost(std::string_view host);
-  // Those that the text names in a host's place, as in "connect to zeus".
+  // Hides each word that stands in the text where a host's name would, as in "connect to zeus".
   void AddHostsOf(std::string_view text);
 
-  // Its last name is from then on hidden in messages too.
+  // Each of the following returns its argument with aliases in place.
+
+  // A path. Message() then hides this path and its file name too.
   std::string Path(std::string_view path);
-  // A site, or frames on lines of their own. A source file keeps its name, and loses its folders.
+  // A site, or a stack with one frame on each line. Source files keep their names, and only their
+  // folders get aliases.
   std::string Frames(std::string_view frames);
-  // Free text. What is known to be a path or a host is hidden, and so is what looks like one.
+  // Free text, such as an exception. Known paths and hosts are hidden, and so is any word that
+  // looks like one.
   std::string Message(std::string_view text);
   // The name of a group, a stream and the like.
   std::string Label(std::string_view name);
+  // A fault as `--fault` takes it. A command that the fault would run is left out.
   std::string FaultText(const std::string& text);
 
  private:
   std::string Alias(std::string_view name);
   std::string Names(std::string_view path);
   std::string Token(std::string_view token, bool follows_host_word, bool has_port);
-  // A site is part of the signature, so a name that only may be a host's stays in it.
+  // A verdict's signature depends on the site, so in a site only the names from AddHost are hidden,
+  // and not those that AddHostsOf guessed.
   std::string WithoutHosts(std::string_view text, bool is_site = false);
-  // The length of the name or path that starts the text and is known whole. 0 if none does.
+  // If the text starts with a known path that has spaces or brackets, its length. Otherwise 0.
   size_t KnownLength(std::string_view text) const;
 
   std::map<std::string, std::string, std::less<>> aliases_;
-  // In lower case, each with whether it is surely a host.
+  // Host names in lower case. The value is false for a name that AddHostsOf guessed.
   std::map<std::string, bool, std::less<>> hosts_;
-  std::set<std::string, std::less<>> known_;
-  std::set<size_t, std::greater<>> known_sizes_;  // Of those with spaces or brackets.
+  std::set<std::string, std::less<>> known_;      // The paths and file names given to Path().
+  std::set<size_t, std::greater<>> known_sizes_;  // Of known paths with spaces or brackets.
 };
 
 }  // namespace ranktape

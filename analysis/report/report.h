@@ -1,15 +1,17 @@
-// A verdict as text for people, and as JSON for programs.
+// Prints a verdict (verdict.h), as text for people and as JSON for programs. This is the output of
+// `explain`, `record` and `replay`. Both forms mask anything that looks like a secret.
 #pragma once
 
 #include <string>
 
-#include "analysis/diagnosis/verdict.h"
+#include "analysis/report/verdict.h"
 
 namespace ranktape {
 
 std::string ReportText(const Verdict& verdict);
 std::string ReportJson(const Verdict& verdict);
 
+// "libnccl.so.2 2.28.9, on ranks 0-2", or "libcuda.so.1 was not found".
 std::string DescribeLibrary(const Library& library);
 // One line for each frame, with the middle of a long stack left out.
 std::vector<std::string> DescribeStack(const std::vector<std::string>& frames);

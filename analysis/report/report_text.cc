@@ -1,13 +1,14 @@
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "analysis/diagnosis/finding.h"
 #include "analysis/report/diff/report.h"
 #include "analysis/report/masking.h"
 #include "analysis/report/report.h"
+#include "analysis/report/sentences/phrases.h"
 #include "analysis/report/source_text.h"
 #include "base/words.h"
 
@@ -25,9 +26,8 @@ bool IsStall(const Verdict& verdict) {
 }
 
 std::string Headline(const Verdict& verdict) {
-  constexpr const char* kOpenings[] = {"OK", "HANG", "CRASH", "CORRUPTION", "UNKNOWN"};
   const size_t hazards = verdict.outcome == Outcome::kOk ? verdict.hazards.size() : 0;
-  return absl::StrCat(IsStall(verdict) ? "STALL" : kOpenings[static_cast<int>(verdict.outcome)],
+  return absl::StrCat(IsStall(verdict) ? "STALL" : absl::AsciiStrToUpper(Name(verdict.outcome)),
                       ": ", verdict.summary,
                       hazards > 0 ? ", but with other timing it can fail" : "", ".");
 }
@@ -172,7 +172,7 @@ std::string ReportText(const Verdict& unmasked) {
     field("hazard", Name(hazard.cause) + ": " + hazard.what);
     fields("site",
            DescribeSite(hazard.site, absl::StrSplit(hazard.stack, '\n', absl::SkipEmpty())));
-    field("usual fix", hazard.cause == Cause::kMismatch ? kFixForThreads : UsualFix(hazard.cause));
+    field("usual fix", hazard.fix);
   }
   if (verdict.hazards.size() > kShownHazards)
     field("hazard",

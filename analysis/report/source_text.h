@@ -1,4 +1,6 @@
-// The lines of the user's code that a verdict points to, where they can be read on this machine.
+// Reads the lines of the user's code that a verdict points to, so that the text report can show
+// them beside their sites. A tape holds no source code, so this works only where the files exist.
+// A tape may come from anyone, so only Python, C, C++ and CUDA files are read.
 #pragma once
 
 #include <string>
@@ -7,11 +9,12 @@
 namespace ranktape {
 
 struct SourceLine {
-  std::string site;
+  std::string site;  // Such as "train.py:41".
   std::string text;  // Empty if the file cannot be read.
 };
 
-// The site, and then the user's own lines that led to it. `stack` is innermost first.
+// The line at `site`, followed by up to two of the user's own lines that called it. `stack` has the
+// frames, innermost first. Returns nothing for an empty site.
 std::vector<SourceLine> ReadSourceLines(const std::string& site,
                                         const std::vector<std::string>& stack);
 

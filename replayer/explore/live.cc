@@ -5,8 +5,8 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/diagnosis/diagnosis.h"
 #include "analysis/report/masking.h"
+#include "analysis/report/verdict.h"
 #include "base/files.h"
 #include "base/progress.h"
 #include "base/words.h"
@@ -53,7 +53,7 @@ absl::StatusOr<Exploration> ExploreLive(const Command& command, Simulation simul
   const uint64_t began = Now();
   ASSIGN_OR_RETURN(const UnattendedRun healthy, RunUnattended(recording));
   const uint64_t took = Now() - began;
-  const Verdict verdict = Diagnose(healthy.history);
+  const Verdict verdict = VerdictOf(healthy.history);
   if (verdict.outcome != Outcome::kOk) {
     ProgressLine::Erase();
     std::fprintf(stderr, "%s\n", TailOf(healthy.log, variables.masker()).c_str());
@@ -83,7 +83,7 @@ absl::StatusOr<Exploration> ExploreLive(const Command& command, Simulation simul
     recording.plan = candidate.plan;
     recording.simulation.rendezvous = simulation.rendezvous || candidate.rendezvous;
     ASSIGN_OR_RETURN(const UnattendedRun run, RunUnattended(recording));
-    Verdict result = Diagnose(run.history);
+    Verdict result = VerdictOf(run.history);
     if (!result.AllFaultsFired())
       found.notes.push_back("the fault \"" + candidate.plan[0].text + "\" never fired");
     Failure* failure = found.Add(candidate, TrialOf(run.history, result));

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/report/verdict.h"
 #include "model/model.h"
 #include "replayer/explore/explore.h"
 #include "replayer/explore/pruning.h"
@@ -48,7 +48,7 @@ ModelRun RunCandidate(const Job& job, const Candidate& candidate) {
 }
 
 void Describe(const Job& job, Failure& failure) {
-  failure.verdict = Diagnose(RunCandidate(job, failure.candidate).history);
+  failure.verdict = VerdictOf(RunCandidate(job, failure.candidate).history);
   std::set<std::string> assumed;
   if (failure.candidate.rendezvous)
     assumed.insert("a send cannot finish before its receiver starts");
@@ -126,7 +126,7 @@ absl::StatusOr<std::vector<Trial>> TryInModel(const Job& job,
   const Job pruned = Pruned(job);
   const auto run = [&](size_t i) {
     const History history = RunCandidate(pruned, candidates[i]).history;
-    return TrialOf(history, Diagnose(history));
+    return TrialOf(history, VerdictOf(history));
   };
   return ParallelMap<Trial>(candidates.size(), CountCores(), run, progress);
 }
@@ -134,11 +134,11 @@ absl::StatusOr<std::vector<Trial>> TryInModel(const Job& job,
 absl::StatusOr<Exploration> ExploreTape(const Input& input, std::optional<Engine> engine,
                                         const SearchOptions& options) {
   const Job& job = input.history.job;
-  Verdict healthy = Diagnose(RunModel(job, {}).history);
+  Verdict healthy = VerdictOf(RunModel(job, {}).history);
   const auto fails = [&] {
     return healthy.outcome != Outcome::kOk && healthy.outcome != Outcome::kUnknown;
   };
-  if (!fails() && input.is_recorded) healthy = Diagnose(input.history);
+  if (!fails() && input.is_recorded) healthy = VerdictOf(input.history);
   if (fails()) {
     return CannotRun(
         "explore needs a healthy tape, and on this one " + healthy.summary +

@@ -5,7 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/report/verdict.h"
 #include "base/words.h"
 #include "model/model.h"
 #include "replayer/replay_plan.h"
@@ -69,7 +69,7 @@ absl::Status CheckPositions(const Fitted& fitted, uint64_t first_step) {
   return absl::OkStatus();
 }
 
-Verdict Predict(const Job& job, const Plan& plan) { return Diagnose(RunModel(job, plan).history); }
+Verdict Predict(const Job& job, const Plan& plan) { return VerdictOf(RunModel(job, plan).history); }
 
 bool IsAlike(const Verdict& a, const Verdict& b) {
   return a.outcome == b.outcome && a.Signature() == b.Signature();

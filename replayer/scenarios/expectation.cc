@@ -49,8 +49,10 @@ Json Example() {
 // The words that a key can have. Empty if it is free text.
 std::vector<std::string> Choices(const std::string& key) {
   if (key == "outcome") return {std::begin(kOutcomeNames), std::end(kOutcomeNames)};
-  if (key == "cause") return {std::begin(kCauseNames), std::end(kCauseNames)};
-  return {};
+  if (key != "cause") return {};
+  std::vector<std::string> names;
+  for (const CauseInfo& cause : kCauses) names.emplace_back(cause.name);
+  return names;
 }
 
 // Sorted, as in a verdict. Takes ranges too, since a large job's lists are long.

@@ -7,10 +7,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/diagnosis/diagnosis.h"
 #include "analysis/input.h"
 #include "analysis/report/masking.h"
 #include "analysis/report/report.h"
+#include "analysis/report/verdict.h"
 #include "base/files.h"
 #include "base/words.h"
 #include "replayer/scenarios/secret_variables.h"
@@ -67,7 +67,7 @@ absl::StatusOr<Run> RunCommand(const Scenario& scenario, const RunSettings& sett
   const auto was_refused = [](const Program& program) {
     return program.is_command && (program.end.code == 126 || program.end.code == 127);
   };
-  return Run{.verdict = Diagnose(run.history),
+  return Run{.verdict = VerdictOf(run.history),
              .timed_out = run.timed_out,
              .never_began = job.ranks == 0 && scenario.plan.empty() &&
                             std::ranges::any_of(job.programs, was_refused),

@@ -10,8 +10,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/diagnosis/diagnosis.h"
 #include "analysis/report/masking.h"
+#include "analysis/report/verdict.h"
 #include "base/files.h"
 #include "base/progress.h"
 #include "base/words.h"
@@ -153,7 +153,7 @@ absl::StatusOr<std::vector<std::string>> SaveRecording(const std::string& folder
   MaskSecrets(masked, variables.masker());
   const std::string text = PrintText(masked);
   ASSIGN_OR_RETURN(const Job parsed, ParseText(text, "the tape's text form"));
-  const Verdict replayed = Diagnose(RunModel(parsed, {}).history);
+  const Verdict replayed = VerdictOf(RunModel(parsed, {}).history);
   if (replayed.Signature() != expected.Signature() ||
       (job.ranks == 0 && expected.outcome == Outcome::kOk))
     return files;

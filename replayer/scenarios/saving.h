@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/diagnosis/verdict.h"
+#include "analysis/report/verdict.h"
 #include "base/status.h"
 #include "recorder/supervisor/supervisor.h"
 

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/report/verdict.h"
 #include "model/model.h"
 #include "model/wait_graph.h"
 
 namespace ranktape {
 namespace {
 
-bool Passes(const Job& job) { return Diagnose(RunModel(job, {}).history).outcome == Outcome::kOk; }
+bool Passes(const Job& job) { return VerdictOf(RunModel(job, {}).history).outcome == Outcome::kOk; }
 
 std::set<std::pair<Rank, std::string>> CycleOf(const History& history, const Verdict& verdict) {
   std::set<std::pair<Rank, std::string>> cycle;
@@ -47,7 +47,7 @@ bool FailureMatcher::HasSameCycle(const Case& smaller, const History& history,
 
 std::optional<Verdict> FailureMatcher::Match(const Case& smaller, const Plan& plan) const {
   const History history = RunModel(smaller.job, plan).history;
-  Verdict verdict = Diagnose(history);
+  Verdict verdict = VerdictOf(history);
   const auto was_culprit = [&](Rank rank) {
     return std::ranges::binary_search(failure_.culprits, smaller.origins[rank]);
   };

@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/diagnosis/verdict.h"
+#include "analysis/report/verdict.h"
 #include "faults/plan.h"
 #include "replayer/shrink/cuts.h"
 #include "tape/job/history.h"

@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/report/verdict.h"
 #include "base/words.h"
 #include "model/model.h"
 #include "replayer/replay_plan.h"
@@ -325,7 +325,7 @@ absl::StatusOr<Shrunk> Shrink(const Job& job, const Plan& given,
                               const std::function<void(const std::string&)>& progress) {
   ASSIGN_OR_RETURN(const Plan plan, FitPlan(given, job));
   const ModelRun run = RunModel(job, plan);
-  Verdict failure = Diagnose(run.history);
+  Verdict failure = VerdictOf(run.history);
   Case whole{job, {}, std::vector<Rank>(job.ranks)};
   std::iota(whole.origins.begin(), whole.origins.end(), 0);
   for (size_t i = 0; i < plan.size(); ++i) {

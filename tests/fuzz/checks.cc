@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
-#include "analysis/diagnosis/diagnosis.h"
 #include "analysis/input.h"
 #include "analysis/report/redaction.h"
 #include "analysis/report/report.h"
+#include "analysis/report/verdict.h"
 #include "base/characters.h"
 #include "base/files.h"
 #include "model/model.h"
@@ -45,7 +45,7 @@ std::string Put(const std::string& name, std::string_view content) {
 }
 
 void Explain(const History& history) {
-  const Verdict verdict = Diagnose(history);
+  const Verdict verdict = VerdictOf(history);
   RequirePrintable(ReportText(verdict));
   Require(ReportJson(verdict).starts_with('{'), "the JSON is no object");
   for (const Rank rank : verdict.culprits)

@@ -4,7 +4,7 @@
 
 #include <gtest/gtest.h>
 
-#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/report/verdict.h"
 #include "model/model.h"
 #include "replayer/explore/pruning.h"
 #include "tape/text/text.h"
@@ -59,7 +59,7 @@ TEST(Explore, PruningChangesNoResult) {
   std::set<Outcome> outcomes;
   for (size_t i = 0; i < candidates.size(); ++i) {
     const History history = RunModel(job, candidates[i].plan).history;
-    const Trial whole = TrialOf(history, Diagnose(history));
+    const Trial whole = TrialOf(history, VerdictOf(history));
     EXPECT_EQ(std::tie(trials[i].outcome, trials[i].cause, trials[i].site, trials[i].fired),
               std::tie(whole.outcome, whole.cause, whole.site, whole.fired))
         << candidates[i].plan[0].text;

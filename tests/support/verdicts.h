@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/report/verdict.h"
 #include "base/words.h"
 #include "model/model.h"
 #include "tape/text/text.h"
@@ -12,7 +12,7 @@
 namespace ranktape {
 
 inline Verdict Judge(const std::string& tape, const std::vector<std::string>& faults = {}) {
-  return Diagnose(RunModel(ParseText(tape, "tape").value(), ParsePlan(faults).value()).history);
+  return VerdictOf(RunModel(ParseText(tape, "tape").value(), ParsePlan(faults).value()).history);
 }
 
 // "hang oom [1] train.py:41", or "ok".

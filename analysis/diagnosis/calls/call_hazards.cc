@@ -1,7 +1,8 @@
 #include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "analysis/diagnosis/hazards.h"
 #include "analysis/diagnosis/waits/waits.h"
 #include "model/model.h"
@@ -20,7 +21,7 @@ bool AllEnded(const Job& job) {
 }
 
 // A deadlock that the run was spared only because its sends were eager.
-std::optional<Hazard> FindSendHazard(const Job& job) {
+std::optional<HazardFinding> FindSendHazard(const Job& job) {
   const auto sends = [](const Program& program) { return program.actions.Any(kSends); };
   if (job.rendezvous || std::none_of(job.programs.begin(), job.programs.end(), sends))
     return std::nullopt;
@@ -35,11 +36,11 @@ std::optional<Hazard> FindSendHazard(const Job& job) {
     const std::optional<Devices::Call> call = graph.HeldUpBy(rank);
     if (!call || graph.devices().ActionOf(*call).operation != Operation::kSend) continue;
     const Action& send = graph.devices().ActionOf(*call);
-    return Hazard{.cause = Cause::kDeadlock,
-                  .site = run.texts[send.site],
-                  .what = "if a send cannot finish before its receiver starts, then " +
-                          absl::StrJoin(DescribeWaits(run, graph), "; "),
-                  .stack = run.texts[send.stack]};
+    return HazardFinding{.cause = Cause::kDeadlock,
+                         .basis = Basis::kGuessed,
+                         .site = send.site,
+                         .stack = send.stack,
+                         .fact = fact::SendNeedsBuffering{ListWaits(run, graph)}};
   }
   return std::nullopt;
 }
@@ -47,7 +48,7 @@ std::optional<Hazard> FindSendHazard(const Job& job) {
 // Pairs of unlike collectives on one group, from two threads of which the first has not started
 // another since, and the second has not waited for one.
 void FindThreadRaces(const Job& job, Rank rank,
-                     std::map<std::pair<TextId, TextId>, Hazard>& found) {
+                     std::map<std::pair<TextId, TextId>, HazardFinding>& found) {
   const Actions& actions = job.programs[rank].actions;
   if (!actions.Any(kActsOfThreads)) return;
   std::map<int, size_t> latest;                    // By group.
@@ -68,23 +69,21 @@ void FindThreadRaces(const Job& job, Rank rank,
     if (Agree(first, action) && first.site == action.site) continue;
     const std::pair<TextId, TextId> sites = std::minmax(first.site, action.site);
     if (found.size() == kMaxThreadHazards || found.contains(sites)) continue;
-    const Action& aside = action.thread != 0 ? action : first;
-    found[sites] = {
-        .cause = Cause::kMismatch,
-        .site = job.texts[aside.site],
-        .what = absl::StrCat("two threads of rank ", rank, " make ", DescribeAction(job, first),
-                             " and ", DescribeAction(job, action),
-                             " with no recorded ordering, so another rank may swap them"),
-        .stack = job.texts[aside.stack]};
+    const Action& in_side_thread = action.thread != 0 ? action : first;
+    found[sites] = {.cause = Cause::kMismatch,
+                    .basis = Basis::kInferred,
+                    .site = in_side_thread.site,
+                    .stack = in_side_thread.stack,
+                    .fact = fact::ThreadsMayRace{rank, &first, &action}};
   }
 }
 
 }  // namespace
 
-std::vector<Hazard> FindCallHazards(const Job& job) {
-  std::vector<Hazard> hazards;
-  if (std::optional<Hazard> hazard = FindSendHazard(job)) hazards.push_back(*hazard);
-  std::map<std::pair<TextId, TextId>, Hazard> races;
+std::vector<HazardFinding> FindCallHazards(const Job& job) {
+  std::vector<HazardFinding> hazards;
+  if (std::optional<HazardFinding> hazard = FindSendHazard(job)) hazards.push_back(*hazard);
+  std::map<std::pair<TextId, TextId>, HazardFinding> races;
   for (Rank rank = 0; rank < job.ranks; ++rank) FindThreadRaces(job, rank, races);
   for (const auto& [sites, hazard] : races) hazards.push_back(hazard);
   return hazards;

@@ -9,13 +9,12 @@ namespace {
 struct Change {
   FaultKind kind;
   Cause cause;
-  const char* deed;
 };
 constexpr Change kChanges[] = {
-    {FaultKind::kSkipCall, Cause::kMissingCall, " leave out its call"},
-    {FaultKind::kExtraCall, Cause::kExtraCall, " repeat its call"},
-    {FaultKind::kSwapCalls, Cause::kMismatch, " put off its call"},
-    {FaultKind::kChangeCall, Cause::kMismatch, " change the size or type of its call"},
+    {FaultKind::kSkipCall, Cause::kMissingCall},
+    {FaultKind::kExtraCall, Cause::kExtraCall},
+    {FaultKind::kSwapCalls, Cause::kMismatch},
+    {FaultKind::kChangeCall, Cause::kMismatch},
 };
 
 // The first change on these ranks, up to a step. All ranks that have one are its culprits.
@@ -34,8 +33,8 @@ std::optional<Finding> FirstChange(const Job& job, const std::vector<Rank>& rank
       if (own_step <= step) culprits.push_back(rank);
       if (own_step <= step && own_step < first_step) {
         first_step = own_step;
-        first = FindingAt(job, {static_cast<size_t>(rank), index}, change->cause);
-        first->chain = {"a fault made " + job.NameOf(rank) + change->deed + At(job, fault.site)};
+        first = FindingAt(job, {static_cast<size_t>(rank), index}, change->cause, Basis::kObserved);
+        first->chain = {fact::FaultChangedCall{rank, change->kind, fault.site}};
       }
       break;
     }
@@ -56,7 +55,7 @@ std::optional<Finding> FindChangedCall(const Job& job) {
   std::optional<Finding> finding = FirstChange(job, AllRanks(job), UINT64_MAX);
   if (!finding) return std::nullopt;
   finding->outcome = Outcome::kCorruption;
-  finding->chain.emplace_back("the calls still paired, and their results were wrong");
+  finding->chain.emplace_back(fact::CallsStillPaired{});
   return finding;
 }
 
@@ -64,7 +63,7 @@ Finding WithChangedCall(const Job& job, Finding symptom) {
   const bool is_about_calls = FamilyOf(symptom.cause) == CauseFamily::kDifferentCalls ||
                               FamilyOf(symptom.cause) == CauseFamily::kUnmetCalls;
   // Threads that race are the deeper reason why their calls can be swapped.
-  if (!is_about_calls || symptom.fix == kFixForThreads) return symptom;
+  if (!is_about_calls || symptom.StartsWith<fact::ThreadsRaced>()) return symptom;
   // The ranks' counts may differ by the step that one of them is in.
   std::optional<Finding> change = symptom.group < 0
                                       ? FirstChange(job, AllRanks(job), UINT64_MAX)

@@ -1,10 +1,11 @@
 #include "analysis/diagnosis/calls/divergence.h"
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <map>
+#include <set>
 
-#include "absl/strings/str_cat.h"
 #include "analysis/diagnosis/calls/edits.h"
 #include "analysis/diagnosis/calls/handled_errors.h"
 #include "analysis/diagnosis/calls/routines.h"
@@ -22,6 +23,12 @@ constexpr size_t kMaxSidesTried = 8;
 // So many like calls in a row show that two ranks are in line.
 constexpr size_t kAgreedAgain = 4;
 
+fact::MembersDisagree Disagreement(const Partition& partition) {
+  fact::MembersDisagree disagreement;
+  for (const Side& side : partition.sides) disagreement.sides.push_back({side.ranks, side.call});
+  return disagreement;
+}
+
 class ChannelCheck {
  public:
   // `awaited` is the first slot that stuck ranks wait in, if any.
@@ -35,24 +42,25 @@ class ChannelCheck {
         awaited_(awaited) {}
 
   std::vector<Finding> Run() && {
-    const std::optional<Split> broken = FirstBrokenSlot();
+    const std::optional<Partition> broken = FirstBrokenSlot();
     fails_ = broken || AwaitsAStuckMember();
     if (channel_.purpose == Purpose::kCollectives)
       FindSilentShifts(broken ? broken->slot : channel_.slots.size());
     if (broken) {
-      const Split rest =
-          findings_.empty() ? *broken : view_.SplitAt(broken->slot, By::kTerms, diverged_);
+      const Partition rest =
+          findings_.empty() ? *broken : view_.PartitionAt(broken->slot, By::kTerms, diverged_);
       if (rest.sides.size() > 1) findings_.push_back(Explain(rest));
     }
-    if (fails_ && (findings_.empty() || findings_[0].cause == Cause::kEarlyExit ||
-                   (findings_[0].culprits.empty() && findings_[0].fix.empty()))) {
+    if (fails_ &&
+        (findings_.empty() || findings_[0].cause == Cause::kEarlyExit ||
+         (findings_[0].culprits.empty() && !findings_[0].StartsWith<fact::ThreadsRaced>()))) {
       if (std::optional<Finding> finding = FindBreakOfRoutine(history_, view_))
         findings_ = {*finding};
     }
     for (Finding& finding : findings_) {
       finding.outcome = OutcomeOf(broken);
       finding.group = channel_.group;
-      if (broken) finding.chain.push_back(view_.Describe(*broken));
+      if (broken) finding.chain.emplace_back(Disagreement(*broken));
       if (broken) finding.victims = Aborted(*broken);
     }
     if (findings_.empty() && channel_.purpose == Purpose::kCollectives && !awaited_) {
@@ -63,7 +71,7 @@ class ChannelCheck {
 
  private:
   // The first in which calls disagree, or that a member left without.
-  std::optional<Split> FirstBrokenSlot() const {
+  std::optional<Partition> FirstBrokenSlot() const {
     size_t slot =
         std::ranges::find_if(channel_.slots, &Devices::Slot::disagrees) - channel_.slots.begin();
     for (size_t member = 0; member < channel_.members.size(); ++member) {
@@ -71,12 +79,12 @@ class ChannelCheck {
         slot = view_.Length(member);
     }
     if (slot == channel_.slots.size()) return std::nullopt;
-    const Split split = view_.SplitAt(slot, By::kTerms);
+    const Partition partition = view_.PartitionAt(slot, By::kTerms);
     // A rank that left cleanly matters if somebody waits for it, or everybody has left.
-    const bool only_left = split.sides.size() == 2 && split.sides[1].call == nullptr;
-    if (split.sides.size() < 2 || (only_left && !awaited_ && !view_.AllAreGone()))
+    const bool only_left = partition.sides.size() == 2 && partition.sides[1].call == nullptr;
+    if (partition.sides.size() < 2 || (only_left && !awaited_ && !view_.AllAreGone()))
       return std::nullopt;
-    return split;
+    return partition;
   }
 
   bool AwaitsAStuckMember() const {
@@ -89,7 +97,7 @@ class ChannelCheck {
     return false;
   }
 
-  Outcome OutcomeOf(const std::optional<Split>& broken) const {
+  Outcome OutcomeOf(const std::optional<Partition>& broken) const {
     const auto is_pending = [&](const Side& side) {
       const auto call = graph_.devices().CallAt(channel_, side.members[0], broken->slot);
       return call && !call->done;
@@ -105,28 +113,28 @@ class ChannelCheck {
 
   // A library that meets a mismatch may abort its process, as may a watchdog. Where no clock says
   // so, a rank that fails after such a call is also known to have failed later.
-  std::vector<size_t> Aborted(const Split& split) const {
+  std::vector<size_t> Aborted(const Partition& partition) const {
     std::vector<size_t> victims;
-    for (const Side& side : split.sides) {
+    for (const Side& side : partition.sides) {
       for (const Rank rank : side.ranks) {
         const End& end = job_.programs[rank].end;
         const bool follows =
             end.how == End::How::kKilled ? end.code == SIGABRT : end.Failed() && history_.reenacted;
-        if (side.call != nullptr && channel_.slots[split.slot].clashes && follows)
+        if (side.call != nullptr && channel_.slots[partition.slot].clashes && follows)
           victims.push_back(rank);
       }
     }
     return victims;
   }
 
-  const Line& LineOfSide(const Side& side) {
-    const auto [line, is_new] = lines_.try_emplace(side.ranks[0]);
-    if (!is_new) return line->second;
-    line->second =
-        LineOf(history_, side.ranks[0], [&](int group) { return group == channel_.group; });
-    line->second.ends = line->second.ends || view_.LeftCleanly(side.ranks[0]);
-    GuessWhatFollows(line->second);
-    return line->second;
+  const CallSequence& SequenceOfSide(const Side& side) {
+    const auto [entry, is_new] = sequences_.try_emplace(side.ranks[0]);
+    if (!is_new) return entry->second;
+    entry->second =
+        SequenceOf(history_, side.ranks[0], [&](int group) { return group == channel_.group; });
+    entry->second.ends = entry->second.ends || view_.LeftCleanly(side.ranks[0]);
+    GuessWhatFollows(entry->second);
+    return entry->second;
   }
 
   // Whether most members make this call together, somewhere. If not, it marks a role, as the root's
@@ -168,23 +176,23 @@ class ChannelCheck {
   // Ranks may well make one call from different lines, or count steps differently. It takes more to
   // say that calls which paired were not meant for each other.
   bool IsConvincing(const Edit& edit, const Side& most, const Side& odd, size_t slot) {
-    if (edit.kind == Edit::kReplaced || edit.kind == Edit::kClock || edit.matched == 0)
+    if (edit.kind == Edit::kReplaced || edit.kind == Edit::kStepCount || edit.matched == 0)
       return false;
     if (edit.holds && fails_ && edit.kind != Edit::kSwapped) return true;
     // With as many calls in each step, nothing has shifted: the ranks only took other branches.
     if ((edit.kind != Edit::kSwapped || edit.crosses_steps) &&
-        LineOfSide(most).KeepsTimeWith(LineOfSide(odd)))
+        SequenceOfSide(most).HasSameCallsPerStep(SequenceOfSide(odd)))
       return false;
     // A barrier carries no data.
     if (odd.call->outer == Operation::kBarrier) return false;
     if (!IsSameCall(*odd.call, *most.call))
       return IsCommon(*odd.call, most) && TradePlaces(most, odd, slot);
     const auto steps = [&](const Side& side) {
-      const Line& line = LineOfSide(side);
-      return std::count_if(line.tokens.begin(), line.tokens.begin() + line.known,
-                           [](const Line::Token& token) { return token.call == nullptr; });
+      const CallSequence& sequence = SequenceOfSide(side);
+      return std::count_if(sequence.tokens.begin(), sequence.tokens.begin() + sequence.known,
+                           [](const CallSequence::Token& token) { return token.call == nullptr; });
     };
-    return LineOfSide(most).ends && LineOfSide(odd).ends && steps(most) == steps(odd) &&
+    return SequenceOfSide(most).ends && SequenceOfSide(odd).ends && steps(most) == steps(odd) &&
            edit.matched > 1;
   }
 
@@ -196,21 +204,21 @@ class ChannelCheck {
       if (summary.odd == 0 ||
           !tried.emplace(&view_.CallOf(summary.first, slot), summary.steps, summary.odd).second)
         continue;
-      const Split split = view_.SplitAt(slot, By::kOrigin, diverged_);
-      if (split.sides.size() < 2) continue;
-      const Side& most = split.Largest();
-      const bool has_majority = !split.Minority().empty();
-      for (size_t i = 0; i < std::min(split.sides.size(), kMaxSidesTried); ++i) {
-        const Side& odd = split.sides[i];
+      const Partition partition = view_.PartitionAt(slot, By::kOrigin, diverged_);
+      if (partition.sides.size() < 2) continue;
+      const Side& most = partition.Largest();
+      const bool has_majority = !partition.Minority().empty();
+      for (size_t i = 0; i < std::min(partition.sides.size(), kMaxSidesTried); ++i) {
+        const Side& odd = partition.sides[i];
         if (&odd == &most) continue;
-        const Edit edit = FindEdit(LineOfSide(most), LineOfSide(odd), slot);
+        const Edit edit = FindEdit(SequenceOfSide(most), SequenceOfSide(odd), slot);
         if (!IsConvincing(edit, most, odd, slot)) continue;
-        const Split pair{slot, {most, odd}};
+        const Partition pair{slot, {most, odd}};
         Finding finding = Blame(pair, edit, ExplainEdit(edit, most, odd, slot, has_majority),
                                 has_majority ? odd.ranks : std::vector<Rank>{});
-        finding.chain.push_back(
-            "from there, calls that were not meant for each other were paired in group " +
-            job_.groups[channel_.group].name);
+        // If the calls are equal and nothing failed, only step counts say that the ranks differ.
+        if (!fails_ && IsSameCall(*odd.call, *most.call)) finding.basis = Basis::kGuessed;
+        finding.chain.emplace_back(fact::WrongCallsPaired{channel_.group});
         findings_.push_back(std::move(finding));
         diverged_.resize(channel_.members.size(), !has_majority);
         for (const size_t member : odd.members) diverged_[member] = true;
@@ -220,42 +228,41 @@ class ChannelCheck {
   }
 
   // A handled error, or threads that race, come before the edit that they led to.
-  Finding Blame(const Split& split, const Edit& edit, Finding finding,
+  Finding Blame(const Partition& partition, const Edit& edit, Finding finding,
                 const std::vector<Rank>& minority) {
     // An old error explains a loop that was left early, but no call too many or too few within it.
     const bool is_local = edit.kind == Edit::kExtra || edit.kind == Edit::kSwapped ||
                           (edit.kind == Edit::kMissing && edit.resumes);
-    if (std::optional<Finding> error = FindHandledError(view_, split, is_local)) return *error;
+    if (std::optional<Finding> error = FindHandledError(view_, partition, is_local)) return *error;
     if (finding.cause == Cause::kEarlyExit) return finding;
     finding.culprits = minority;
     if (finding.cause == Cause::kMismatch && edit.kind == Edit::kReplaced && !minority.empty())
-      finding.summary =
-          NameRanks(minority) + " made another call than the rest" + At(job_, finding.site);
-    const Side* raced =
-        edit.kind == Edit::kReplaced || edit.kind == Edit::kSwapped ? RacingThread(split) : nullptr;
+      finding.chain = {fact::CallsDiffer{channel_.group, minority, finding.site}};
+    const Side* raced = edit.kind == Edit::kReplaced || edit.kind == Edit::kSwapped
+                            ? RacingThread(partition)
+                            : nullptr;
     if (raced != nullptr) {
-      finding = FindingAt(job_, view_.Where(raced->members[0], split.slot), Cause::kMismatch);
+      finding = FindingAt(job_, view_.Where(raced->members[0], partition.slot), Cause::kMismatch,
+                          Basis::kInferred);
       finding.culprits.clear();
-      finding.chain = {"two threads use group " + job_.groups[channel_.group].name +
-                       " in no fixed order, and on different ranks a different one came first"};
-      finding.fix = kFixForThreads;
-    } else if (minority.empty() && finding.cause == Cause::kMismatch && !AllSitesAgree(split)) {
+      finding.chain = {fact::ThreadsRaced{channel_.group}};
+    } else if (minority.empty() && finding.cause == Cause::kMismatch && !AllSitesAgree(partition)) {
       finding.site = finding.stack = 0;
     }
     return finding;
   }
 
   // If the sides' calls belong to different threads, the side whose thread is not the main one.
-  const Side* RacingThread(const Split& split) {
-    if (channel_.purpose != Purpose::kCollectives || split.sides.size() < 2 ||
-        split.sides[1].call == nullptr)
+  const Side* RacingThread(const Partition& partition) {
+    if (channel_.purpose != Purpose::kCollectives || partition.sides.size() < 2 ||
+        partition.sides[1].call == nullptr)
       return nullptr;
-    const Side& a = split.sides[0];
-    const Side& b = split.sides[1];
+    const Side& a = partition.sides[0];
+    const Side& b = partition.sides[1];
     const auto has_both = [&](const Side& side, const Side& other) {
-      const Line& line = LineOfSide(side);
-      return std::any_of(line.tokens.begin(), line.tokens.begin() + line.known,
-                         [&](const Line::Token& token) {
+      const CallSequence& sequence = SequenceOfSide(side);
+      return std::any_of(sequence.tokens.begin(), sequence.tokens.begin() + sequence.known,
+                         [&](const CallSequence::Token& token) {
                            if (token.call == nullptr || token.call->thread == side.call->thread)
                              return false;
                            return IsSameCall(*token.call, *other.call) ||
@@ -271,39 +278,39 @@ class ChannelCheck {
     return key(a) <= key(b) ? &a : &b;
   }
 
-  static bool AllSitesAgree(const Split& split) {
-    return std::all_of(split.sides.begin(), split.sides.end(), [&](const Side& side) {
-      return side.call != nullptr && side.call->site == split.sides[0].call->site;
+  static bool AllSitesAgree(const Partition& partition) {
+    return std::all_of(partition.sides.begin(), partition.sides.end(), [&](const Side& side) {
+      return side.call != nullptr && side.call->site == partition.sides[0].call->site;
     });
   }
 
   Finding Mismatch(const Side& side, size_t slot) const {
-    Finding finding = FindingAt(job_, view_.Where(side.members[0], slot), Cause::kMismatch);
-    finding.chain = {"calls that were paired in group " + job_.groups[channel_.group].name +
-                     " differ"};
+    Finding finding =
+        FindingAt(job_, view_.Where(side.members[0], slot), Cause::kMismatch, Basis::kObserved);
+    finding.chain = {fact::CallsDiffer{channel_.group}};
     return finding;
   }
 
   Finding ExplainEdit(const Edit& edit, const Side& most, const Side& odd, size_t slot,
                       bool has_majority) const {
     Finding finding = Mismatch(odd, slot);
-    const std::string call = DescribeAction(job_, *edit.call);
-    const std::string more = edit.calls > 1 ? absl::StrCat(", and ", edit.calls - 1, " more") : "";
+    finding.basis = Basis::kInferred;
     const bool is_missing = edit.kind == Edit::kMissing;
     if (edit.kind == Edit::kSwapped) {
-      finding.chain = {NameRanks(odd.ranks) + " made " + call + " earlier than " +
-                       NameRanks(most.ranks)};
+      finding.chain = {fact::CallMadeEarly{odd.ranks, edit.call, most.ranks}};
       return finding;
     }
     const Side& maker = is_missing ? most : odd;
-    if (has_majority) {
-      finding.cause = is_missing ? Cause::kMissingCall : Cause::kExtraCall;
-      finding.chain = {NameRanks(odd.ranks) + (is_missing ? " left out " : " made an extra ") +
-                       call + more};
+    if (has_majority && is_missing) {
+      finding.cause = Cause::kMissingCall;
+      finding.chain = {fact::CallsLeftOut{odd.ranks, edit.call, edit.calls}};
+    } else if (has_majority) {
+      finding.cause = Cause::kExtraCall;
+      finding.chain = {fact::CallsAdded{odd.ranks, edit.call, edit.calls}};
     } else {
       // Either side may be wrong. But a call that is part of the loop was left out, and not added.
       if (view_.IsRoutine(maker.members[0], slot)) finding.cause = Cause::kMissingCall;
-      finding.chain = {"only " + NameRanks(maker.ranks) + " made " + call + more};
+      finding.chain = {fact::CallsMadeBySome{maker.ranks, edit.call, edit.calls}};
     }
     if (finding.cause == Cause::kMismatch) return finding;
     finding.where.action = std::min(finding.where.action, edit.action);
@@ -313,59 +320,58 @@ class ChannelCheck {
   }
 
   // What is left to say where no edit lines the calls up.
-  Finding Classify(const Split& split, const Side& odd, bool has_majority) const {
-    const Side& most = split.Largest();
-    const Side& last = split.sides.back();
-    if (last.call == nullptr && split.sides.size() == 2 && !(has_majority && &last == &most)) {
-      Finding finding = FindingAtEnd(job_, last.ranks[0], Cause::kEarlyExit);
+  Finding Classify(const Partition& partition, const Side& odd, bool has_majority) const {
+    const Side& most = partition.Largest();
+    const Side& last = partition.sides.back();
+    if (last.call == nullptr && partition.sides.size() == 2 && !(has_majority && &last == &most)) {
+      Finding finding = FindingAtEnd(job_, last.ranks[0], Cause::kEarlyExit, Basis::kObserved);
       finding.culprits = last.ranks;
-      finding.chain = {
-          NameRanks(last.ranks) +
-          (job_.programs[last.ranks[0]].end.IsGone() ? " exited with code 0" : " left the group") +
-          " while others still needed " + (last.ranks.size() == 1 ? "it" : "them")};
+      finding.chain = {fact::LeftGroupEarly{last.ranks, job_.programs[last.ranks[0]].end.IsGone()}};
       return finding;
     }
-    Finding finding = Mismatch(odd.call != nullptr ? odd : most, split.slot);
+    Finding finding = Mismatch(odd.call != nullptr ? odd : most, partition.slot);
     const auto left_loop = [&](const Side& left, const Side& stayed) {
       return left.call == nullptr ||
-             (stayed.call != nullptr && view_.IsRoutine(stayed.members[0], split.slot) &&
+             (stayed.call != nullptr && view_.IsRoutine(stayed.members[0], partition.slot) &&
               left.call->outer == Operation::kBarrier && stayed.call->outer != Operation::kBarrier);
     };
     if (has_majority && left_loop(most, odd)) {
       finding.cause = Cause::kExtraCall;
-      finding.chain = {NameRanks(odd.ranks) + " made a call that the others never made"};
+      finding.basis = Basis::kInferred;
+      finding.chain = {fact::CallNeverMatched{odd.ranks}};
     } else if (has_majority && odd.call != nullptr && left_loop(odd, most)) {
       finding.cause = Cause::kMissingCall;
       finding.site = most.call->site;
       finding.stack = most.call->stack;
-      finding.chain = {NameRanks(odd.ranks) + " left a loop before the others"};
+      finding.basis = Basis::kInferred;
+      finding.chain = {fact::LeftLoopEarly{odd.ranks}};
     }
     return finding;
   }
 
-  Finding Explain(const Split& split) {
-    const Side& most = split.Largest();
-    const std::vector<Rank> minority = split.Minority();
+  Finding Explain(const Partition& partition) {
+    const Side& most = partition.Largest();
+    const std::vector<Rank> minority = partition.Minority();
     const bool has_majority = !minority.empty();
     const bool can_align = channel_.purpose == Purpose::kCollectives && most.call != nullptr &&
-                           (has_majority || split.sides.size() == 2);
+                           (has_majority || partition.sides.size() == 2);
     std::optional<Finding> first;
     Edit first_edit;
-    for (size_t i = 0; i < std::min(split.sides.size(), kMaxSidesTried); ++i) {
-      const Side& odd = split.sides[i];
+    for (size_t i = 0; i < std::min(partition.sides.size(), kMaxSidesTried); ++i) {
+      const Side& odd = partition.sides[i];
       if (&odd == &most) continue;
       Edit edit = can_align && odd.call != nullptr
-                      ? FindEdit(LineOfSide(most), LineOfSide(odd), split.slot)
+                      ? FindEdit(SequenceOfSide(most), SequenceOfSide(odd), partition.slot)
                       : Edit{};
-      if (edit.kind == Edit::kClock || (!edit.holds && edit.matched < 2)) edit = {};
+      if (edit.kind == Edit::kStepCount || (!edit.holds && edit.matched < 2)) edit = {};
       const Finding finding = edit.kind != Edit::kReplaced
-                                  ? ExplainEdit(edit, most, odd, split.slot, has_majority)
-                                  : Classify(split, odd, has_majority);
+                                  ? ExplainEdit(edit, most, odd, partition.slot, has_majority)
+                                  : Classify(partition, odd, has_majority);
       if (!first) first = finding, first_edit = edit;
       if (finding.cause != first->cause)
-        first = Mismatch(odd.call != nullptr ? odd : most, split.slot);
+        first = Mismatch(odd.call != nullptr ? odd : most, partition.slot);
     }
-    return Blame(split, first_edit, first.value_or(Finding{}), minority);
+    return Blame(partition, first_edit, first.value_or(Finding{}), minority);
   }
 
   const History& history_;
@@ -375,7 +381,7 @@ class ChannelCheck {
   const Devices::Channel& channel_;
   std::optional<size_t> awaited_;
   bool fails_ = false;
-  std::map<Rank, Line> lines_;
+  std::map<Rank, CallSequence> sequences_;
   std::vector<bool> diverged_;  // By member. Empty until one has.
   std::vector<Finding> findings_;
 };

@@ -1,4 +1,8 @@
-// Findings from calls that should have matched and did not.
+// Finds where the members of a group first stopped making the same calls. This is the main check of
+// this folder, and the source of `mismatch`, `missing-call`, `extra-call` and most `early-exit`s.
+//
+// That place may lie well before the hang. If rank 1 leaves out one all_reduce in a loop, its later
+// ones pair with its peers' earlier ones, and the job hangs only at its end.
 #pragma once
 
 #include <vector>
@@ -8,9 +12,8 @@
 
 namespace ranktape {
 
-// For each group's collectives and each pair's messages: where members first went apart, even if
-// their calls still paired. Where a rank that handled an error then fell out of step, that error
-// is the finding.
+// Checks the collectives of each group, and the messages between each pair of ranks. If a rank
+// handled an error and then fell out of step, the finding is that error and not the calls.
 std::vector<Finding> FindDivergences(const History& history, const WaitGraph& graph);
 
 }  // namespace ranktape

@@ -5,23 +5,24 @@
 namespace ranktape {
 namespace {
 
-// How many places are tried as the one where the lines meet again.
+// How many places are tried as the one where the sequences meet again.
 constexpr size_t kMaxShifts = 64;
 constexpr size_t kMaxSwapped = 64;
 
-bool IsSame(const Line::Token& a, const Line::Token& b) {
+bool IsSame(const CallSequence::Token& a, const CallSequence::Token& b) {
   if (a.call == nullptr || b.call == nullptr) return a.call == b.call;
   return a.call->group == b.call->group && IsSameCall(*a.call, *b.call);
 }
 
-bool Contains(const Line& line, size_t end, const Line::Token& token) {
-  return std::any_of(line.tokens.begin(), line.tokens.begin() + std::min(end, line.known),
-                     [&](const Line::Token& own) { return IsSame(own, token); });
+bool Contains(const CallSequence& sequence, size_t end, const CallSequence::Token& token) {
+  return std::any_of(sequence.tokens.begin(),
+                     sequence.tokens.begin() + std::min(end, sequence.known),
+                     [&](const CallSequence::Token& own) { return IsSame(own, token); });
 }
 
 class EditSearch {
  public:
-  EditSearch(const Line& usual, const Line& other, size_t calls)
+  EditSearch(const CallSequence& usual, const CallSequence& other, size_t calls)
       : usual_(usual), other_(other), i_(usual.After(calls)), j_(other.After(calls)) {
     while (i_ < usual.known && j_ < other.known && IsSame(usual.tokens[i_], other.tokens[j_]))
       ++i_, ++j_;
@@ -29,8 +30,8 @@ class EditSearch {
 
   Edit Run() && {
     if (i_ >= usual_.known || j_ >= other_.known) return {};
-    const Line::Token& own = other_.tokens[j_];
-    const Line::Token& expected = usual_.tokens[i_];
+    const CallSequence::Token& own = other_.tokens[j_];
+    const CallSequence::Token& expected = usual_.tokens[i_];
     // In a loop, one call that differs also lines up as one that was added.
     from_one_line_ = own.call != nullptr && expected.call != nullptr && own.call->site != 0 &&
                      own.call->site == expected.call->site;
@@ -49,10 +50,11 @@ class EditSearch {
 
  private:
   template <typename Visit>
-  static void TryShifts(const Line& line, size_t from, const Line::Token& token, Visit visit) {
+  static void TryShifts(const CallSequence& sequence, size_t from, const CallSequence::Token& token,
+                        Visit visit) {
     size_t tries = 0;
-    for (size_t at = from + 1; at < line.tokens.size() && tries < kMaxShifts; ++at) {
-      if (!IsSame(line.tokens[at], token)) continue;
+    for (size_t at = from + 1; at < sequence.tokens.size() && tries < kMaxShifts; ++at) {
+      if (!IsSame(sequence.tokens[at], token)) continue;
       ++tries;
       visit(at - from);
     }
@@ -69,12 +71,12 @@ class EditSearch {
     }
   }
 
-  // Whether a line that is used up contradicts what is left of the other.
-  static bool Allows(const Line& used_up, const Line& line, size_t from) {
-    return !used_up.ends || from >= line.known;
+  // Whether a sequence that is used up contradicts what is left of the other.
+  static bool Allows(const CallSequence& used_up, const CallSequence& sequence, size_t from) {
+    return !used_up.ends || from >= sequence.known;
   }
 
-  // Passes over so many tokens of each line, and scores how well the rest agree.
+  // Passes over so many tokens of each sequence, and scores how well the rest agree.
   void Try(Edit::Kind kind, size_t of_usual, size_t of_other, int bonus) {
     size_t i = i_ + of_usual;
     size_t j = j_ + of_other;
@@ -92,18 +94,18 @@ class EditSearch {
     for (auto token = first; token != first + std::max(of_usual, of_other); ++token) {
       if (token->call != nullptr && edit.calls++ == 0) edit.call = token->call;
     }
-    if (edit.call == nullptr) edit.kind = Edit::kClock;
+    if (edit.call == nullptr) edit.kind = Edit::kStepCount;
     const auto matched = static_cast<int64_t>(edit.matched);
     // A step that one rank did not count explains less than a call that it did not make.
     const int64_t score = (edit.holds ? 4 * matched + 4 + is_guess : 2 * matched) +
-                          (edit.kind == Edit::kClock ? -3 : bonus);
+                          (edit.kind == Edit::kStepCount ? -3 : bonus);
     if (score <= best_score_) return;
     best_ = edit;
     best_score_ = score;
   }
 
-  const Line& usual_;
-  const Line& other_;
+  const CallSequence& usual_;
+  const CallSequence& other_;
   size_t i_;
   size_t j_;
   bool from_one_line_ = false;
@@ -117,23 +119,23 @@ bool IsSameCall(const Action& a, const Action& b) {
   return &a == &b || (HaveOneOrigin(a, b) && Agree(a, b));
 }
 
-size_t Line::After(size_t calls) const {
+size_t CallSequence::After(size_t calls) const {
   size_t index = 0;
   for (; calls > 0 && index < known; ++index) calls -= tokens[index].call != nullptr ? 1 : 0;
   return index;
 }
 
-Line Line::WithoutSteps() const {
-  Line line{.ends = ends};
+CallSequence CallSequence::WithoutSteps() const {
+  CallSequence sequence{.ends = ends};
   for (size_t i = 0; i < tokens.size(); ++i) {
     if (tokens[i].call == nullptr) continue;
-    line.tokens.push_back(tokens[i]);
-    line.known += i < known ? 1 : 0;
+    sequence.tokens.push_back(tokens[i]);
+    sequence.known += i < known ? 1 : 0;
   }
-  return line;
+  return sequence;
 }
 
-bool Line::KeepsTimeWith(const Line& other) const {
+bool CallSequence::HasSameCallsPerStep(const CallSequence& other) const {
   bool has_steps = false;
   for (size_t i = 0; i < std::min(known, other.known); ++i) {
     if ((tokens[i].call == nullptr) != (other.tokens[i].call == nullptr)) return false;
@@ -142,10 +144,10 @@ bool Line::KeepsTimeWith(const Line& other) const {
   return has_steps;
 }
 
-Line LineOf(const History& history, Rank rank, const std::function<bool(int)>& wanted,
-            size_t first) {
+CallSequence SequenceOf(const History& history, Rank rank, const std::function<bool(int)>& wanted,
+                        size_t first) {
   const Program& program = history.job.programs[rank];
-  Line line{.ends = program.end.IsGone() && !program.end.Failed()};
+  CallSequence sequence{.ends = program.end.IsGone() && !program.end.Failed()};
   // Steps are no clock for another thread's calls, such as those of a save in the background.
   TextId stepper = 0;
   const Action* last_call = nullptr;
@@ -153,47 +155,49 @@ Line LineOf(const History& history, Rank rank, const std::function<bool(int)>& w
     // Ranks may have prepared differently, so steps count only from the first call.
     if (action.act == Act::kStep && last_call != nullptr && last_call->thread == action.thread) {
       stepper = action.thread;
-      line.tokens.push_back({nullptr, index});
+      sequence.tokens.push_back({nullptr, index});
     }
     if (action.act != Act::kCall || IsPointToPoint(action.operation) ||
         action.IsEmptyCollective() || !wanted(action.group))
       return;
-    while (action.thread != stepper && !line.tokens.empty() && line.tokens.back().call == nullptr)
-      line.tokens.pop_back();
-    line.tokens.push_back({last_call = &action, index});
+    while (action.thread != stepper && !sequence.tokens.empty() &&
+           sequence.tokens.back().call == nullptr)
+      sequence.tokens.pop_back();
+    sequence.tokens.push_back({last_call = &action, index});
   };
   for (size_t i = first; i < program.actions.size(); ++i) add(program.actions.Peek(i), i);
   if (!history.futures.empty() && !program.end.IsGone()) {
     const Future& future = history.futures[rank];
     for (size_t i = 0; i < future.actions.size(); ++i)
       add(future.actions.Peek(i), program.actions.size());
-    line.ends = future.is_whole;
+    sequence.ends = future.is_whole;
   }
-  line.known = line.tokens.size();
-  return line;
+  sequence.known = sequence.tokens.size();
+  return sequence;
 }
 
-void GuessWhatFollows(Line& line) {
-  if (line.ends || line.tokens.empty()) return;
-  for (size_t before = line.known - 1; before-- > 0;) {
-    if (!IsSame(line.tokens[before], line.tokens[line.known - 1])) continue;
-    for (size_t i = before + 1; i + 1 < line.known; ++i) line.tokens.push_back(line.tokens[i]);
+void GuessWhatFollows(CallSequence& sequence) {
+  if (sequence.ends || sequence.tokens.empty()) return;
+  for (size_t before = sequence.known - 1; before-- > 0;) {
+    if (!IsSame(sequence.tokens[before], sequence.tokens[sequence.known - 1])) continue;
+    for (size_t i = before + 1; i + 1 < sequence.known; ++i)
+      sequence.tokens.push_back(sequence.tokens[i]);
     return;
   }
 }
 
 // Ranks may count steps differently by design. Then the calls alone have to line up.
-Edit FindEdit(const Line& usual, const Line& other, size_t calls) {
+Edit FindEdit(const CallSequence& usual, const CallSequence& other, size_t calls) {
   const Edit edit = EditSearch(usual, other, calls).Run();
-  if (edit.holds && edit.kind != Edit::kClock) return edit;
-  const Line bare_usual = usual.WithoutSteps();
-  const Line bare_other = other.WithoutSteps();
+  if (edit.holds && edit.kind != Edit::kStepCount) return edit;
+  const CallSequence bare_usual = usual.WithoutSteps();
+  const CallSequence bare_other = other.WithoutSteps();
   if (calls >= std::min(bare_usual.known, bare_other.known) ||
       IsSame(bare_usual.tokens[calls], bare_other.tokens[calls]))
     return edit;
   Edit bare = EditSearch(bare_usual, bare_other, calls).Run();
   bare.crosses_steps = true;
-  return bare.holds || edit.kind == Edit::kClock || edit.call == nullptr ? bare : edit;
+  return bare.holds || edit.kind == Edit::kStepCount || edit.call == nullptr ? bare : edit;
 }
 
 }  // namespace ranktape

@@ -36,7 +36,7 @@ size_t SlotAfter(const ChannelView& view, size_t member, size_t action) {
 // earlier ones for as long as both repeat themselves, so the error may lie far back: but not
 // before a call that was made only once and still paired.
 bool LedHere(const ChannelView& view, size_t slot, size_t member, size_t error, const Side& peers,
-             bool only_fresh) {
+             bool only_recent) {
   const Job& job = view.job();
   const Position here = view.Where(member, slot);
   if (WasSkippedOn(job.programs[here.program], error)) return true;
@@ -54,8 +54,8 @@ bool LedHere(const ChannelView& view, size_t slot, size_t member, size_t error, 
   if (has_routine && slot < view.Length(member) && view.IsRoutine(member, slot) &&
       !view.IsRoutine(peer, slot))
     return false;
-  if (IsFresh(job, error, here)) return true;
-  if (only_fresh) return false;
+  if (IsRecent(job, error, here)) return true;
+  if (only_recent) return false;
   if (first == slot) return true;
   // Sizes may change from step to step.
   const auto kind = [&](size_t at) {
@@ -101,13 +101,13 @@ std::vector<size_t> Restarts(const Program& program) {
 
 }  // namespace
 
-std::optional<Finding> FindHandledError(const ChannelView& view, const Split& split,
-                                        bool only_fresh) {
+std::optional<Finding> FindHandledError(const ChannelView& view, const Partition& partition,
+                                        bool only_recent) {
   std::vector<std::pair<size_t, size_t>> bounds;  // Each side's fewest and most errors.
-  for (const Side& side : split.sides) {
+  for (const Side& side : partition.sides) {
     auto& [fewest, most] = bounds.emplace_back(SIZE_MAX, 0);
     for (const size_t member : side.members) {
-      const size_t count = ErrorsBefore(view, member, split.slot).size();
+      const size_t count = ErrorsBefore(view, member, partition.slot).size();
       fewest = std::min(fewest, count);
       most = std::max(most, count);
     }
@@ -116,21 +116,20 @@ std::optional<Finding> FindHandledError(const ChannelView& view, const Split& sp
       std::ranges::min_element(bounds, {}, &std::pair<size_t, size_t>::second) - bounds.begin();
   std::optional<Finding> finding;
   std::vector<Rank> culprits;
-  for (size_t i = 0; i < split.sides.size(); ++i) {
+  for (size_t i = 0; i < partition.sides.size(); ++i) {
     if (bounds[i].first <= bounds[clean].second) continue;
-    const Side& side = split.sides[i];
-    const size_t error = ErrorsBefore(view, side.members[0], split.slot).back();
-    if (!LedHere(view, split.slot, side.members[0], error, split.sides[clean], only_fresh))
+    const Side& side = partition.sides[i];
+    const size_t error = ErrorsBefore(view, side.members[0], partition.slot).back();
+    if (!LedHere(view, partition.slot, side.members[0], error, partition.sides[clean], only_recent))
       continue;
     if (!finding)
-      finding = BlameError(view.job(), {static_cast<size_t>(side.ranks[0]), error}, true);
+      finding = BlameError(view.job(), {static_cast<size_t>(side.ranks[0]), error}, true,
+                           Basis::kInferred);
     culprits.insert(culprits.end(), side.ranks.begin(), side.ranks.end());
   }
   if (!finding) return std::nullopt;
   if (finding->cause != Cause::kFileRace) finding->culprits = culprits;
-  finding->chain.push_back("from then on " + NameRanks(culprits) +
-                           (culprits.size() == 1 ? " was" : " were") + " out of step with " +
-                           NameRanks(split.sides[clean].ranks));
+  finding->chain.emplace_back(fact::FellOutOfStep{culprits, partition.sides[clean].ranks});
   return finding;
 }
 
@@ -147,11 +146,11 @@ std::optional<Finding> FindSkipsThatCancel(const ChannelView& view) {
     patterns.try_emplace(skips, first);
   }
   if (patterns.size() < 2) return std::nullopt;
-  Finding finding = BlameError(view.job(), patterns.begin()->second, true);
+  Finding finding = BlameError(view.job(), patterns.begin()->second, true, Basis::kInferred);
   finding.outcome = Outcome::kCorruption;
   finding.culprits = members;
-  finding.chain.push_back(NameRanks(members) + " each dropped a batch alone, at different steps");
-  finding.chain.emplace_back("in between, calls of different batches were paired");
+  finding.chain.emplace_back(fact::SkippedDifferentBatches{members});
+  finding.chain.emplace_back(fact::BatchesMixed{});
   return finding;
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/str_cat.h"
 #include "analysis/diagnosis/calls/edits.h"
 #include "analysis/diagnosis/errors/errors.h"
 
@@ -11,10 +10,10 @@ namespace ranktape {
 namespace {
 
 // So many other ranks are asked whether they did the same.
-constexpr int kMaxWitnesses = 64;
+constexpr int kMaxOtherRanks = 64;
 
 // A member's calls on the channel, step by step. The last step is unfinished.
-struct Ledger {
+struct CallsByStep {
   struct Step {
     size_t first_action;
     std::vector<const Action*> calls;
@@ -30,10 +29,13 @@ struct Ledger {
 class RoutineCheck {
  public:
   RoutineCheck(const History& history, const ChannelView& view)
-      : history_(history), job_(history.job), view_(view), ledgers_{LedgerOf(0), LedgerOf(1)} {}
+      : history_(history),
+        job_(history.job),
+        view_(view),
+        members_{CallsByStepOf(0), CallsByStepOf(1)} {}
 
   std::optional<Finding> Run() const {
-    const auto& [a, b] = ledgers_;
+    const auto& [a, b] = members_;
     const size_t last = std::min(a.steps.size(), b.steps.size()) - 1;
     std::map<size_t, std::vector<size_t>> agreed;  // By count: the steps.
     std::optional<size_t> since;
@@ -47,8 +49,8 @@ class RoutineCheck {
     if (!since && !a.HasFinished(last) && !b.HasFinished(last)) return CheckEnding(last);
     const size_t step = since.value_or(last);
     const size_t lacking = a.Count(step) < b.Count(step) ? 0 : 1;
-    const Ledger& fewer = ledgers_[lacking];
-    const Ledger& more = ledgers_[1 - lacking];
+    const CallsByStep& fewer = members_[lacking];
+    const CallsByStep& more = members_[1 - lacking];
     // A pipeline's stages may be a step apart by design, from the start.
     if (a.Count(step) == b.Count(step) || !fewer.HasFinished(step) ||
         view_.Length(lacking) > view_.Length(1 - lacking) ||
@@ -66,9 +68,9 @@ class RoutineCheck {
   }
 
  private:
-  static size_t Total(const Ledger& ledger) {
+  static size_t Total(const CallsByStep& calls) {
     size_t total = 0;
-    for (const Ledger::Step& step : ledger.steps) total += step.calls.size();
+    for (const CallsByStep::Step& step : calls.steps) total += step.calls.size();
     return total;
   }
 
@@ -82,27 +84,27 @@ class RoutineCheck {
            job_.groups[channel.group].members[Index(action.peer)] == channel.members[1 - member];
   }
 
-  Ledger LedgerOf(size_t member) const {
+  CallsByStep CallsByStepOf(size_t member) const {
     const Rank rank = view_.channel().members[member];
     const Program& program = job_.programs[rank];
-    Ledger ledger{rank, {{0}}, program.end.IsGone() && !program.end.Failed()};
+    CallsByStep calls{rank, {{0}}, program.end.IsGone() && !program.end.Failed()};
     const auto add = [&](const Action& action, size_t next) {
-      if (action.act == Act::kStep) ledger.steps.push_back({next});
-      if (IsOnChannel(action, member)) ledger.steps.back().calls.push_back(&action);
+      if (action.act == Act::kStep) calls.steps.push_back({next});
+      if (IsOnChannel(action, member)) calls.steps.back().calls.push_back(&action);
     };
     for (size_t i = 0; i < program.actions.size(); ++i) add(program.actions.Peek(i), i + 1);
-    if (history_.futures.empty() || program.end.IsGone()) return ledger;
+    if (history_.futures.empty() || program.end.IsGone()) return calls;
     const Future& future = history_.futures[rank];
     for (size_t i = 0; i < future.actions.size(); ++i) add(future.actions.Peek(i), SIZE_MAX);
-    ledger.ends = future.is_whole;
-    return ledger;
+    calls.ends = future.is_whole;
+    return calls;
   }
 
   template <typename Visit>
-  void ForEachWitness(Visit visit) const {
-    for (int i = 1; i <= std::min(kMaxWitnesses, job_.ranks - 1); ++i) {
-      const Rank rank = (ledgers_[0].rank + i) % job_.ranks;
-      if (rank != ledgers_[1].rank) visit(job_.programs[rank]);
+  void ForEachOtherRank(Visit visit) const {
+    for (int i = 1; i <= std::min(kMaxOtherRanks, job_.ranks - 1); ++i) {
+      const Rank rank = (members_[0].rank + i) % job_.ranks;
+      if (rank != members_[1].rank) visit(job_.programs[rank]);
     }
   }
 
@@ -122,7 +124,7 @@ class RoutineCheck {
   bool OthersDidTheSame(Rank rank, TextId site, size_t step) const {
     const size_t own = CallsFrom(job_.programs[rank], site)[step];
     int votes = 0;
-    ForEachWitness([&](const Program& program) {
+    ForEachOtherRank([&](const Program& program) {
       std::map<size_t, size_t> counts = CallsFrom(program, site);
       const bool is_past =
           program.end.IsGone() || program.actions.CountsBefore(SIZE_MAX).steps > step;
@@ -132,7 +134,7 @@ class RoutineCheck {
     return votes > 0;
   }
 
-  std::optional<Finding> Blame(const Ledger& odd, const Ledger& partner, size_t step,
+  std::optional<Finding> Blame(const CallsByStep& odd, const CallsByStep& partner, size_t step,
                                size_t example, Cause cause) const {
     const size_t first = odd.steps[step].first_action;
     if (first >= job_.programs[odd.rank].actions.size()) return std::nullopt;
@@ -142,19 +144,19 @@ class RoutineCheck {
     const auto [extra, missing] = std::ranges::mismatch(own, usual, is_same);
     const Action& call = cause == Cause::kExtraCall ? **extra : **missing;
 
-    Finding finding = FindingAt(job_, {static_cast<size_t>(odd.rank), first}, cause);
+    Finding finding =
+        FindingAt(job_, {static_cast<size_t>(odd.rank), first}, cause, Basis::kInferred);
     finding.site = call.site;
     finding.stack = call.stack;
-    const std::string what = DescribeAction(job_, call);
-    finding.chain = {absl::StrCat("in step ", step, ", rank ", odd.rank,
-                                  cause == Cause::kExtraCall ? " made an extra " : " left out ",
-                                  what)};
+    if (cause == Cause::kExtraCall) {
+      finding.chain = {fact::CallsAdded{.ranks = {odd.rank}, .call = &call, .step = step}};
+    } else {
+      finding.chain = {fact::CallsLeftOut{.ranks = {odd.rank}, .call = &call, .step = step}};
+    }
     if (OthersDidTheSame(odd.rank, call.site, step)) {
       finding.cause = cause == Cause::kExtraCall ? Cause::kMissingCall : Cause::kExtraCall;
       finding.culprits = {partner.rank};
-      finding.chain = {absl::StrCat("in step ", step, ", rank ", partner.rank,
-                                    " kept to its usual calls, while its partner and other ranks",
-                                    cause == Cause::kExtraCall ? " added " : " left out ", what)};
+      finding.chain = {fact::KeptUsualCalls{partner.rank, step, &call, cause == Cause::kExtraCall}};
     }
     if (job_.ranks == 2) finding.culprits.clear();
     return finding;
@@ -162,38 +164,38 @@ class RoutineCheck {
 
   // After the last step there is no routine, but the job's other ranks may have ended without it.
   std::optional<Finding> CheckEnding(size_t step) const {
-    const size_t lacking = ledgers_[0].Count(step) < ledgers_[1].Count(step) ? 0 : 1;
-    const Ledger& more = ledgers_[1 - lacking];
-    const size_t count = ledgers_[lacking].Count(step);
+    const size_t lacking = members_[0].Count(step) < members_[1].Count(step) ? 0 : 1;
+    const CallsByStep& more = members_[1 - lacking];
+    const size_t count = members_[lacking].Count(step);
     if (view_.channel().purpose != Devices::Purpose::kCollectives || count == more.Count(step) ||
-        !view_.LeftCleanly(ledgers_[lacking].rank) ||
+        !view_.LeftCleanly(members_[lacking].rank) ||
         view_.Length(1 - lacking) <= view_.Length(lacking))
       return std::nullopt;
     const Action& call = *more.steps[step].calls[count];
     int alike = 0;
     bool is_alone = call.site != 0;
-    ForEachWitness([&](const Program& program) {
+    ForEachOtherRank([&](const Program& program) {
       is_alone = is_alone && CallsFrom(program, call.site).empty();
       alike += program.end.IsGone() && !program.end.Failed() ? 1 : 0;
     });
     if (!is_alone || alike < 2) return std::nullopt;
-    Finding finding =
-        FindingAt(job_, view_.Where(1 - lacking, view_.Length(lacking)), Cause::kExtraCall);
-    finding.chain = {absl::StrCat("only rank ", more.rank, " made ", DescribeAction(job_, call))};
+    Finding finding = FindingAt(job_, view_.Where(1 - lacking, view_.Length(lacking)),
+                                Cause::kExtraCall, Basis::kInferred);
+    finding.chain = {fact::CallsMadeBySome{{more.rank}, &call}};
     return finding;
   }
 
   const History& history_;
   const Job& job_;
   const ChannelView& view_;
-  std::array<Ledger, 2> ledgers_;
+  std::array<CallsByStep, 2> members_;
 };
 
 }  // namespace
 
 std::optional<Finding> FindBreakOfRoutine(const History& history, const ChannelView& view) {
   const Devices::Channel& channel = view.channel();
-  if (channel.purpose > Devices::Purpose::kMessages || channel.members.size() != 2 ||
+  if (!Devices::CarriesCalls(channel.purpose) || channel.members.size() != 2 ||
       channel.members[0] == channel.members[1])
     return std::nullopt;
   for (size_t member = 0; member < 2; ++member) {

@@ -8,8 +8,6 @@
 namespace ranktape {
 namespace {
 
-constexpr size_t kMaxSidesShown = 4;
-
 // Equal for calls that agree.
 auto Terms(const Action& call, bool any_uneven) {
   const bool is_message = IsPointToPoint(call.operation);
@@ -21,13 +19,13 @@ auto Terms(const Action& call, bool any_uneven) {
 
 }  // namespace
 
-const Side& Split::Largest() const {
+const Side& Partition::Largest() const {
   return *std::max_element(sides.begin(), sides.end(), [](const Side& a, const Side& b) {
     return a.ranks.size() < b.ranks.size();
   });
 }
 
-std::vector<Rank> Split::Minority() const {
+std::vector<Rank> Partition::Minority() const {
   const Side& most = Largest();
   std::vector<Rank> minority;
   for (const Side& side : sides) {
@@ -66,12 +64,12 @@ bool ChannelView::AllAreGone() const {
   });
 }
 
-Split ChannelView::SplitAt(size_t slot, By by, const std::vector<bool>& ignored) const {
+Partition ChannelView::PartitionAt(size_t slot, By by, const std::vector<bool>& ignored) const {
   bool any_uneven = false;
   for (size_t member = 0; member < channel_.members.size(); ++member)
     any_uneven = any_uneven || (slot < Length(member) && CallOf(member, slot).Has(kUneven));
 
-  Split split{.slot = slot};
+  Partition partition{.slot = slot};
   Side absent;
   std::map<std::tuple<decltype(Terms({}, false)), TextId, TextId, uint64_t>, size_t> known;
   for (size_t member = 0; member < channel_.members.size(); ++member) {
@@ -89,30 +87,17 @@ Split ChannelView::SplitAt(size_t slot, By by, const std::vector<bool>& ignored)
                                                CountsBefore(job_, Where(member, slot - 1)).steps;
         key = {std::get<0>(key), call.site, any_uneven ? 0 : call.shape(), steps};
       }
-      const auto [entry, is_new] = known.try_emplace(key, split.sides.size());
-      side = is_new ? &split.sides.emplace_back(Side{.call = &call}) : &split.sides[entry->second];
+      const auto [entry, is_new] = known.try_emplace(key, partition.sides.size());
+      side = is_new ? &partition.sides.emplace_back(Side{.call = &call})
+                    : &partition.sides[entry->second];
     } else if (by == By::kOrigin || (by == By::kTerms && !LeftCleanly(rank))) {
       continue;
     }
     side->members.push_back(member);
     side->ranks.push_back(rank);
   }
-  if (!absent.members.empty()) split.sides.push_back(absent);
-  return split;
-}
-
-std::string ChannelView::Describe(const Split& split) const {
-  std::string text;
-  for (size_t i = 0; i < std::min(split.sides.size(), kMaxSidesShown); ++i) {
-    const Side& side = split.sides[i];
-    text += (i == 0                    ? ""
-             : split.sides.size() == 2 ? ", but "
-                                       : "; ") +
-            NameRanks(side.ranks) +
-            (side.call == nullptr ? " had already left"
-                                  : " reached " + DescribeAction(job_, *side.call));
-  }
-  return text + (split.sides.size() > kMaxSidesShown ? "; and so on" : "");
+  if (!absent.members.empty()) partition.sides.push_back(absent);
+  return partition;
 }
 
 }  // namespace ranktape

@@ -1,12 +1,13 @@
 #include "analysis/diagnosis/errors/errors.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
-#include <map>
+#include <cstring>
+#include <string>
 
-#include "absl/strings/str_cat.h"
 #include "base/files.h"
-#include "base/words.h"
+#include "tape/job/exception_messages.h"
 
 namespace ranktape {
 namespace {
@@ -39,21 +40,14 @@ bool WasReportedLater(const Job& job, const Program& program, size_t index) {
   const Action& action = program.actions.Peek(index);
   const std::string& message = job.texts[program.end.message];
   return (action.act == Act::kWrite || action.act == Act::kFsync) && action.Failed() &&
-         (HasWord(message, {"checkpointexception"}) ||
+         (MessageIs(message, MessageKind::kCheckpointFailed) ||
           message.find(std::strerror(action.os_error())) != std::string::npos);
 }
 
-// The messages with which Gloo and PyTorch's store report somebody else's failure.
+// A failed call of NCCL is on the tape with its error code, so its message is not needed here.
 bool BlamesPeer(const std::string& message) {
-  constexpr const char* kSymptoms[] = {"Connection closed by peer",
-                                       "Connection reset by peer",
-                                       "Timed out waiting",
-                                       "Application timeout caused pair closure",
-                                       "DistStoreError",
-                                       "DistNetworkError",
-                                       "gloo/transport"};
-  return std::any_of(std::begin(kSymptoms), std::end(kSymptoms),
-                     [&](const char* text) { return message.find(text) != std::string::npos; });
+  return MessageIs(message, MessageKind::kPeerFailed) ||
+         MessageIs(message, MessageKind::kConnectionReset);
 }
 
 // The rank's helper that a signal ended, if the rank's exception is what that leads to.
@@ -64,11 +58,9 @@ std::optional<size_t> KilledWorker(const History& history, size_t rank) {
   const auto struck_helpers = [&](size_t index) {
     return actions.Peek(index).IsFault(FaultKind::kKill) && !actions.Peek(index).Has(kKills);
   };
-  const bool is_related =
-      HasWord(job.texts[end.message], {"worker", "eoferror", "brokenpipeerror",
-                                       "connectionreseterror", "brokenprocesspool"}) ||
-      (end.how == End::How::kExited &&
-       std::ranges::any_of(actions.Find(AnyOf(Act::kFault)), struck_helpers));
+  const bool is_related = MessageIs(job.texts[end.message], MessageKind::kWorkerLost) ||
+                          (end.how == End::How::kExited &&
+                           std::ranges::any_of(actions.Find(AnyOf(Act::kFault)), struck_helpers));
   if (!job.IsRank(rank) || !is_related) return std::nullopt;
   for (size_t p = job.ranks; p < job.programs.size(); ++p) {
     const Program& helper = job.programs[p];
@@ -80,9 +72,10 @@ std::optional<size_t> KilledWorker(const History& history, size_t rank) {
   return std::nullopt;
 }
 
+// A backward pass that an OOM cuts short leaves DDP's reducer waiting, and the next step fails.
 bool MayFollowFromOom(const std::string& message) {
-  return message.empty() || message.find("emory") != std::string::npos ||
-         message.find("reduction") != std::string::npos;
+  return message.empty() || MessageIs(message, MessageKind::kAllocationFailed) ||
+         MessageIs(message, MessageKind::kUnfinishedReduction);
 }
 
 // The fault that fired at the action before this position.
@@ -99,7 +92,7 @@ const Action* FaultBefore(const Program& program, size_t index) {
 }
 
 // A graph capture forbids many calls, in other threads too.
-void AddCapture(const Job& job, const Program& program, size_t index, Finding& finding) {
+void AddCapture(const Program& program, size_t index, Finding& finding) {
   const Action& error = program.actions.Peek(index);
   if (error.result() / 10 != kForbiddenInCapture / 10) return;
   const Action* capture = nullptr;
@@ -109,27 +102,8 @@ void AddCapture(const Job& job, const Program& program, size_t index, Finding& f
           program.actions.Peek(i).act == Act::kCaptureBegin ? &program.actions.Peek(i) : nullptr;
   }
   if (capture == nullptr) return;
-  const std::string who = error.thread == capture->thread ? "it"
-                          : error.thread == 0             ? "its main thread"
-                                                          : "its thread " + job.texts[error.thread];
-  finding.chain.push_back(who + " made that call during a graph capture" +
-                          (capture->site != 0 ? " that began" : "") + At(job, capture->site) +
-                          ", which forbids it");
-  finding.fix =
-      "Let other threads finish polling before a capture begins, or capture in thread-local mode.";
-}
-
-// " (ncclInvalidArgument)". Empty for the many CUDA errors that jobs rarely meet.
-std::string ResultName(const Action& error) {
-  static const auto* const names = new std::map<std::pair<bool, int>, const char*>{
-      {{true, 1}, "ncclUnhandledCudaError"},   {{true, 2}, "ncclSystemError"},
-      {{true, 3}, "ncclInternalError"},        {{true, 4}, "ncclInvalidArgument"},
-      {{true, 5}, "ncclInvalidUsage"},         {{true, 6}, "ncclRemoteError"},
-      {{false, 2}, "out of memory"},           {{false, 214}, "uncorrectable ECC error"},
-      {{false, 700}, "illegal memory access"}, {{false, 702}, "launch timeout"},
-      {{false, 710}, "device-side assert"},    {{false, 719}, "launch failure"}};
-  const auto found = names->find({error.Has(kNccl), error.result()});
-  return found != names->end() ? absl::StrCat(" (", found->second, ")") : "";
+  finding.chain.emplace_back(
+      fact::ForbiddenInCapture{error.thread, capture->thread, capture->site});
 }
 
 // NCCL's own allocations look like a cache's segments, but nothing tries them again.
@@ -138,6 +112,23 @@ bool FailedInSetUp(const Program& program, size_t index) {
   if (action.act != Act::kAlloc || !action.Failed()) return false;
   const std::vector<size_t> inits = program.actions.Find(AnyOf(Act::kInit));
   return !inits.empty() && inits.back() < index && program.actions.Peek(inits.back()).IsOpen();
+}
+
+// How it is known that a program never got past its error. `called_since` says that it made another
+// call after the error.
+Basis BasisOfUnrecovered(const Program& program, size_t error, bool called_since) {
+  // It is still running, and only its lack of steps connects the error to what followed.
+  if (!program.end.Failed()) return Basis::kInferred;
+  const Action& action = program.actions.Peek(error);
+  const bool has_message = program.end.message != 0;
+  if (called_since) {
+    const bool needs_message = action.IsFile() || (action.act == Act::kAlloc && has_message);
+    return needs_message ? Basis::kGuessed : Basis::kInferred;
+  }
+  // Of the many paths that a program tries in vain, this one was the last or is in the message.
+  const bool is_tried_path = action.IsFile() && action.act != Act::kWrite &&
+                             action.act != Act::kFsync && !WasInjected(program, error);
+  return is_tried_path ? Basis::kInferred : Basis::kObserved;
 }
 
 }  // namespace
@@ -157,7 +148,7 @@ bool WasSkippedOn(const Program& program, size_t error) {
   return fault != nullptr && fault->Has(kSkips);
 }
 
-bool IsFresh(const Job& job, size_t error, Position now) {
+bool IsRecent(const Job& job, size_t error, Position now) {
   const Counts then = CountsBefore(job, {now.program, error});
   const Counts later = CountsBefore(job, now);
   // A program that marks no steps has only its calls to go by.
@@ -166,13 +157,15 @@ bool IsFresh(const Job& job, size_t error, Position now) {
          (has_steps ? later.steps <= then.steps + 1 : later.calls <= then.calls + 1);
 }
 
-Finding BlameError(const Job& job, Position where, bool went_on) {
+Finding BlameError(const Job& job, Position where, bool went_on, Basis basis) {
   const Program& program = job.programs[where.program];
   const Action& action = program.actions.Peek(where.action);
-  Finding finding = FindingAt(job, where, Cause::kOom);
-  std::string text = job.NameOf(where.program);
+  const fact::Reaction reaction = WasSkippedOn(program, where.action) ? fact::Reaction::kSkippedStep
+                                  : went_on                           ? fact::Reaction::kWentOn
+                                                                      : fact::Reaction::kNone;
+  Finding finding = FindingAt(job, where, Cause::kOom, basis);
   if (action.act == Act::kAlloc) {
-    text += " failed to allocate " + RoundBytes(action.bytes());
+    finding.chain = {fact::AllocationFailed{where.program, action.bytes(), action.site, reaction}};
   } else if (action.IsFile()) {
     finding.cause = Cause::kIoError;
     const Action* fault = FaultBefore(program, where.action);
@@ -181,28 +174,20 @@ Finding BlameError(const Job& job, Position where, bool went_on) {
       finding.cause = Cause::kFileRace;
       finding.culprits.clear();
     }
-    absl::StrAppend(&text, " got \"", std::strerror(action.os_error()), "\" for ",
-                    job.texts[action.path()]);
+    finding.chain = {fact::FileCallFailed{where.program, action.os_error(),
+                                          job.texts[action.path()], action.site, reaction}};
   } else if (action.act == Act::kThreadDied) {
     finding.cause = Cause::kException;
-    finding.chain = {"a thread of " + text + At(job, action.site) + " ended with " +
-                     job.texts[action.exception()]};
-    return finding;
+    finding.chain = {fact::ThreadDied{where.program, action.exception(), action.site}};
   } else {
     finding.cause = action.Has(kNccl)                 ? Cause::kNcclError
                     : action.result() == kOutOfMemory ? Cause::kOom
                                                       : Cause::kDeviceError;
     finding.is_symptom = action.Has(kNccl) && action.result() == kNcclRemoteError;
-    absl::StrAppend(&text, " got error ", action.result(), ResultName(action), " from ",
-                    job.texts[action.function()]);
+    finding.chain = {fact::LibraryCallFailed{where.program, action.Has(kNccl), action.result(),
+                                             action.function(), action.site, reaction}};
+    if (action.act == Act::kError && !action.Has(kNccl)) AddCapture(program, where.action, finding);
   }
-  const bool skips = WasSkippedOn(program, where.action);
-  finding.chain = {text + At(job, action.site) +
-                   (skips     ? " and skipped the rest of that step"
-                    : went_on ? " and went on"
-                              : "")};
-  if (action.act == Act::kError && !action.Has(kNccl))
-    AddCapture(job, program, where.action, finding);
   return finding;
 }
 
@@ -211,6 +196,7 @@ std::optional<Finding> UnrecoveredError(const Job& job, size_t index) {
   if (!program.actions.Any(kFailedActs | AnyOf(Act::kError, Act::kThreadDied))) return std::nullopt;
   const bool has_steps = CountsBefore(job, {index, program.actions.size()}).steps > 0;
   std::optional<size_t> first;
+  Basis basis = Basis::kObserved;
   bool called_since = false;
   // A batch stands where it is launched, so one that never was comes after an error inside it.
   const std::vector<size_t> bounds = program.actions.Find(AnyOf(Act::kBatchBegin, Act::kBatchEnd));
@@ -231,34 +217,10 @@ std::optional<Finding> UnrecoveredError(const Job& job, size_t index) {
       first = i;
     // A process that failed by itself has its own exception to show.
     if (action.act == Act::kThreadDied && !called_since && program.end.message == 0) first = i;
+    if (first == i) basis = BasisOfUnrecovered(program, i, called_since);
   }
   if (!first) return std::nullopt;
-  return BlameError(job, {index, *first}, !program.end.Failed());
-}
-
-std::string DescribeEnd(const Job& job, const End& end) {
-  if (end.how == End::How::kKilled) {
-    return end.code == 0 ? "died" : "was killed by SIG" + SignalName(end.code);
-  }
-  if (end.message != 0) return "failed with " + job.texts[end.message];
-  return absl::StrCat("exited with code ", end.code);
-}
-
-Finding FindingAtEnd(const Job& job, size_t index, Cause cause) {
-  const Program& program = job.programs[index];
-  Finding finding{.cause = cause,
-                  .where = {index, program.actions.size()},
-                  .site = program.end.site,
-                  .stack = program.end.stack,
-                  .time = program.end.time};
-  if (job.RankOf(index) != kNoRank) finding.culprits = {job.RankOf(index)};
-  for (size_t i = program.actions.size(); i-- > 0 && finding.site == 0;) {
-    // That is noticed by a stream, at any time.
-    if (program.actions.Peek(i).act == Act::kBadData) continue;
-    finding.site = program.actions.Peek(i).site;
-    finding.stack = program.actions.Peek(i).stack;
-  }
-  return finding;
+  return BlameError(job, {index, *first}, !program.end.Failed(), basis);
 }
 
 Finding ExplainFailure(const History& history, size_t index) {
@@ -266,42 +228,41 @@ Finding ExplainFailure(const History& history, size_t index) {
   const Program& program = job.programs[index];
   const End& end = program.end;
   const bool was_killed = end.how == End::How::kKilled;
-  Finding finding = FindingAtEnd(job, index, was_killed ? Cause::kRankDeath : Cause::kException);
-  const std::string place = finding.site == 0 ? ""
-                            : end.site != 0   ? At(job, finding.site)
-                                              : ", last seen" + At(job, finding.site);
-  finding.chain = {job.NameOf(index) + " " + DescribeEnd(job, end) + place};
-  if (end.message != 0) {
-    finding.chain = {job.NameOf(index) + place + (place.starts_with(',') ? ", " : " ") +
-                     DescribeEnd(job, end)};
-  }
+  Finding finding = FindingAtEnd(job, index, was_killed ? Cause::kRankDeath : Cause::kException,
+                                 Basis::kObserved);
+  const fact::ProgramFailed failure{index, finding.site, finding.site != 0 && end.site == 0};
+  finding.chain = {failure};
 
   const bool is_own_doing = !was_killed || end.code == SIGABRT || end.code == SIGSEGV;
   if (auto error = is_own_doing ? UnrecoveredError(job, index) : std::nullopt) {
-    error->chain.push_back("it then " + DescribeEnd(job, end));
+    error->chain.emplace_back(fact::ThenFailed{index});
     return *error;
   }
   if (const std::optional<size_t> helper = KilledWorker(history, index)) {
     const End& death = job.programs[*helper].end;
     finding.cause = Cause::kRankDeath;
     finding.time = std::min(finding.time, death.time);
-    finding.chain.insert(finding.chain.begin(),
-                         job.NameOf(*helper) + " " + DescribeEnd(job, death));
+    // The helper's death is on the tape. Without a fault, only the message ties the rank to it.
+    finding.basis = MessageIs(job.texts[end.message], MessageKind::kWorkerLost) ? Basis::kGuessed
+                                                                                : Basis::kInferred;
+    finding.chain = {fact::ProgramFailed{*helper}, failure};
     return finding;
   }
   // Another thread ended the process, and it may have been driving a rank that never joined.
   const bool was_joining = !was_killed && end.message == 0 && !program.actions.empty() &&
                            program.actions.back().act == Act::kInit &&
                            program.actions.back().IsOpen();
-  if (was_joining)
-    return {.where = finding.where,
+  if (was_joining) {
+    return {.basis = Basis::kInferred,
+            .where = finding.where,
             .time = finding.time,
-            .chain = {"the process of " + finding.chain[0]}};
+            .chain = {fact::ExitedWhileJoining{failure}}};
+  }
   if (BlamesPeer(job.texts[end.message])) {
-    return {.where = finding.where,
+    return {.basis = Basis::kGuessed,
+            .where = finding.where,
             .time = finding.time,
-            .chain = {finding.chain[0],
-                      "that error points to another rank, and the tape does not show which"}};
+            .chain = {failure, fact::ErrorBlamesPeer{}}};
   }
   return finding;
 }

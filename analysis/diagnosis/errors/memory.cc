@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/str_cat.h"
 #include "analysis/diagnosis/errors/errors.h"
-#include "base/words.h"
 
 namespace ranktape {
 namespace {
@@ -13,10 +11,10 @@ namespace {
 constexpr size_t kMaxHolders = 5;
 // So many steps in a row must each have ended with more.
 constexpr size_t kGrowingSteps = 3;
-// A context and NCCL's buffers are not on the tape, and take up to this part of a device.
-constexpr uint64_t kUnseenPart = 10;
-// A rank with under this part of what the largest guest has is not to blame.
-constexpr uint64_t kTrifle = 100;
+// A context and NCCL's buffers are not on the tape, and take up to a tenth of a device.
+constexpr uint64_t kUnseenDivisor = 10;
+// A rank with under a hundredth of what another has put on someone else's GPU is not to blame.
+constexpr uint64_t kNegligibleDivisor = 100;
 
 // What one rank has on one device.
 class Holdings {
@@ -126,28 +124,28 @@ class MemoryCheck {
         where_(finding.where),
         failed_(job_.programs[where_.program].actions[where_.action]),
         device_(DeviceOf(where_.program, failed_)),
-        home_(HoldingsOf(device_)) {}
+        owner_(HoldingsOf(device_)) {}
 
   Memory Run() && {
     memory_ = {.device = device_,
                .request = failed_.bytes(),
                .capacity = job_.capacity,
-               .live = home_.Live(),
-               .cached = home_.Cached()};
-    holders_ = home_.BySite(job_);
+               .live = owner_.Live(),
+               .cached = owner_.Cached()};
+    holders_ = owner_.BySite(job_);
     std::vector<std::pair<Rank, uint64_t>> taken;
     uint64_t most = 0;
     for (Rank rank = 0; rank < job_.ranks; ++rank) {
       if (rank == device_ || !job_.programs[rank].actions.Any(kActsElsewhere)) continue;
-      const Holdings guest = HoldingsOf(rank);
-      memory_.others += guest.Taken();
+      const Holdings other = HoldingsOf(rank);
+      memory_.others += other.Taken();
       const bool failed_here = WasRefused(rank);
-      taken.emplace_back(rank, failed_here ? kMaxBytes : guest.Taken());
-      most = std::max(most, guest.Taken());
-      for (const Holdings::Holder& holder : guest.BySite(job_)) holders_.push_back(holder);
+      taken.emplace_back(rank, failed_here ? kMaxBytes : other.Taken());
+      most = std::max(most, other.Taken());
+      for (const Holdings::Holder& holder : other.BySite(job_)) holders_.push_back(holder);
     }
     for (const auto& [rank, bytes] : taken) {
-      if (bytes > most / kTrifle) guests_.push_back(rank);
+      if (bytes > most / kNegligibleDivisor) other_ranks_.push_back(rank);
     }
     std::stable_sort(holders_.begin(), holders_.end(), [](const auto& a, const auto& b) {
       return std::tie(b.holder.bytes, a.holder.rank, a.holder.site) <
@@ -175,11 +173,9 @@ class MemoryCheck {
     return {job_, rank, device_, Holdings(job_, rank, device_, SIZE_MAX, kNever).PeakEnd(), kNever};
   }
 
-  void Say(const char* kind, const std::string& line, const char* fix) {
+  void Conclude(const char* kind, const Fact& reason) {
     memory_.kind = kind;
-    finding_.chain.insert(finding_.chain.begin() + 1, line);
-    if (finding_.outcome == Outcome::kCrash && job_.programs[where_.program].end.Failed())
-      finding_.fix = fix;
+    finding_.chain.insert(finding_.chain.begin() + 1, reason);
   }
 
   void Classify() {
@@ -190,64 +186,45 @@ class MemoryCheck {
     }
     const uint64_t own_request = failed_.device == kNoRank ? m.request : 0;
     const uint64_t wanted = m.live + m.cached + m.others + m.request;
-    const uint64_t room = m.capacity - m.capacity / kUnseenPart;
+    const uint64_t room = m.capacity - m.capacity / kUnseenDivisor;
     const bool is_full = m.capacity == 0 || wanted > room;
     // What the device would have to have: where the tape shows less, the rest is unseen.
     const uint64_t limit = m.capacity == 0 ? wanted - 1 : std::min(m.capacity, wanted - 1);
     memory_.kind = "unknown";
     if (!is_full) return;
-    if (!guests_.empty() && m.live + own_request <= limit &&
-        wanted - m.live - m.cached - own_request >= wanted / kUnseenPart / 2) {
-      BlameGuests();
+    if (!other_ranks_.empty() && m.live + own_request <= limit &&
+        wanted - m.live - m.cached - own_request >= wanted / kUnseenDivisor / 2) {
+      BlameOtherRanks();
     } else if (m.cached >= m.request / 2 && m.cached > 0 &&
                m.live + m.others + m.request <= (m.capacity != 0 ? m.capacity : limit)) {
-      Say("fragmentation",
-          absl::StrCat("it was fragmentation: only ", RoundBytes(m.live),
-                       " was live, and the cache held ", RoundBytes(m.cached),
-                       " in segments that it could neither use nor release"),
-          "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or allocate the large blocks "
-          "first.");
-    } else if (home_.growing_steps() >= kGrowingSteps && wanted - home_.growth() <= limit &&
-               home_.growth() >= wanted / kUnseenPart / 2) {
+      Conclude("fragmentation", fact::MemoryFragmented{m.live, m.cached});
+    } else if (owner_.growing_steps() >= kGrowingSteps && wanted - owner_.growth() <= limit &&
+               owner_.growth() >= wanted / kUnseenDivisor / 2) {
       const auto most = std::ranges::max_element(holders_, {}, &Holdings::Holder::recent);
-      Say("growth",
-          absl::StrCat("live memory had grown by ",
-                       RoundBytes(home_.growth() / home_.growing_steps()), " a step for ",
-                       home_.growing_steps(), " steps",
-                       most == holders_.end() || most->holder.site.empty()
-                           ? ""
-                           : ", most of it from " + most->holder.site),
-          "Find what keeps each step's tensors alive, such as a list of losses that were not "
-          "detached.");
+      Conclude("growth",
+               fact::MemoryGrew{owner_.growth() / owner_.growing_steps(), owner_.growing_steps(),
+                                most == holders_.end() ? "" : most->holder.site});
     } else if (m.capacity != 0) {
-      Say("exhaustion",
-          m.request > m.capacity
-              ? "that is more than the whole device, which has " + RoundBytes(m.capacity)
-              : absl::StrCat("the device was full: ", RoundBytes(m.live), " of its ",
-                             RoundBytes(m.capacity), " was live"),
-          "Use less memory at the largest holders: a smaller batch, checkpointed activations, or "
-          "sharding.");
+      Conclude("exhaustion", fact::DeviceFull{m.request, m.live, m.capacity});
     }
   }
 
-  void BlameGuests() {
+  void BlameOtherRanks() {
     const auto largest =
         std::find_if(holders_.begin(), holders_.end(),
                      [&](const Holdings::Holder& holder) { return holder.holder.rank != device_; });
-    const Finding guest =
-        FindingAt(job_, largest != holders_.end() ? largest->first : where_, Cause::kOom);
+    const Finding other = FindingAt(job_, largest != holders_.end() ? largest->first : where_,
+                                    Cause::kOom, Basis::kInferred);
     memory_.kind = "other-rank";
-    finding_.chain.insert(
-        finding_.chain.begin(),
-        absl::StrCat(NameRanks(guests_), " put ",
-                     RoundBytes(memory_.others + (failed_.device == kNoRank ? 0 : memory_.request)),
-                     " on the GPU of rank ", device_, At(job_, guest.site)));
-    finding_.culprits = guests_;
+    const uint64_t bytes = memory_.others + (failed_.device == kNoRank ? 0 : memory_.request);
+    finding_.chain.insert(finding_.chain.begin(),
+                          fact::OthersFilledDevice{other_ranks_, bytes, device_, other.site});
+    if (finding_.basis == Basis::kObserved) finding_.basis = other.basis;
+    finding_.culprits = other_ranks_;
     finding_.are_alike = false;
-    finding_.where = guest.where;
-    finding_.site = guest.site;
-    finding_.stack = guest.stack;
-    finding_.fix = "Select each rank's device first, and load checkpoints with a map_location.";
+    finding_.where = other.where;
+    finding_.site = other.site;
+    finding_.stack = other.stack;
   }
 
   const History& history_;
@@ -256,10 +233,10 @@ class MemoryCheck {
   Position where_;
   Action failed_;
   Rank device_;
-  Holdings home_;
+  Holdings owner_;
   Memory memory_;
   std::vector<Holdings::Holder> holders_;
-  std::vector<Rank> guests_;
+  std::vector<Rank> other_ranks_;
 };
 
 }  // namespace

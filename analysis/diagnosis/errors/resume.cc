@@ -4,20 +4,15 @@
 #include <map>
 #include <optional>
 
-#include "absl/strings/str_cat.h"
 #include "base/file_names.h"
-#include "base/words.h"
+#include "tape/job/exception_messages.h"
 
 namespace ranktape {
 namespace {
 
 // With no message there is nothing to speak against it.
 bool MayBeAboutShapes(const std::string& message) {
-  const std::string text = Lower(message);
-  constexpr const char* kWords[] = {"shape", "size", "dimension", "must have same"};
-  return text.empty() || std::any_of(std::begin(kWords), std::end(kWords), [&](const char* word) {
-           return text.find(word) != std::string::npos;
-         });
+  return message.empty() || MessageIs(message, MessageKind::kShapeError);
 }
 
 // "[8,4]" of "f32[8,4]"
@@ -93,25 +88,20 @@ void TraceShapeError(const Job& job, Finding& finding) {
   const Action* read = LastRead(job, program, misfit ? misfit->load : SIZE_MAX);
   if (!misfit) {
     if (read != nullptr && !message.empty())
-      finding.chain.push_back("it had finished no step since it loaded " + job.texts[read->path()] +
-                              At(job, read->site));
+      finding.chain.emplace_back(fact::LoadedBeforeFailure{read->path(), read->site});
     return;
   }
   const Action& state = job.programs[program].actions.Peek(misfit->load);
-  const std::string symptom = finding.chain[0];
-  finding = FindingAt(job, {program, misfit->load}, Cause::kException);
+  const Fact symptom = finding.chain[0];
+  finding = FindingAt(job, {program, misfit->load}, Cause::kException, Basis::kInferred);
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     const std::optional<Misfit> own = FindMisfit(job, rank);
     if (own && job.programs[rank].actions.Peek(own->load).site == state.site)
       finding.culprits.push_back(rank);
   }
   finding.chain = {
-      absl::StrCat(NameRanks(finding.culprits), " loaded state that does not fit",
-                   At(job, state.site), read == nullptr ? "" : ", from " + job.texts[read->path()]),
-      absl::StrCat(job.texts[state.state_name()], " is ", job.texts[state.state_type()],
-                   ", and its parameter is ", job.texts[misfit->needed]),
-      symptom};
-  finding.fix = "Check loaded state against its parameters, and drop what does not fit.";
+      fact::LoadedWrongShape{finding.culprits, state.site, read == nullptr ? 0 : read->path()},
+      fact::StateShapes{state.state_name(), state.state_type(), misfit->needed}, symptom};
 }
 
 }  // namespace ranktape

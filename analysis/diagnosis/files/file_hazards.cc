@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "analysis/diagnosis/files/file_locks.h"
 #include "analysis/diagnosis/hazards.h"
 #include "base/file_names.h"
@@ -13,6 +12,10 @@ namespace {
 constexpr size_t kMaxHazards = 32;
 
 using Uses = std::vector<const FileUse*>;
+
+fact::FileAccess AccessOf(const FileUse& use) {
+  return {use.where.program, use.open.path(), use.open.site};
+}
 
 class FileHazards {
  public:
@@ -34,7 +37,7 @@ class FileHazards {
     }
   }
 
-  std::vector<Hazard> Run() && {
+  std::vector<HazardFinding> Run() && {
     for (const auto& [path, uses] : files_.by_path()) CheckWritesInPlace(uses);
     for (const auto& [path, uses] : files_.by_path()) CheckRivalWriters(uses);
     for (const PathChange& change : files_.changes()) {
@@ -55,14 +58,15 @@ class FileHazards {
   static Key KeyOf(Cause cause, const Action& action) {
     return {cause, action.site, action.site == 0 ? action.path() : 0};
   }
-  bool IsNews(Cause cause, const Action& action, Position where) const {
+  bool IsUnreported(Cause cause, const Action& action, Position where) const {
     return hazards_.size() < kMaxHazards && IsWhole(where) &&
            !named_.contains(KeyOf(cause, action));
   }
-  void Add(Cause cause, const Action& action, TextId path, const std::string& what) {
+  // A hazard is guessed if it is one only because a file's name looks like a checkpoint's.
+  void Add(Cause cause, Basis basis, const Action& action, TextId path,
+           const fact::AboutHazard& what) {
     named_.insert(KeyOf(cause, action));
-    hazards_.push_back(
-        {cause, job_.texts[path], job_.texts[action.site], what, job_.texts[action.stack]});
+    hazards_.push_back({cause, basis, path, action.site, action.stack, what});
   }
 
   // Those of a program's uses that no lock keeps apart from what is done at `other`. `known` saves
@@ -142,17 +146,16 @@ class FileHazards {
       const bool is_announced = is_new && IsAnnounced(*write);
       const size_t writer = write->where.program;
       for (const auto& [reader, reads] : readers) {
-        if (!IsNews(Cause::kTornRead, write->open, write->where)) break;
+        if (!IsUnreported(Cause::kTornRead, write->open, write->where)) break;
         if (reader == writer) continue;
         const FileUse* read =
             FirstUnordered(WithoutLock(reads, write->where, unlocked), write->where, write->Close(),
                            std::mem_fn(&FileUse::Close));
         if (read == nullptr || (!read->open.Failed() && is_announced)) continue;
         if (is_new && !read->open.Failed() && WasLinkedBetween(*write, *read)) continue;
-        Add(Cause::kTornRead, write->open, write->open.path(),
-            absl::StrCat(job_.NameOf(writer), " writes ", PathOf(*write), " in place",
-                         At(job_, write->open.site), ", and ", job_.NameOf(reader), " reads it",
-                         At(job_, read->open.site), " with no recorded ordering"));
+        const bool needs_name = write->open.mode == OpenMode::kUpdate || read->open.Failed();
+        Add(Cause::kTornRead, needs_name ? Basis::kGuessed : Basis::kInferred, write->open,
+            write->open.path(), fact::ReadMayOverlapWrite{AccessOf(*write), AccessOf(*read)});
       }
     }
   }
@@ -168,13 +171,13 @@ class FileHazards {
     const auto& [second, theirs] = *std::next(writers.begin());
     Unlocked unlocked;
     for (const FileUse* write : own) {
-      if (!IsNews(Cause::kFileRace, write->open, write->where)) continue;
+      if (!IsUnreported(Cause::kFileRace, write->open, write->where)) continue;
       if (!FirstUnordered(WithoutLock(theirs, write->where, unlocked), write->where, write->Close(),
                           std::mem_fn(&FileUse::Close)))
         continue;
-      Add(Cause::kFileRace, write->open, write->open.path(),
-          absl::StrCat(job_.NameOf(first), " and ", job_.NameOf(second), " both write ",
-                       PathOf(*write), At(job_, write->open.site), " with no recorded ordering"));
+      Add(Cause::kFileRace, Basis::kGuessed, write->open, write->open.path(),
+          fact::RivalChanges{fact::RivalChanges::Change::kWrite, first, second, write->open.path(),
+                             write->open.site});
     }
   }
 
@@ -190,7 +193,7 @@ class FileHazards {
 
   void CheckRemoval(const PathChange& change) {
     const Action& action = change.action;
-    if (!IsNews(Cause::kFileRace, action, change.where)) return;
+    if (!IsUnreported(Cause::kFileRace, action, change.where)) return;
     const size_t changer = change.where.program;
     const auto users = ByProgram(files_.Under(job_.texts[action.path()]), [&](const FileUse& use) {
       const bool needed_it = !use.open.Failed() || job_.programs[use.where.program].end.Failed();
@@ -206,15 +209,13 @@ class FileHazards {
         return own.Reads() ? own.where : own.Close();
       });
       if (use == nullptr) continue;
-      const std::string& path = job_.texts[action.path()];
-      const std::string what = IsPutBack(change)            ? " replaces " + path + " in two steps"
-                               : action.act == Act::kRemove ? " removes " + path
-                                                            : " renames " + path;
-      return Add(Cause::kFileRace, action, action.path(),
-                 absl::StrCat(job_.NameOf(changer), what, At(job_, action.site), ", and ",
-                              job_.NameOf(user), use->Reads() ? " reads " : " writes ",
-                              use->open.path() == action.path() ? "it" : PathOf(*use),
-                              At(job_, use->open.site), " with no recorded ordering"));
+      using Change = fact::PathMayVanish::Change;
+      const Change how = IsPutBack(change)            ? Change::kReplace
+                         : action.act == Act::kRemove ? Change::kRemove
+                                                      : Change::kRename;
+      return Add(Cause::kFileRace, Basis::kInferred, action, action.path(),
+                 fact::PathMayVanish{
+                     how, {changer, action.path(), action.site}, AccessOf(*use), use->Reads()});
     }
   }
 
@@ -222,7 +223,8 @@ class FileHazards {
   void CheckRivalRemovals() {
     std::map<TextId, const PathChange*> first;
     for (const PathChange& change : files_.changes()) {
-      if (!change.TakesAway() || !IsNews(Cause::kFileRace, change.action, change.where)) continue;
+      if (!change.TakesAway() || !IsUnreported(Cause::kFileRace, change.action, change.where))
+        continue;
       const std::string& path = job_.texts[change.action.path()];
       const PathChange& rival = *first.try_emplace(change.action.path(), &change).first->second;
       if (rival.where.program == change.where.program || LooksLikeLog(path) ||
@@ -232,10 +234,11 @@ class FileHazards {
           ordering_.Before(rival.where, change.where) ||
           ordering_.Before(change.where, rival.where))
         continue;
-      Add(Cause::kFileRace, change.action, change.action.path(),
-          absl::StrCat(job_.NameOf(rival.where.program), " and ", job_.NameOf(change.where.program),
-                       change.action.act == Act::kRemove ? " both remove " : " both rename ", path,
-                       At(job_, change.action.site), " with no recorded ordering"));
+      using Change = fact::RivalChanges::Change;
+      const Change how = change.action.act == Act::kRemove ? Change::kRemove : Change::kRename;
+      Add(Cause::kFileRace, Basis::kGuessed, change.action, change.action.path(),
+          fact::RivalChanges{how, rival.where.program, change.where.program, change.action.path(),
+                             change.action.site});
     }
   }
 
@@ -272,7 +275,7 @@ class FileHazards {
 
   void CheckPublication(const PathChange& change) {
     const Action& action = change.action;
-    if (!IsNews(Cause::kFileRace, action, change.where)) return;
+    if (!IsUnreported(Cause::kFileRace, action, change.where)) return;
     const std::string& source = job_.texts[action.path()];
     const std::string& target = job_.texts[action.new_path()];
     for (const FileUse* write : files_.Under(source)) {
@@ -286,11 +289,8 @@ class FileHazards {
   }
 
   void AddEarly(const Action& action, Position where, TextId path, const FileUse& write) {
-    Add(Cause::kFileRace, action, path,
-        absl::StrCat(job_.NameOf(where.program), " publishes ", job_.texts[path],
-                     At(job_, action.site), ", with no recorded ordering after ",
-                     job_.NameOf(write.where.program), " has written ", PathOf(write),
-                     At(job_, write.open.site)));
+    Add(Cause::kFileRace, Basis::kGuessed, action, path,
+        fact::MayPublishEarly{{where.program, path, action.site}, AccessOf(write)});
   }
 
   // Whether the program had done its part of the save that the pointer names, and has moved on.
@@ -322,7 +322,7 @@ class FileHazards {
     });
     for (const FileUse* pointer : writers.begin()->second) {
       for (const auto& [program, writes] : shards) {
-        if (!IsNews(Cause::kFileRace, pointer->open, pointer->where)) break;
+        if (!IsUnreported(Cause::kFileRace, pointer->open, pointer->where)) break;
         const FileUse* write =
             FirstUnordered(writes, pointer->where, pointer->where, [](const FileUse& use) {
               return Position{use.where.program, use.last_transfer};
@@ -340,12 +340,13 @@ class FileHazards {
   std::vector<size_t> whole_from_;  // By program.
   std::map<size_t, Uses> markers_;  // By program.
   std::set<Key> named_;
-  std::vector<Hazard> hazards_;
+  std::vector<HazardFinding> hazards_;
 };
 
 }  // namespace
 
-std::vector<Hazard> FindFileHazards(const Job& job, const FileUses& files, Ordering& ordering) {
+std::vector<HazardFinding> FindFileHazards(const Job& job, const FileUses& files,
+                                           Ordering& ordering) {
   return FileHazards(job, files, ordering).Run();
 }
 

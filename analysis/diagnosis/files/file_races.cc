@@ -1,11 +1,13 @@
 #include "analysis/diagnosis/files/file_races.h"
 
 #include <algorithm>
-#include <cstring>
+#include <cerrno>
+#include <string>
+#include <tuple>
 
-#include "absl/strings/str_cat.h"
 #include "analysis/diagnosis/errors/errors.h"
 #include "base/files.h"
+#include "tape/job/exception_messages.h"
 
 namespace ranktape {
 namespace {
@@ -17,32 +19,11 @@ struct FileTrouble {
   Position where;
   TextId site = 0;
   uint64_t time = 0;
+  bool is_from_message = false;  // No recorded action shows it.
 };
 
 bool IsStorageError(int error) {
   return error == ENOSPC || error == EDQUOT || error == EFBIG || error == EIO;
-}
-
-// Folders are made and looked at by calls that are not recorded, but the exception names them.
-std::optional<FileTrouble> FromMessage(const std::string& message) {
-  constexpr std::tuple<int, std::string_view, std::string_view> kForms[] = {
-      {ENOENT, "No such file or directory: '", "'"},
-      {ENOENT, "No such file or directory [", "]"},
-      {ENOENT, "Parent directory ", " does not exist"},
-      {EEXIST, "File exists: '", "'"},
-      {EEXIST, "File exists [", "]"},
-      {EEXIST, "Directory not empty: '", "'"}};
-  for (const auto& [error, before, after] : kForms) {
-    const size_t found = message.find(before);
-    if (found == std::string::npos) continue;
-    const size_t start = found + before.size();
-    const size_t end = message.find(after, start);
-    if (end == std::string::npos || end == start) continue;
-    std::string path = message.substr(start, end - start);
-    if (path.starts_with("./")) path.erase(0, 2);
-    return FileTrouble{.error = error, .path = path};
-  }
-  return std::nullopt;
 }
 
 class Tracer {
@@ -61,12 +42,14 @@ class Tracer {
     if (!finding && trouble_.error == ENOENT && job_.IsRank(victim_))
       finding = FindPointerOrLateWriter();
     if (!finding) return std::nullopt;
-    const std::string who = job_.NameOf(victim_);
-    finding->chain.push_back(
-        trouble_.error == 0 ? absl::StrCat(who, " read ", trouble_.path, At(job_, trouble_.site))
-                            : absl::StrCat(who, " got \"", std::strerror(trouble_.error), "\" for ",
-                                           trouble_.path, At(job_, trouble_.site)));
-    finding->chain.push_back("it then " + DescribeEnd(job_, job_.programs[victim_].end));
+    if (trouble_.is_from_message) finding->basis = Basis::kGuessed;
+    if (trouble_.error == 0) {
+      finding->chain.emplace_back(fact::ReadBeforeFailure{victim_, trouble_.path, trouble_.site});
+    } else {
+      finding->chain.emplace_back(
+          fact::FileCallFailed{victim_, trouble_.error, trouble_.path, trouble_.site});
+    }
+    finding->chain.emplace_back(fact::ThenFailed{victim_});
     finding->victims = {victim_};
     return finding;
   }
@@ -91,14 +74,13 @@ class Tracer {
         read = trouble_;
       is_last = is_last && action.act == Act::kClose;
     }
-    const std::optional<FileTrouble> named = FromMessage(message);
+    // Folders are made and looked at by calls that are not recorded, but the exception names them.
+    const std::optional<PathError> named = PathErrorIn(message);
     if (!named && !read) return false;
-    trouble_ = named ? FileTrouble{named->error,
-                                   named->path,
-                                   {victim_, program.actions.size()},
-                                   program.end.site,
-                                   program.end.time}
-                     : *read;
+    trouble_ =
+        named ? FileTrouble{named->os_error,  named->path,      {victim_, program.actions.size()},
+                            program.end.site, program.end.time, true}
+              : *read;
     return true;
   }
 
@@ -137,8 +119,8 @@ class Tracer {
                              : folder.empty()    ? !trouble_.path.starts_with('/')
                                                  : Within(folder).has_value();
         if (!is_near || WasWrittenAgain(path, {p, index}) || !MayComeFirst({p, index})) continue;
-        Finding finding = BlameError(job_, {p, index}, false);
-        finding.chain.emplace_back("that left its save half done");
+        Finding finding = BlameError(job_, {p, index}, false, Basis::kInferred);
+        finding.chain.emplace_back(fact::SaveHalfDone{});
         return finding;
       }
     }
@@ -194,12 +176,9 @@ class Tracer {
 
   Finding ExplainRemoval(const PathChange& change) const {
     const Action& action = change.action;
-    Finding finding = FindingAt(job_, change.where, Cause::kFileRace);
-    finding.chain = {absl::StrCat(
-        job_.NameOf(change.where.program), action.act == Act::kRemove ? " removed " : " renamed ",
-        job_.texts[action.path()],
-        action.act == Act::kRemove ? "" : " to " + job_.texts[action.new_path()],
-        At(job_, action.site), ", which ", job_.NameOf(victim_), " still needed")};
+    Finding finding = FindingAt(job_, change.where, Cause::kFileRace, Basis::kInferred);
+    finding.chain = {fact::PathTakenAway{change.where.program, action.path(), action.new_path(),
+                                         action.site, victim_}};
     return finding;
   }
 
@@ -213,16 +192,14 @@ class Tracer {
         return ExplainRemoval(later);
     }
     if (change.where.program == victim_) return std::nullopt;
-    return Published(change.where, change.action.new_path(), source);
+    return Published(change.where, change.action.new_path(), source, Basis::kInferred);
   }
 
-  Finding Published(Position where, TextId path, const std::string& data) const {
-    Finding finding = FindingAt(job_, where, Cause::kFileRace);
-    const std::string who = job_.NameOf(where.program);
-    finding.chain = {absl::StrCat(who, " published ", job_.texts[path], At(job_, finding.site),
-                                  " before ", data, " was complete")};
-    const End& end = job_.programs[where.program].end;
-    if (end.Failed()) finding.chain.push_back("it then " + DescribeEnd(job_, end));
+  Finding Published(Position where, TextId path, const std::string& data, Basis basis) const {
+    Finding finding = FindingAt(job_, where, Cause::kFileRace, basis);
+    finding.chain = {fact::PublishedEarly{where.program, path, finding.site, data}};
+    if (job_.programs[where.program].end.Failed())
+      finding.chain.emplace_back(fact::ThenFailed{where.program});
     return finding;
   }
 
@@ -247,13 +224,12 @@ class Tracer {
     for (const PathChange& change : files_.changes()) {
       if (change.action.new_path() != 0) consider(change.where, change.action.new_path());
     }
-    if (pointer) return Published(pointer->first, pointer->second, trouble_.path);
+    // Only its name says that a file points to others.
+    if (pointer) return Published(pointer->first, pointer->second, trouble_.path, Basis::kGuessed);
     if (!creator) return std::nullopt;
-    Finding finding = FindingAt(job_, *creator, Cause::kFileRace);
+    Finding finding = FindingAt(job_, *creator, Cause::kFileRace, Basis::kInferred);
     finding.time = std::min(finding.time, trouble_.time);
-    finding.chain = {absl::StrCat(job_.NameOf(creator->program), " makes ", trouble_.path,
-                                  At(job_, finding.site), ", and nothing made ",
-                                  job_.NameOf(victim_), " wait for that")};
+    finding.chain = {fact::CreatedTooLate{creator->program, trouble_.path, finding.site, victim_}};
     return finding;
   }
 

@@ -21,9 +21,7 @@ void FileUses::Collect(size_t index) {
   for (const size_t i : actions.Find(kFileActs | AnyOf(Act::kFault))) {
     const Action action = actions[i];
     if (action.act == Act::kFault) {
-      // An older tape gives every fault the first kind.
-      const bool may_hold = action.IsFault(FaultKind::kReadDuringWrite) || action.Has(kKills) ||
-                            action.IsFault(FaultKind::kOom);
+      const bool may_hold = action.IsFault(FaultKind::kReadDuringWrite) || action.Has(kKills);
       if (newest_writer && may_hold) uses_[*newest_writer].held = true;
       // It reads on afterwards, though it may get nothing.
       if (newest_reader && action.IsFault(FaultKind::kWriteDuringRead))

@@ -1,4 +1,6 @@
-// What a history's programs did with files, gathered by path.
+// An index of what all programs of a run did with files. It joins each open with its reads, writes
+// and close into one FileUse, and lists the renames, removals and links. The diagnosis builds it
+// once, and every check in this folder reads it.
 #pragma once
 
 #include <map>
@@ -7,23 +9,23 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/diagnosis/finding.h"
+#include "analysis/diagnosis/position.h"
 
 namespace ranktape {
 
 // One program's use of a file, from opening to closing. The open may have failed.
 struct FileUse {
-  Position where;
+  Position where;  // The position of the open.
   Action open;
-  // The times of its reads or writes. 0 if none was seen.
+  // The times of its first and last read or write. 0 if none was recorded.
   uint64_t first = 0;
   uint64_t last = 0;
-  uint64_t closed = kNever;
+  uint64_t closed = kNever;  // The time of its close.
   uint64_t bytes = 0;
-  size_t last_transfer = 0;  // An index, as is the next. Without any, that of the open.
-  size_t close = 0;          // Or else the program's last action.
-  bool held = false;         // By a fault.
-  bool failed = false;       // A read, write or sync did.
+  size_t last_transfer = 0;  // The index of its last read or write, or else of the open.
+  size_t close = 0;          // The index of its close, or else of the program's last action.
+  bool held = false;         // A fault paused or killed the program while it wrote the file.
+  bool failed = false;       // A read, write or sync failed.
 
   bool Reads() const { return open.mode == OpenMode::kRead; }
   Position Close() const { return {where.program, close}; }
@@ -34,6 +36,7 @@ struct PathChange {
   Position where;
   Action action;
 
+  // Whether the old path is gone afterwards.
   bool TakesAway() const { return action.act != Act::kLink && action.path() != action.new_path(); }
 };
 
@@ -48,9 +51,10 @@ class FileUses {
     return by_path_;
   }
 
-  // The uses of the path, and of all below it.
+  // The uses of the path and, if it is a folder, of all files below it.
   std::vector<const FileUse*> Under(std::string_view path) const;
-  // The programs that use or change a path which another changes or uses.
+  // The programs that share a path which at least one of them writes, renames, removes or links.
+  // Merely reading a log does not count.
   std::set<size_t> Sharers() const;
 
   FileUses(const FileUses&) = delete;
@@ -69,9 +73,11 @@ class FileUses {
 bool IsUnder(std::string_view path, std::string_view folder);
 // Empty for a path with no slash.
 std::string_view FolderOf(std::string_view path);
-// A small file whose being there says that others are complete: `done`, `_SUCCESS`.
+// Whether the name is that of a file whose existence says that other files are complete, such as
+// `done` or `_SUCCESS`.
 bool LooksLikeMarker(std::string_view path);
-// One whose content says which checkpoint to load, or what it consists of.
+// Whether the name is that of a file which says which checkpoint to load or what it consists of,
+// such as `latest` or `.metadata`.
 bool LooksLikePointer(std::string_view path);
 
 }  // namespace ranktape

@@ -30,12 +30,12 @@ void Ordering::Build() {
     }
   }
   signals_.resize(job_.programs.size());
-  AddMarks();
+  AddPostsAndAwaits();
   AddPublications();
   for (std::vector<Signal>& signals : signals_) std::ranges::sort(signals, {}, &Signal::action);
 }
 
-void Ordering::AddMarks() {
+void Ordering::AddPostsAndAwaits() {
   std::map<std::pair<TextId, size_t>, size_t> ids;  // By name and occurrence.
   for (const Act act : {Act::kPost, Act::kAwait}) {
     for (size_t p = 0; p < job_.programs.size(); ++p) {

@@ -1,9 +1,17 @@
-// Happens-before: which actions of a history come before which others under any timing.
+// Decides whether one action of a run comes before another under every timing (happens-before). The
+// checks of files use it: a write and a read that are ordered neither way are a hazard.
 //
-// The evidence is program order, for a side thread from where it is waited for; `post` and `await`,
-// which stand for forks and waits; a rename or a marker file that another program then opened; and
-// a call in the direction of its data, once the host has waited for it. Pipes, stores and locks
-// leave no trace, so an order that is not found may still exist.
+// An action A is known to come before an action B if a chain of these links leads from A to B:
+// - One program did A and then B. If A is in a rank's side thread, it counts from where that thread
+//   signals to others or is waited for.
+// - A `post` and its `await`, which stand for starting a process or thread and for waiting for it.
+// - One program renamed or linked a file into place, or wrote a marker file such as `done`, and
+//   another then opened that path.
+// - A call carried data from one rank to another, and the receiver waited for it to finish. So a
+//   broadcast orders its root before the other members, but not the reverse.
+//
+// Pipes, PyTorch's store and locks leave no trace on the tape, so an order that is not found may
+// still exist.
 #pragma once
 
 #include <map>
@@ -19,27 +27,30 @@ class Ordering {
  public:
   Ordering(const Job& job, const FileUses& files) : job_(job), files_(files) {}
 
-  // Once its work has passed a bound, it says yes to whatever it cannot see at once.
+  // Whether `a` comes before `b`. After `gave_up()`, it answers yes to any question that needs a
+  // new search, so that a hazard may be missed but none is invented.
   bool Before(Position a, Position b);
   bool gave_up() const { return work_ > kMaxWork; }
 
  private:
-  // Seconds of work, for a tape with thousands of ranks that all share files.
+  // This takes a few seconds. Only a tape with thousands of ranks that all share files reaches it.
   static constexpr uint64_t kMaxWork = 200'000'000;
 
+  // The action with which a rank learned that its first `count` calls in a channel had finished.
   struct Sighting {
-    uint32_t count;   // So many calls of the port had finished
-    uint32_t action;  // when this returned.
+    uint32_t count;
+    uint32_t action;
   };
+  // An action that other programs' actions follow: a `post`, a rename, a link or a marker file.
   struct Signal {
-    size_t action;  // In the program that gives it.
-    size_t id;
+    size_t action;  // Its index in the program that gives the signal.
+    size_t id;      // An index into `followers_`.
   };
-  // For each program, the first action that comes after some action.
+  // For each program, its first action that comes after the one that a search started from.
   using Reach = std::vector<size_t>;
 
   void Build();
-  void AddMarks();
+  void AddPostsAndAwaits();
   void AddPublications();
   // The first action of the member that comes after the slot's end. SIZE_MAX if none.
   size_t SeenBy(const Devices::Channel& channel, size_t member, size_t slot) const;

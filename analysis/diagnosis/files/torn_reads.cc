@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/str_cat.h"
-#include "analysis/diagnosis/errors/errors.h"
 #include "base/file_names.h"
-#include "base/files.h"
 
 namespace ranktape {
 namespace {
@@ -70,31 +67,28 @@ bool IsTorn(const Job& job, const FileUse& writer, const FileUse& reader) {
                        : reader.first != 0 && last > began;
 }
 
+// The overlap is on the tape. But unless a fault held the writer, it can depend on the file's name:
+// a checkpoint counts as incomplete in more cases, and a log is meant to be read as it grows.
+Basis BasisOfTornRead(const FileUse& writer, bool reader_failed) {
+  const bool needs_name =
+      writer.last == kNever || writer.open.mode == OpenMode::kUpdate || !reader_failed;
+  return needs_name && !writer.held ? Basis::kGuessed : Basis::kObserved;
+}
+
 Finding Explain(const Job& job, const FileUse& writer, const FileUse& reader) {
-  Finding finding = FindingAt(job, writer.where, Cause::kTornRead);
-  const std::string who = job.NameOf(reader.where.program);
-  finding.summary = absl::StrCat(BaseName(job.texts[writer.open.path()]), " was read while ",
-                                 job.NameOf(writer.where.program), " was still writing it",
-                                 At(job, writer.open.site));
+  const bool reader_failed = FailedAfter(job, reader);
+  Finding finding =
+      FindingAt(job, writer.where, Cause::kTornRead, BasisOfTornRead(writer, reader_failed));
   const End& end = job.programs[writer.where.program].end;
-  const bool was_left = writer.last == kNever && end.Failed() && end.time < reader.open.start;
-  if (was_left) {
-    finding.summary = absl::StrCat(BaseName(job.texts[writer.open.path()]), " was read after ",
-                                   job.NameOf(writer.where.program), " had left it part-written",
-                                   At(job, writer.open.site));
-    finding.victims = {writer.where.program};
-  }
+  const bool was_abandoned = writer.last == kNever && end.Failed() && end.time < reader.open.start;
   finding.chain = {
-      absl::StrCat(job.NameOf(writer.where.program), " wrote ", job.texts[writer.open.path()],
-                   " in place", At(job, writer.open.site),
-                   was_left ? ", and " + DescribeEnd(job, end) + " before it was done" : ""),
-      absl::StrCat(who, " read it", At(job, reader.open.site), " while it was only part-written")};
-  if (FailedAfter(job, reader)) {
-    finding.chain.push_back(who + " then " +
-                            DescribeEnd(job, job.programs[reader.where.program].end));
+      fact::WroteInPlace{writer.where.program, writer.open.path(), writer.open.site, was_abandoned},
+      fact::ReadPartWritten{reader.where.program, reader.open.site}};
+  if (reader_failed) {
+    finding.chain.emplace_back(fact::ReaderFailed{reader.where.program});
+    if (was_abandoned) finding.victims.push_back(writer.where.program);
     finding.victims.push_back(reader.where.program);
   } else {
-    finding.victims.clear();
     finding.outcome = Outcome::kCorruption;
   }
   return finding;

@@ -14,8 +14,6 @@ using Purpose = Devices::Purpose;
 
 // A call that was only put off comes back within so many.
 constexpr size_t kConvincingMatch = 32;
-constexpr const char* kFixForGroups =
-    "Make every rank create every group, in one order, even groups that it is not in.";
 
 class CycleCheck {
  public:
@@ -44,8 +42,9 @@ class CycleCheck {
   }
 
  private:
-  Finding AtCallOf(Rank rank, Cause cause, const std::vector<Rank>& culprits) const {
-    Finding finding = FindingAt(job_, {static_cast<size_t>(rank), calls_.at(rank).action}, cause);
+  Finding AtCallOf(Rank rank, Cause cause, Basis basis, const std::vector<Rank>& culprits) const {
+    Finding finding =
+        FindingAt(job_, {static_cast<size_t>(rank), calls_.at(rank).action}, cause, basis);
     finding.culprits = culprits;
     return finding;
   }
@@ -62,16 +61,15 @@ class CycleCheck {
         if (!std::binary_search(ranks.begin(), ranks.end(), rank)) others.push_back(rank);
       }
       if (std::optional<Finding> finding = ExplainShift(ranks[0], others)) return *finding;
-      Finding finding = AtCallOf(others[0], Cause::kDeadlock, others);
-      finding.chain = {NameRanks(others) + " made calls in another order than the rest" +
-                       At(job_, finding.site)};
+      Finding finding = AtCallOf(others[0], Cause::kDeadlock, Basis::kObserved, others);
+      finding.chain = {fact::CallsInOtherOrder{others, finding.site}};
       return finding;
     }
     const std::vector<Rank>& cycle = graph_.Cycle();
     return {.cause = Cause::kDeadlock,
+            .basis = Basis::kObserved,
             .where = {static_cast<size_t>(cycle[0]), SIZE_MAX},
-            .chain = {NameRanks(cycle) +
-                      (cycle.size() == 1 ? " waits for itself" : " wait for each other")}};
+            .chain = {fact::WaitCycle{cycle}}};
   }
 
   // Where enough is known of what comes next, the calls may not be in another order, but fewer.
@@ -89,18 +87,21 @@ class CycleCheck {
       if (call.act != Act::kCall || IsPointToPoint(call.operation) || !both_use(call.group))
         return std::nullopt;
     }
-    const Line a = LineOf(history_, usual, both_use, calls_.at(usual).action);
-    const Line b = LineOf(history_, others[0], both_use, calls_.at(others[0]).action);
+    const CallSequence a = SequenceOf(history_, usual, both_use, calls_.at(usual).action);
+    const CallSequence b = SequenceOf(history_, others[0], both_use, calls_.at(others[0]).action);
     const Edit edit = FindEdit(a, b, 0);
     const bool is_missing = edit.kind == Edit::kMissing;
     if ((!is_missing && edit.kind != Edit::kExtra) || !edit.holds) return std::nullopt;
     if (!(a.ends && b.ends) && edit.matched < kConvincingMatch) return std::nullopt;
-    Finding finding =
-        AtCallOf(others[0], is_missing ? Cause::kMissingCall : Cause::kExtraCall, others);
+    Finding finding = AtCallOf(others[0], is_missing ? Cause::kMissingCall : Cause::kExtraCall,
+                               Basis::kInferred, others);
     finding.site = edit.call->site;
     finding.stack = edit.call->stack;
-    finding.chain = {NameRanks(others) + (is_missing ? " left out " : " made an extra ") +
-                     DescribeAction(job_, *edit.call)};
+    if (is_missing) {
+      finding.chain = {fact::CallsLeftOut{others, edit.call}};
+    } else {
+      finding.chain = {fact::CallsAdded{others, edit.call}};
+    }
     return finding;
   }
 
@@ -122,11 +123,9 @@ class CycleCheck {
     };
     if (!job_.groups[set_up.group].is_gloo || made(some[0]) == made(others[0])) return std::nullopt;
     if (made(some[0]) > made(others[0])) some.swap(others);
-    Finding finding =
-        AtCallOf(some[0], Cause::kMismatch, some.size() <= others.size() ? some : others);
-    finding.chain = {NameRanks(some) + " had made fewer groups than " + NameRanks(others) +
-                     ", and so cannot meet them in the next" + At(job_, finding.site)};
-    finding.fix = kFixForGroups;
+    Finding finding = AtCallOf(some[0], Cause::kMismatch, Basis::kInferred,
+                               some.size() <= others.size() ? some : others);
+    finding.chain = {fact::FewerGroups{some, others, finding.site}};
     return finding;
   }
 
@@ -155,14 +154,12 @@ class CycleCheck {
     Finding finding = AtCallOf(
         waiting[0],
         is_one_sided && channel.purpose == Purpose::kInit ? Cause::kExtraCall : Cause::kMismatch,
-        is_one_sided ? makers : absent);
-    const std::string what = DescribeAction(job_, action);
-    finding.chain = {is_one_sided ? "only " + NameRanks(makers) + " began " + what +
-                                        (moved ? ", having moved to another device" : "")
-                                  : NameRanks(absent) + " went on without " + what};
-    finding.fix =
-        moved ? "Select the rank's device before its first call, the first barrier included."
-              : kFixForGroups;
+        Basis::kInferred, is_one_sided ? makers : absent);
+    if (is_one_sided) {
+      finding.chain = {fact::GroupBegunBySome{makers, &action, moved}};
+    } else {
+      finding.chain = {fact::GroupSkipped{absent, &action}};
+    }
     return finding;
   }
 
@@ -189,12 +186,12 @@ class CycleCheck {
     const ChannelView view(job_, devices_, slot.channel);
     if (view.channel().purpose == Purpose::kInit || view.channel().purpose == Purpose::kSplit)
       return std::nullopt;
-    const Split split = view.SplitAt(slot.index, ChannelView::By::kArrival);
-    if (split.sides.size() < 2) return std::nullopt;
-    std::optional<Finding> error = FindHandledError(view, split, false);
+    const Partition partition = view.PartitionAt(slot.index, ChannelView::By::kArrival);
+    if (partition.sides.size() < 2) return std::nullopt;
+    std::optional<Finding> error = FindHandledError(view, partition, false);
     if (!error) return std::nullopt;
-    const bool is_fresh = IsFresh(job_, error->where.action, {error->where.program, SIZE_MAX});
-    return is_fresh || HasLeftItsLoop(error->culprits[0]) ? error : std::nullopt;
+    const bool is_recent = IsRecent(job_, error->where.action, {error->where.program, SIZE_MAX});
+    return is_recent || HasLeftItsLoop(error->culprits[0]) ? error : std::nullopt;
   }
 
   const History& history_;

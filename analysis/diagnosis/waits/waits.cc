@@ -2,25 +2,21 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
-#include "absl/strings/str_cat.h"
 #include "analysis/diagnosis/errors/errors.h"
 #include "analysis/diagnosis/waits/cycles.h"
-#include "analysis/diagnosis/waits/idle_hosts.h"
-#include "tape/job/sites.h"
+#include "analysis/diagnosis/waits/idle_ranks.h"
 
 namespace ranktape {
 namespace {
 
-constexpr size_t kMaxWaitLines = 6;
-
 Finding BlameLeavers(const Job& job, const std::vector<Rank>& ranks) {
-  Finding finding = FindingAtEnd(job, ranks[0], Cause::kEarlyExit);
-  const std::string symptom = NameRanks(ranks) + " exited before its calls had finished" +
-                              (finding.site != 0 ? ", last seen" : "") + At(job, finding.site);
+  Finding finding = FindingAtEnd(job, ranks[0], Cause::kEarlyExit, Basis::kObserved);
+  const fact::ExitedWithCallsPending symptom{ranks, finding.site};
   if (std::optional<Finding> error = UnrecoveredError(job, ranks[0])) finding = *error;
   finding.culprits = ranks;
-  finding.chain.push_back(symptom);
+  finding.chain.emplace_back(symptom);
   return finding;
 }
 
@@ -28,17 +24,15 @@ Finding BlameLeavers(const Job& job, const std::vector<Rank>& ranks) {
 Finding SuspectTransport(const Job& job, const WaitGraph& graph, const std::vector<Rank>& ranks) {
   for (const Rank rank : ranks) {
     if (std::optional<Finding> error = UnrecoveredError(job, rank)) {
-      error->chain.emplace_back("all ranks had arrived, and their call never completed");
+      error->chain.emplace_back(fact::CallStuckAfterError{});
       return *error;
     }
   }
   Finding finding{
-      .cause = Cause::kTransport,
-      .chain = {"all ranks issued their calls, the calls agree, and they did not complete"}};
+      .cause = Cause::kTransport, .basis = Basis::kInferred, .chain = {fact::MatchingCallsStuck{}}};
   if (const auto call = graph.devices().OldestUnconfirmed(ranks[0])) {
-    finding.chain.push_back(absl::StrCat("the oldest that rank ", ranks[0],
-                                         " did not see finish is ",
-                                         DescribeAction(job, graph.devices().ActionOf(*call))));
+    finding.chain.emplace_back(
+        fact::OldestUnfinishedCall{ranks[0], &graph.devices().ActionOf(*call)});
   }
   return finding;
 }
@@ -50,7 +44,7 @@ std::optional<Finding> FindUnseenError(const Job& job, const WaitGraph& graph) {
     if (!graph.BlockedIn(rank)) continue;
     for (const size_t error : DeviceErrors(program)) {
       if (program.actions.Peek(error).Has(kNccl) && WasInjected(program, error))
-        return BlameError(job, {static_cast<size_t>(rank), error}, true);
+        return BlameError(job, {static_cast<size_t>(rank), error}, true, Basis::kObserved);
     }
   }
   return std::nullopt;
@@ -82,9 +76,9 @@ std::optional<Finding> ExplainStandstill(const History& history, const WaitGraph
   if (is_overdue && !in_calls.empty() && (!any_waiting || (!any_unknown && in_calls.size() > 1)))
     return SuspectTransport(job, graph, in_calls);
   if (any_waiting && (any_unknown || !in_calls.empty())) return std::nullopt;
-  if (is_overdue && !in_device.empty()) return ExplainIdleHosts(history, graph, in_device);
+  if (is_overdue && !in_device.empty()) return ExplainIdleRanks(history, graph, in_device);
   if (busy.empty() || any_waiting) return std::nullopt;
-  return ExplainIdleHosts(history, graph, busy);
+  return ExplainIdleRanks(history, graph, busy);
 }
 
 std::optional<Finding> Explain(const History& history, const WaitGraph& graph) {
@@ -94,14 +88,15 @@ std::optional<Finding> Explain(const History& history, const WaitGraph& graph) {
     return BlameLeavers(job, left);
   if (const auto busy = AwaitedRanks(job, graph, End::How::kBusy);
       graph.OnlyBusyRanksAreMissing() && !busy.empty())
-    return ExplainIdleHosts(history, graph, busy);
+    return ExplainIdleRanks(history, graph, busy);
   if (!graph.Cycle().empty()) return ExplainCycle(history, graph);
   // Even the calls that a stopped process had issued may never finish.
   std::vector<Rank> frozen;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     if (IsFrozen(job.programs[rank])) frozen.push_back(rank);
   }
-  return frozen.empty() ? Finding{} : ExplainIdleHosts(history, graph, frozen);
+  return frozen.empty() ? Finding{.basis = Basis::kObserved}
+                        : ExplainIdleRanks(history, graph, frozen);
 }
 
 }  // namespace
@@ -122,54 +117,17 @@ std::vector<Rank> AwaitedRanks(const Job& job, const WaitGraph& graph, End::How 
   return {ranks.begin(), ranks.end()};
 }
 
-std::vector<std::string> DescribeWaits(const Job& job, const WaitGraph& graph,
-                                       const std::vector<Rank>& culprits) {
-  struct WaitLine {
-    std::string text;
-    std::vector<Rank> ranks;
-    bool is_near = false;
-  };
-  const auto is_culprit = [&](Rank rank) {
-    return std::binary_search(culprits.begin(), culprits.end(), rank);
-  };
-  std::map<WaitGraph::Slot, std::pair<std::string, bool>> awaited;
-  std::map<std::pair<TextId, TextId>, std::string> callers;
-  std::map<std::string, size_t> known;
-  std::vector<WaitLine> alike;
-  size_t waiting = 0;
+WaitList ListWaits(const Job& job, const WaitGraph& graph) {
+  WaitList waits;
+  std::map<WaitGraph::Slot, size_t> indices;  // Into `waits.awaited`.
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     const auto call = graph.IsWaiting(rank) ? graph.HeldUpBy(rank) : std::nullopt;
     if (!call) continue;
-    const auto [whom, is_new] = awaited.try_emplace({call->channel, call->slot});
-    if (const auto missing = is_new ? graph.Missing(whom->first) : std::vector<Rank>();
-        !missing.empty())
-      whom->second = {" for " + NameRanks(missing), std::ranges::any_of(missing, is_culprit)};
-    const Action& action = graph.devices().ActionOf(*call);
-    // With no culprit there is no stack to show, and the caller may be what tells the sides apart.
-    const auto [caller, is_first] = callers.try_emplace({action.site, action.stack});
-    if (is_first && culprits.empty())
-      caller->second = CallerOf(job.texts[action.site], job.texts[action.stack]);
-    const std::string text = whom->second.first + " in " + DescribeAction(job, action) +
-                             (caller->second.empty() ? "" : ", from " + caller->second);
-    const size_t index = known.try_emplace(text, alike.size()).first->second;
-    if (index == alike.size()) alike.push_back({text});
-    alike[index].ranks.push_back(rank);
-    alike[index].is_near = alike[index].is_near || whom->second.second || is_culprit(rank);
-    ++waiting;
+    const auto [entry, is_new] = indices.try_emplace({call->channel, call->slot}, indices.size());
+    if (is_new) waits.awaited.push_back(graph.Missing(entry->first));
+    waits.by_rank.push_back({rank, graph.devices().ActionOf(*call), entry->second});
   }
-  if (alike.size() > kMaxWaitLines) {
-    std::stable_partition(alike.begin(), alike.end(),
-                          [](const WaitLine& line) { return line.is_near; });
-    alike.resize(kMaxWaitLines - 2);
-  }
-  std::vector<std::string> lines;
-  for (const WaitLine& line : alike) {
-    lines.push_back(NameRanks(line.ranks) + (line.ranks.size() == 1 ? " waits" : " wait") +
-                    line.text);
-    waiting -= line.ranks.size();
-  }
-  if (waiting > 0) lines.push_back(absl::StrCat(waiting, " more ranks wait in other calls"));
-  return lines;
+  return waits;
 }
 
 }  // namespace ranktape

@@ -1,7 +1,7 @@
-// The exceptions that ended ranks, and the deaths that torchrun reports.
+// Reads Python tracebacks and torchrun's failure report from a log. They say which exception or
+// signal ended each rank, and for a failed allocation, how full the GPU was.
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 
 #include "absl/strings/ascii.h"
@@ -9,10 +9,12 @@
 #include "analysis/import/logs/log_text.h"
 #include "analysis/import/logs/logs.h"
 #include "base/words.h"
+#include "tape/job/exception_messages.h"
 
 namespace ranktape {
 namespace {
 
+// The figures of a failed allocation follow these words of PyTorch's allocator.
 constexpr std::string_view kOom = "CUDA out of memory. Tried to allocate ";
 constexpr std::string_view kTraceback = "Traceback (most recent call last)";
 constexpr std::string_view kRootCause = "Root Cause (first observed failure)";
@@ -67,15 +69,12 @@ bool IsException(std::string_view text) {
   return std::ranges::any_of(type, absl::ascii_isupper) && std::ranges::all_of(type, is_part);
 }
 
-// Such a rank failed because it had waited, or because another had failed.
+// Whether the rank may have failed only because it had waited, or because another had failed. A log
+// does not show the call behind a communication error, so any such error may be a peer's doing.
 bool IsSymptom(std::string_view exception) {
-  constexpr std::array kSigns = {
-      "DistBackendError",  "DistNetworkError",  "DistStoreError",      "SignalException",
-      "KeyboardInterrupt", "NCCL communicator", "NCCL error",          "Watchdog",
-      "Timed out waiting", "gloo/transport",    "Application timeout", "Socket Timeout",
-      "monitoredBarrier",  "wait timeout",      "store based barrier"};
-  return std::ranges::any_of(kSigns, [&](const char* sign) { return Holds(exception, sign); }) ||
-         (exception.starts_with("RuntimeError") && Holds(exception, "by peer"));
+  return MessageIs(exception, MessageKind::kPeerFailed) ||
+         MessageIs(exception, MessageKind::kCommunicationError) ||
+         MessageIs(exception, MessageKind::kInterrupted);
 }
 
 class TracebackReader {

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "analysis/diagnosis/finding.h"
+#include "analysis/report/sentences/phrases.h"
 #include "base/words.h"
 
 namespace ranktape {

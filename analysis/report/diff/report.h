@@ -1,4 +1,4 @@
-// A comparison as text for people, and as JSON for programs.
+// Prints the comparison of two runs (comparison.h), as text for people and as JSON for programs.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -9,12 +9,13 @@
 
 namespace ranktape {
 
-// For `diff`. The names stand for the two sides.
+// The output of `ranktape diff`. `first` and `second` are the names to show for the two runs.
 std::string ComparisonText(const Comparison& comparison, const std::string& first,
                            const std::string& second);
 std::string ComparisonJson(const Comparison& comparison);
 
-// For a replay's verdict.
+// The `fidelity` field of a replay's verdict, as lines of text and as JSON. The first run is the
+// tape, and the second is its replay.
 std::vector<std::string> DescribeFidelity(const Comparison& comparison);
 nlohmann::ordered_json ToJson(const Comparison& comparison);
 

@@ -14,7 +14,7 @@ uint64_t Mix(const Values&... values) {
   return absl::Hash<std::tuple<const Values&...>>()(std::tie(values...));
 }
 
-// kTopics for what a host only noticed, and for what depends on the timing of one run.
+// kTopics for what a rank only noticed, and for what depends on the timing of one run.
 Topic TopicOf(const Action& action) {
   switch (action.act) {
     case Act::kCall:

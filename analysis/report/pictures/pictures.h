@@ -11,7 +11,7 @@
 #include <string>
 #include <string_view>
 
-#include "analysis/diagnosis/verdict.h"
+#include "analysis/report/verdict.h"
 #include "base/status.h"
 
 namespace ranktape::pictures {

@@ -9,8 +9,10 @@
 #include <optional>
 #include <string>
 
-#include "analysis/diagnosis/finding.h"
+#include "analysis/diagnosis/position.h"
 #include "analysis/report/pictures/axes.h"
+#include "analysis/report/sentences/phrases.h"
+#include "analysis/report/verdict.h"
 #include "model/wait_graph.h"
 
 namespace ranktape::pictures {

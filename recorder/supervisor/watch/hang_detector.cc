@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/report/verdict.h"
 #include "model/wait_graph.h"
 
 namespace ranktape {
@@ -52,7 +52,7 @@ std::optional<Alarm> HangDetector::Judge(Snapshot& snapshot) {
   history.gaps.clear();
   if (history.gave_up) {
     if (!IsAbandoned(snapshot)) return std::nullopt;
-    return Alarm{.verdict = Diagnose(history)};
+    return Alarm{.verdict = VerdictOf(history)};
   }
 
   // A rank that was reported as stalled in CPU code may still go on, so it proves no hang.
@@ -91,7 +91,7 @@ std::optional<Alarm> HangDetector::Judge(Snapshot& snapshot) {
   // now.
   if (progress.since_gone <= kQuiet) return std::nullopt;
   if (!at_rest && stuck_for <= (IsReplay() ? kSettleInReplay : kSettle)) return std::nullopt;
-  Alarm alarm{.verdict = Diagnose(history)};
+  Alarm alarm{.verdict = VerdictOf(history)};
   if (has_spare_threads && alarm.verdict.cause == Cause::kDeadlock)
     doubt = std::max(doubt, kBenefitOfDoubt);
   alarm.in_doubt = !IsReplay() && stuck_for <= doubt;

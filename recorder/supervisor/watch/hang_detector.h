@@ -8,7 +8,7 @@
 
 #include <optional>
 
-#include "analysis/diagnosis/verdict.h"
+#include "analysis/report/verdict.h"
 #include "recorder/supervisor/watch/monitor.h"
 
 namespace ranktape {

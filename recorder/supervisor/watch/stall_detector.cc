@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
-#include "analysis/diagnosis/diagnosis.h"
-#include "analysis/diagnosis/finding.h"
 #include "analysis/report/report.h"
+#include "analysis/report/sentences/phrases.h"
+#include "analysis/report/verdict.h"
 #include "base/words.h"
 #include "model/wait_graph.h"
 
@@ -82,7 +82,7 @@ std::string StallDetector::Check(JobMonitor& monitor) {
 
   History& history = snapshot->history;
   std::erase(history.gaps, Caveat{Caveat::Kind::kStillRunning});
-  const Verdict verdict = Diagnose(history);
+  const Verdict verdict = VerdictOf(history);
   std::string report = ReportText(verdict);
   std::map<std::vector<std::string>, std::vector<Rank>> others;
   for (Rank rank = 0; rank < history.job.ranks; ++rank) {

@@ -33,7 +33,7 @@ std::string TwoAgainstOne(const std::string& usual, const std::string& odd) {
 Verdict JudgeWithoutFutures(const std::string& tape) {
   History history = RunModel(ParseText(tape, "tape").value(), {}).history;
   history.futures.clear();
-  return Diagnose(history);
+  return VerdictOf(history);
 }
 
 TEST(Alignment, FindsACallThatWasLeftOutLongBeforeTheHang) {

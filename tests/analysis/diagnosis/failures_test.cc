@@ -290,7 +290,7 @@ TEST(Ends, ACutDoesNotHideAMismatchBeforeIt) {
 TEST(Gaps, NeverGiveOk) {
   History history = RunModel(ParseText(kTraining, "tape").value(), {}).history;
   history.gaps = {{.kind = Caveat::Kind::kRecordsDropped, .count = 1}};
-  EXPECT_EQ(Brief(Diagnose(history)), "unknown unknown []");
+  EXPECT_EQ(Brief(VerdictOf(history)), "unknown unknown []");
 }
 
 TEST(Site, IsTheInnermostFrameOfTheUser) {

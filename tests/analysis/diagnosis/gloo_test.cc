@@ -41,7 +41,7 @@ TEST(Gloo, APeerThatFailsJustBeforeATimeoutIsRecordedIsItsVictim) {
     own.process = rank + 1;
   }
   CutWhereRanksGaveUp(history);
-  EXPECT_EQ(Brief(Diagnose(history)), "hang deadlock []");
+  EXPECT_EQ(Brief(VerdictOf(history)), "hang deadlock []");
 }
 
 TEST(Gloo, MessagesAreUnderWayAtOnceWithoutABatch) {

@@ -227,7 +227,7 @@ void ExpectEachFlawToBeNamed(const std::string& tape, const std::string& part) {
       Spoil(path, how);
       const absl::StatusOr<History> history = HistoryOf(tape);
       ASSERT_TRUE(history.ok()) << history.status();
-      const Verdict verdict = Diagnose(*history);
+      const Verdict verdict = VerdictOf(*history);
       EXPECT_EQ(Brief(verdict), kUndecided);
       EXPECT_THAT(Said(verdict), HasSubstr(name));
       EXPECT_THAT(Said(verdict), Not(HasSubstr("show a failure")));
@@ -255,7 +255,7 @@ class BoundedTape : public testing::TestWithParam<unsigned> {
   // The verdict, which the model must also reach from the tape's text.
   Verdict Explain(const Selection& selection = {}) const {
     const History history = HistoryOf(LoadRecorded(tape_, selection).value());
-    Verdict verdict = Diagnose(history);
+    Verdict verdict = VerdictOf(history);
     const bool is_undecided = verdict.outcome == Outcome::kUnknown;
     EXPECT_EQ(Brief(PrintText(history.job)), is_undecided ? "ok" : Brief(verdict));
     EXPECT_THAT(Said(verdict), HasSubstr("newest part"));
@@ -308,7 +308,7 @@ TEST_P(BoundedTape, NamesNoStepForACallThatWasLeftOutBeforeItStarts) {
   job_.LastCall();
   for (const uint64_t records : {1, 3000, 1'000'000}) {
     const Verdict verdict =
-        Diagnose(HistoryOf(LoadRecorded(tape_, {.max_records = records}).value()));
+        VerdictOf(HistoryOf(LoadRecorded(tape_, {.max_records = records}).value()));
     // Depending on where each rank's history starts, it shows the shift or only the last calls.
     const bool shows_shift = verdict.cause == Cause::kMissingCall;
     EXPECT_EQ(Brief(verdict),
@@ -322,7 +322,7 @@ TEST_P(BoundedTape, NamesAFileThatIsNotWhole) {
   job_.Finish();
   ASSERT_EQ(ListFolder(tape_)[0], "events-000001");
   ExpectEachFlawToBeNamed(tape_, tape_);
-  EXPECT_TRUE(Diagnose(HistoryOf(LoadRecorded(tape_).value())).is_confident);
+  EXPECT_TRUE(VerdictOf(HistoryOf(LoadRecorded(tape_).value())).is_confident);
 }
 
 TEST_P(BoundedTape, TellsAMissingFileFromThoseThatItDropped) {
@@ -354,7 +354,7 @@ TEST_P(BoundedTape, ShowsAFailureOnEitherSideOfAMissingFile) {
   job_.Corrupt();
   job_.Finish();
   Spoil(tape_ + "/events-000002", "missing");
-  const Verdict verdict = Diagnose(HistoryOf(tape_).value());
+  const Verdict verdict = VerdictOf(HistoryOf(tape_).value());
   EXPECT_EQ(Brief(verdict), "corruption mismatch [1] train.py:7");
   EXPECT_EQ(verdict.step, job_.steps());
   EXPECT_FALSE(verdict.is_confident);
@@ -367,7 +367,7 @@ TEST_P(BoundedTape, IsReadFromAfterAFileThatIsCutShortAndIsNotReplayed) {
   job_.Finish();
   const std::vector<std::string> names = ListFolder(tape_);
   Spoil(tape_ + "/" + names.at(names.size() / 2), "cut");
-  ExpectWholeCounts(Diagnose(HistoryOf(LoadRecorded(tape_).value())));
+  ExpectWholeCounts(VerdictOf(HistoryOf(LoadRecorded(tape_).value())));
   EXPECT_THAT(MessageOf(OpenForReplay(tape_).status()), HasSubstr("is cut short"));
 }
 
@@ -378,7 +378,7 @@ TEST(GapNotice, OfTheSupervisorRulesOutOkHoweverOldItIs) {
   job.NoteGap("a process escaped");
   for (int i = 0; i < 1500; ++i) job.Round();
   job.Finish();
-  const Verdict verdict = Diagnose(HistoryOf(tape).value());
+  const Verdict verdict = VerdictOf(HistoryOf(tape).value());
   EXPECT_EQ(Brief(verdict), kUndecided);
   EXPECT_EQ(verdict.summary, "a process escaped");
   EXPECT_EQ(Brief(PrintText(OpenForReplay(tape).value().history.job)), kUndecided);

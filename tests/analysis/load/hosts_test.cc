@@ -6,9 +6,9 @@
 
 #include <csignal>
 
-#include "analysis/diagnosis/diagnosis.h"
-#include "analysis/diagnosis/gaps.h"
 #include "analysis/input.h"
+#include "analysis/report/gaps.h"
+#include "analysis/report/verdict.h"
 #include "tape/format/writer.h"
 
 namespace ranktape {
@@ -98,7 +98,7 @@ class TwoHosts : public testing::TestWithParam<int> {
   Verdict Judge() {
     const TempFolder tape = TempFolder::InMemory().value();
     for (Host& host : hosts_) host.Write(tape.path());
-    return Diagnose(HistoryOf(LoadRecorded(tape.path()).value()));
+    return VerdictOf(HistoryOf(LoadRecorded(tape.path()).value()));
   }
 
   Verdict JudgeReadDuringWrite(const std::string& path, uint64_t file_of_reader) {
@@ -156,7 +156,7 @@ TEST_P(TwoHosts, ARemoteErrorNamesNoCulpritWhileAPartIsMissing) {
     host.Exit(1200, 1);
     const TempFolder tape = TempFolder::InMemory().value();
     host.Write(tape.path());
-    EXPECT_EQ(Diagnose(HistoryOf(LoadRecorded(tape.path()).value())).culprits.empty(),
+    EXPECT_EQ(VerdictOf(HistoryOf(LoadRecorded(tape.path()).value())).culprits.empty(),
               error == kNcclRemoteError);
   }
 }
@@ -174,7 +174,7 @@ TEST_P(TwoHosts, ADamagedPartIsReadAsFarAsItIsWhole) {
   const History history = HistoryOf(LoadRecorded(tape.path()).value());
   EXPECT_THAT(DescribeCaveats(history.gaps),
               testing::Contains(testing::HasSubstr("part-node1/events-000001: damaged")));
-  EXPECT_EQ(Diagnose(history).outcome, Outcome::kUnknown);
+  EXPECT_EQ(VerdictOf(history).outcome, Outcome::kUnknown);
 }
 
 }  // namespace

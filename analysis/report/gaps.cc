@@ -1,10 +1,10 @@
-#include "analysis/diagnosis/gaps.h"
+#include "analysis/report/gaps.h"
 
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/diagnosis/finding.h"
+#include "analysis/report/sentences/phrases.h"
 #include "base/launchers.h"
 #include "base/words.h"
 

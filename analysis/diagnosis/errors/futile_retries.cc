@@ -1,11 +1,10 @@
-#include "analysis/diagnosis/errors/futile_tries.h"
+#include "analysis/diagnosis/errors/futile_retries.h"
 
 #include <algorithm>
 #include <map>
 #include <set>
 #include <span>
 
-#include "absl/strings/str_cat.h"
 #include "analysis/diagnosis/errors/errors.h"
 
 namespace ranktape {
@@ -71,11 +70,12 @@ std::optional<Finding> FindIn(const Job& job, Rank rank) {
   if (!actions.Any(kFailedActs | AnyOf(Act::kError))) return std::nullopt;
   const std::vector<size_t> steps = actions.Find(AnyOf(Act::kStep, Act::kOmittedSteps));
   const size_t since = steps.empty() ? 0 : steps.back();
-  const auto blame = [&](size_t error, const std::string& then, const char* fix) {
-    Finding finding = BlameError(job, {static_cast<size_t>(rank), error}, true);
+  const auto blame = [&](size_t error, const Fact& then) {
+    // Without steps, no earlier batch shows what a batch that works looks like.
+    const Basis basis = steps.empty() ? Basis::kGuessed : Basis::kInferred;
+    Finding finding = BlameError(job, {static_cast<size_t>(rank), error}, true, basis);
     finding.outcome = Outcome::kHang;
-    finding.chain.push_back(then + ", and it never finished another step");
-    finding.fix = fix;
+    finding.chain.push_back(then);
     return finding;
   };
   std::vector<size_t> failures;
@@ -85,7 +85,7 @@ std::optional<Finding> FindIn(const Job& job, Rank rank) {
     if (!IsSticky(actions.Peek(index)) || steps.empty()) continue;
     const std::vector<size_t> allocations = actions.Find(AnyOf(Act::kAlloc));
     if (allocations.size() >= kTries && allocations[allocations.size() - kTries] > index)
-      return blame(index, "no later work on that device could succeed", "");
+      return blame(index, fact::DeviceUnusable{});
   }
   if (failures.size() < kTries || EndsWithOneThatFits(actions, failures.back()))
     return std::nullopt;
@@ -94,14 +94,12 @@ std::optional<Finding> FindIn(const Job& job, Rank rank) {
   // Without steps, nothing says that the work in between was in vain.
   if (!has_held && (steps.empty() || !AreAlike(actions, std::span(failures).last(kTries))))
     return std::nullopt;
-  return blame(failures.front(), absl::StrCat(failures.size() - 1, " more allocations failed"),
-               has_held ? "Drop the exception and the batch's tensors before the next batch."
-                        : "Use less memory, and stop once batch after batch is skipped.");
+  return blame(failures.front(), fact::AllocationsKeptFailing{failures.size() - 1, has_held});
 }
 
 }  // namespace
 
-std::optional<Finding> FindFutileTries(const Job& job) {
+std::optional<Finding> FindFutileRetries(const Job& job) {
   std::optional<Finding> first;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     const std::optional<Finding> finding = FindIn(job, rank);

@@ -1,0 +1,75 @@
+// One sentence for each fact of diagnosis/diagnosis.h: why a run is undecided, and the notes.
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "analysis/report/gaps.h"
+#include "analysis/report/sentences/sentences.h"
+
+namespace ranktape {
+namespace {
+
+// The name of the function that the simulator lacks means little to whoever wrote the job.
+std::string Word(const Phrases& say, const fact::SimulatorLacksCalls&) {
+  const std::vector<std::string>& calls = say.history().unsupported;
+  const auto any = [&](std::string_view start) {
+    return std::ranges::any_of(calls, [&](const auto& call) { return call.starts_with(start); });
+  };
+  std::string text = "the job needs what the simulator lacks: " + absl::StrJoin(calls, ", ");
+  if (any("cuGetExportTable")) {
+    text += ". A static CUDA runtime asks for that; link with -cudart shared";
+  } else if (any("cudaLaunchKernel") || any("cuLaunch") || any("cuModule") || any("cuLibrary")) {
+    text +=
+        ". It cannot run custom or Triton kernels; TORCHDYNAMO_DISABLE=1 turns torch.compile off";
+  }
+  return text;
+}
+
+std::string Word(const Phrases& say, const fact::GapMayHideFailure& gap) {
+  return (gap.ranks_wait ? "ranks wait in calls that never finished, and " : "") +
+         DescribeCaveat(say.history().gaps[0]);
+}
+
+std::string Word(const Phrases&, const fact::RanksUnfinished& unfinished) {
+  return "nothing had failed where the tape stops, and it does not show how " +
+         NameRanks(unfinished.ranks) + " would have gone on";
+}
+
+std::string Word(const Phrases&, const fact::CommandUnfinished&) {
+  return "the command had no ranks, and was still running where the tape stops";
+}
+
+std::string Word(const Phrases& say, const fact::InputGap& gap) {
+  return DescribeCaveat(say.history().gaps[gap.index]);
+}
+
+std::string Word(const Phrases&, const fact::HazardSearchCutShort&) {
+  return "so many processes share files that not all were checked for hazards";
+}
+
+std::string Word(const Phrases&, const fact::ShiftMayBeEarlier& shift) {
+  return absl::StrCat("the ranks fell out of step in step ", shift.step,
+                      " or in an earlier one, whose calls are only counted");
+}
+
+std::string Word(const Phrases&, const fact::LowConfidence& doubt) {
+  const std::string why = !doubt.unseen.empty()
+                              ? "the tape lacks " + NameRanks(doubt.unseen) + ", wholly or in part"
+                          : doubt.has_gaps ? "the tape is incomplete"
+                                           : "the input holds only a part of the run";
+  return "confidence is low: " + why + (doubt.is_ok ? ", and a failure" : ", and the first cause") +
+         " may lie in what is missing";
+}
+
+}  // namespace
+
+std::string Sentence(const Phrases& say, const fact::WhyUndecided& any) {
+  return std::visit([&](const auto& one) { return Word(say, one); }, any);
+}
+
+std::string Sentence(const Phrases& say, const fact::AboutDiagnosis& any) {
+  return std::visit([&](const auto& one) { return Word(say, one); }, any);
+}
+
+}  // namespace ranktape

@@ -1,0 +1,130 @@
+#include "analysis/report/verdict.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "analysis/diagnosis/diagnosis.h"
+#include "analysis/report/gaps.h"
+#include "analysis/report/sentences/advice.h"
+#include "analysis/report/sentences/sentences.h"
+#include "base/files.h"
+
+namespace ranktape {
+namespace {
+
+std::string SentenceOfFact(const Phrases& say, const Fact& any) {
+  return std::visit([&](const auto& family) { return Sentence(say, family); }, any);
+}
+
+std::string SentenceOfAside(const Phrases& say, const Aside& aside) {
+  // The sentence of a mismatch may name only the group.
+  const std::string lead = aside.is_wrong_result             ? "results were wrong: "
+                           : aside.cause == Cause::kMismatch ? NameRanks(aside.culprits) + ": "
+                                                             : "";
+  return "apart from that, " + lead + SentenceOfFact(say, aside.fact);
+}
+
+// The finding's own facts, then who waits, then how the job was ended, and last the asides.
+std::vector<std::string> ChainOf(const Phrases& say, const Diagnosis& diagnosis,
+                                 const Finding& finding) {
+  std::vector<std::string> chain;
+  chain.reserve(finding.chain.size());
+  for (const Fact& any : finding.chain) chain.push_back(SentenceOfFact(say, any));
+  if (!diagnosis.failed_alike.empty())
+    chain.push_back("the same happened to " + NameRanks(diagnosis.failed_alike));
+  for (std::string& line : DescribeWaits(say, diagnosis.waits, diagnosis.culprits))
+    chain.push_back(std::move(line));
+  const History& history = say.history();
+  if (history.peers_failed) chain.emplace_back("Gloo then failed these waits, having lost a peer");
+  if (history.ended_by_launcher) chain.emplace_back("the other ranks were then ended");
+  if (history.gave_up) chain.emplace_back("a timeout or a signal then ended the job");
+  for (const Aside& aside : finding.asides) chain.push_back(SentenceOfAside(say, aside));
+  return chain;
+}
+
+// The chain's first sentence, unless that would say too little without those that follow it.
+std::string SummaryOf(const Phrases& say, const Finding& finding,
+                      const std::vector<std::string>& chain) {
+  if (const auto* differ = finding.StartsWith<fact::CallsDiffer>();
+      differ != nullptr && !differ->minority.empty())
+    return NameRanks(differ->minority) + " made another call than the rest" + say.At(differ->site);
+  if (const auto* writer = finding.StartsWith<fact::WroteInPlace>()) {
+    const std::string who = say.Who(writer->program);
+    return BaseName(say.Text(writer->path)) +
+           (writer->was_abandoned ? " was read after " + who + " had left it part-written"
+                                  : " was read while " + who + " was still writing it") +
+           say.At(writer->site);
+  }
+  return chain.empty() ? "ranks wait in vain" : chain[0];
+}
+
+const char* SummaryOfHealthyRun(const History& history) {
+  if (history.job.ranks == 0) return "the command finished, and had no ranks";
+  if (history.engine == "imported") return "the ranks' calls agree, and the input shows no failure";
+  return "every rank finished";
+}
+
+}  // namespace
+
+Verdict VerdictOf(const History& history) {
+  const Diagnosis diagnosis = Diagnose(history);
+  const Phrases say(history);
+  Verdict verdict{.outcome = diagnosis.outcome,
+                  .cause = diagnosis.cause(),
+                  .culprits = diagnosis.culprits,
+                  .step = diagnosis.step,
+                  .ranks = history.job.ranks,
+                  .progress = diagnosis.progress,
+                  .memory = diagnosis.memory,
+                  .is_confident = diagnosis.is_confident,
+                  .blames_earlier_run = diagnosis.blames_earlier_run,
+                  .faults = history.faults,
+                  .notes = DescribeCaveats(history.notices),
+                  .engine = history.engine,
+                  .attempt = history.attempt,
+                  .attempts = history.attempts,
+                  .libraries = history.libraries};
+  if (diagnosis.where) verdict.where = {diagnosis.where->program, diagnosis.where->action};
+  if (diagnosis.first_cause) {
+    const Finding& finding = *diagnosis.first_cause;
+    verdict.site = say.Text(finding.site);
+    verdict.stack = absl::StrSplit(say.Text(finding.stack), '\n', absl::SkipEmpty());
+    verdict.chain = ChainOf(say, diagnosis, finding);
+    verdict.summary = SummaryOf(say, finding, verdict.chain);
+    verdict.fix = AdviceFor(history, finding);
+  } else if (diagnosis.undecided) {
+    verdict.summary = Sentence(say, *diagnosis.undecided);
+    verdict.chain = DescribeWaits(say, diagnosis.waits);
+    verdict.chain.insert(verdict.chain.begin(), verdict.summary);
+  } else {
+    verdict.summary = SummaryOfHealthyRun(history);
+  }
+  for (const HazardFinding& hazard : diagnosis.hazards) {
+    verdict.hazards.push_back({.cause = hazard.cause,
+                               .path = say.Text(hazard.path),
+                               .site = say.Text(hazard.site),
+                               .what = Sentence(say, hazard.fact),
+                               .stack = say.Text(hazard.stack),
+                               .fix = AdviceFor(hazard)});
+  }
+  for (const DiagnosisNote& note : diagnosis.notes)
+    verdict.notes.push_back(Sentence(say, note.fact));
+  return verdict;
+}
+
+// FNV-1a, which unlike the library's hashes is the same in every run and release.
+std::string Verdict::Signature() const {
+  uint32_t hash = 2166136261;
+  for (const char c : Name(cause) + "\n" + absl::StrJoin(culprits, ",") + "\n" + site) {
+    hash = (hash ^ static_cast<unsigned char>(c)) * 16777619;
+  }
+  return absl::StrFormat("%08x", hash);
+}
+
+bool Verdict::AllFaultsFired() const {
+  return std::all_of(faults.begin(), faults.end(), [](const FaultStatus& f) { return f.fired; });
+}
+
+}  // namespace ranktape
