@@ -28,6 +28,8 @@ enum class Basis : uint8_t {
   // rule that does not always hold.
   kGuessed,
 };
+inline constexpr std::string_view kBasisNames[] = {"observed", "inferred", "guessed"};
+inline std::string Name(Basis basis) { return std::string(kBasisNames[static_cast<int>(basis)]); }
 
 enum class Cause : uint8_t {
   kNone,

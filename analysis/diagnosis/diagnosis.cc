@@ -27,16 +27,18 @@ class DiagnosisBuilder {
   Diagnosis Run() && {
     result_.progress = ListProgress(job_, graph_);
     size_t gaps_used = 0;
+    FirstCause first;
+    if (history_.unsupported.empty()) first = FindFirstCause(history_, graph_, files_, ordering_);
     if (!history_.unsupported.empty()) {
       LeaveUndecided(fact::SimulatorLacksCalls{});
-    } else if (std::optional<Finding> finding =
-                   FindFirstCause(history_, graph_, files_, ordering_)) {
-      SetFirstCause(*std::move(finding));
+    } else if (first.finding) {
+      SetFirstCause(*std::move(first.finding));
     } else if (!history_.gaps.empty()) {
       LeaveUndecided(fact::GapMayHideFailure{history_.engine == "imported" && history_.stalled});
       gaps_used = 1;
       if (history_.lacks == std::set{Lack::kUnread}) AddHazards();
-    } else if (const std::vector<Rank> open = RanksWithoutEnd(job_); !open.empty()) {
+    } else if (const std::vector<Rank> open = RanksWithoutEnd(job_);
+               !open.empty() && !WasStoppedByJob()) {
       LeaveUndecided(fact::RanksUnfinished{open});
       AddHazards();
     } else if (job_.ranks == 0 && std::ranges::any_of(job_.programs, IsUnfinishedCommand)) {
@@ -44,6 +46,7 @@ class DiagnosisBuilder {
     } else {
       AddHazards();
     }
+    if (!result_.first_cause) result_.guesses = std::move(first.guesses);
     for (size_t i = gaps_used; i < history_.gaps.size(); ++i)
       result_.notes.push_back({Basis::kObserved, fact::InputGap{i}});
     SetConfidence();
@@ -52,6 +55,11 @@ class DiagnosisBuilder {
   }
 
  private:
+  // If so, all ranks without an end are those that the job stopped. See aftermath/stopped_ranks.h.
+  bool WasStoppedByJob() const {
+    return std::ranges::count(history_.notices, Caveat::Kind::kStoppedByJob, &Caveat::kind) > 0;
+  }
+
   void LeaveUndecided(fact::WhyUndecided why) {
     result_.outcome = Outcome::kUnknown;
     result_.undecided = std::move(why);
@@ -78,8 +86,10 @@ class DiagnosisBuilder {
     const bool is_partial = StartsLate() || history_.lacks.contains(Lack::kRestOfRun);
     const bool has_gaps = !history_.gaps.empty();
     const bool is_unknown = result_.cause() == Cause::kUnknown;
-    result_.is_confident = unseen.empty() && !has_gaps && !is_partial && !is_unknown;
-    if (result_.is_confident || is_unknown) return;
+    const bool is_whole = unseen.empty() && !has_gaps && !is_partial;
+    const bool is_guess = result_.first_cause && result_.first_cause->basis == Basis::kGuessed;
+    result_.is_confident = is_whole && !is_unknown && !is_guess;
+    if (is_whole || is_unknown) return;
     result_.notes.push_back(
         {Basis::kObserved, fact::LowConfidence{unseen, has_gaps, result_.outcome == Outcome::kOk}});
   }

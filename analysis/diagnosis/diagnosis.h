@@ -88,7 +88,9 @@ struct Diagnosis {
   std::vector<Progress> progress;
   std::vector<HazardFinding> hazards;
   std::vector<DiagnosisNote> notes;
-  bool is_confident = true;  // The cause is not `unknown`, and nothing is missing from the input.
+  std::vector<Finding> guesses;  // See FirstCause::guesses. Empty if there is a first cause.
+  // The cause is neither `unknown` nor guessed, and nothing is missing from the input.
+  bool is_confident = true;
   bool blames_earlier_run = false;  // The first cause lies in an earlier attempt of the job.
 
   Cause cause() const {

@@ -48,7 +48,23 @@ class Candidates {
                       PrecedenceOf(finding.cause), counts.calls, finding.where.program);
   }
 
-  std::optional<Finding> Pick() const {
+  FirstCause Pick() && {
+    std::optional<Finding> finding = PickFinding();
+    return {std::move(finding), std::move(guesses_)};
+  }
+
+ private:
+  // A guess may explain a failure that the tape shows, but is never a failure by itself. Such a
+  // finding is put among the guesses.
+  bool SetAsideIfGuessed(const Finding& finding) {
+    const bool is_only_sign = finding.outcome == Outcome::kCorruption ||
+                              (!HasFailed(job_) && RanksWithoutEnd(job_).empty());
+    if (finding.basis != Basis::kGuessed || !is_only_sign) return false;
+    if (guesses_.size() < kMaxAsides) guesses_.push_back(finding);
+    return true;
+  }
+
+  std::optional<Finding> PickFinding() {
     std::vector<Finding> findings;
     if (!history_.has_holes) {
       findings = FindTornReads(job_, files_);
@@ -56,6 +72,7 @@ class Candidates {
       for (Finding& finding : FindDivergences(history_, graph_))
         findings.push_back(WithChangedCall(job_, std::move(finding)));
     }
+    std::erase_if(findings, [&](const Finding& finding) { return SetAsideIfGuessed(finding); });
     AddFailures(findings);
     std::vector<std::pair<decltype(Order({})), size_t>> order;
     for (size_t i = 0; i < findings.size(); ++i) order.emplace_back(Order(findings[i]), i);
@@ -77,13 +94,14 @@ class Candidates {
     if (first) return first;
     if (std::optional<Finding> changed = FindChangedCall(job_)) return changed;
     if (std::optional<Finding> bad_data = FindBadData()) return bad_data;
-    if (auto futile = history_.has_holes ? std::nullopt : FindFutileRetries(job_)) return futile;
+    if (auto futile = history_.has_holes ? std::nullopt : FindFutileRetries(job_);
+        futile && !SetAsideIfGuessed(*futile))
+      return futile;
     // A launcher that was stopped along with its ranks has not failed.
     const bool has_ended = RanksWithoutEnd(job_).empty() || history_.engine == "imported";
     return has_ended ? FindFailedCommand() : std::nullopt;
   }
 
- private:
   void AddFileRaces(std::vector<Finding>& findings) const {
     const bool went_wrong = HasFailed(job_) || graph_.AnyStuck();
     std::optional<Finding> latest;
@@ -258,12 +276,13 @@ class Candidates {
   const FileUses& files_;
   Ordering& ordering_;
   std::map<ProcessId, int> ranks_by_process_;
+  std::vector<Finding> guesses_;
 };
 
 }  // namespace
 
-std::optional<Finding> FindFirstCause(const History& history, const WaitGraph& graph,
-                                      const FileUses& files, Ordering& ordering) {
+FirstCause FindFirstCause(const History& history, const WaitGraph& graph, const FileUses& files,
+                          Ordering& ordering) {
   return Candidates(history, graph, files, ordering).Pick();
 }
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "analysis/diagnosis/files/ordering.h"
 #include "analysis/diagnosis/finding.h"
@@ -14,9 +15,16 @@
 
 namespace ranktape {
 
+struct FirstCause {
+  std::optional<Finding> finding;
+  // Findings that rest on a guess alone, such as step counts that differ while all calls agree.
+  // They decide nothing, and become notes.
+  std::vector<Finding> guesses;
+};
+
 // Returns nothing if the history shows no failure. Later findings that the first one cannot have
 // led to become its asides, and add their culprits to it if they are of the same kind.
-std::optional<Finding> FindFirstCause(const History& history, const WaitGraph& graph,
-                                      const FileUses& files, Ordering& ordering);
+FirstCause FindFirstCause(const History& history, const WaitGraph& graph, const FileUses& files,
+                          Ordering& ordering);
 
 }  // namespace ranktape

@@ -50,6 +50,7 @@ class ProcessLister {
       for (const Record& record : processes_.logs[i].about_others)
         NoteEnd(processes_.parts[i], record);
     }
+    NoteReapedShells();
     for (int part = 0; part < std::ssize(parts_); ++part) {
       for (const Record& record : parts_[part].supervisor) {
         NoteEnd(part, record);
@@ -99,6 +100,29 @@ class ProcessLister {
     ProcessLog& log = processes_.logs[process];
     if (record.kind == Kind::kReaped && !log.reaped) log.reaped = record;
     if (record.kind == Kind::kGone) log.gone = record.time;
+  }
+
+  // system() and pclose() reap a child without naming it. It is the one that ended last with that
+  // status, of those that nothing else reaped.
+  void NoteReapedShells() {
+    std::map<std::pair<int, int>, std::multimap<uint64_t, ProcessLog*>>
+        ended;  // By parent and code.
+    for (size_t i = 0; i < processes_.logs.size(); ++i) {
+      ProcessLog& log = processes_.logs[i];
+      if (log.exit && !log.reaped)
+        ended[{processes_.parents[i], log.exit->code & 0xff}].emplace(log.exit->time, &log);
+    }
+    for (int i = 0; i < std::ssize(processes_.logs); ++i) {
+      for (const Record& record : processes_.logs[i].about_others) {
+        if (record.kind != Kind::kReaped || record.object != 0 || !WIFEXITED(record.result))
+          continue;
+        auto& children = ended[{i, WEXITSTATUS(record.result)}];
+        auto child = children.upper_bound(record.time);
+        if (child == children.begin()) continue;
+        (--child)->second->reaped = record;
+        children.erase(child);
+      }
+    }
   }
 
   void NoteCommand(int part, int pid) {

@@ -217,6 +217,11 @@ std::string DescribeCaveat(const Caveat& caveat) {
              " got ncclRemoteError, and is not blamed while a part is missing";
     case kWentOnAfterStall:
       return NameRanks(caveat.ranks) + " had been reported as stalled earlier";
+    case kStoppedByJob:
+      return "the job itself stopped " + NameRanks(caveat.ranks) + " with a signal, and succeeded";
+    case kExitCodeIgnored:
+      return NameRanks(caveat.ranks) +
+             " exited with an error code after leaving all groups, and the job still succeeded";
 
     case kSkipped:
       return StrCat("skipped ", NameSkipped(caveat.skipped), ": ", caveat.count);

@@ -35,6 +35,7 @@ std::string ReportJson(const Verdict& unmasked) {
   const Verdict verdict = WithoutSecrets(unmasked);
   Json json = {{"outcome", Name(verdict.outcome)},
                {"cause", Name(verdict.cause)},
+               {"basis", verdict.basis ? Json(Name(*verdict.basis)) : Json()},
                {"culprits", verdict.culprits},
                {"site", OrNull(verdict.site)},
                {"step", verdict.step ? Json(*verdict.step) : Json()},

@@ -107,6 +107,18 @@ std::vector<std::string> ProgressTable(const Verdict& verdict) {
   return lines;
 }
 
+std::string DescribeBasis(Basis basis) {
+  switch (basis) {
+    case Basis::kObserved:
+      return "observed: the tape shows it";
+    case Basis::kInferred:
+      return "inferred: from comparing ranks, steps or the order of events";
+    case Basis::kGuessed:
+      break;
+  }
+  return "guessed: from the words of a message, a file's name or step counts";
+}
+
 }  // namespace
 
 std::vector<std::string> DescribeStack(const std::vector<std::string>& frames) {
@@ -150,6 +162,7 @@ std::string ReportText(const Verdict& unmasked) {
   if (IsStall(verdict) ||
       (verdict.outcome != Outcome::kOk && verdict.outcome != Outcome::kUnknown)) {
     field("cause", Name(verdict.cause));
+    if (verdict.basis) field("basis", DescribeBasis(*verdict.basis));
     field("culprit",
           verdict.culprits.empty() ? "no rank is singled out" : NameRanks(verdict.culprits));
     fields("site", DescribeSite(verdict.site, verdict.stack));

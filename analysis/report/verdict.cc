@@ -60,7 +60,16 @@ std::string SummaryOf(const Phrases& say, const Finding& finding,
   return chain.empty() ? "ranks wait in vain" : chain[0];
 }
 
+std::string NoteOfGuess(const Phrases& say, const Finding& guess) {
+  const std::string first = SentenceOfFact(say, guess.chain[0]);
+  if (guess.Find<fact::WrongCallsPaired>())
+    return "all calls agree, but if the ranks are meant to step together, then " + first;
+  if (guess.chain.size() == 1) return "nothing failed, but " + first;
+  return "nothing failed, but " + first + "; " + SentenceOfFact(say, guess.chain[1]);
+}
+
 const char* SummaryOfHealthyRun(const History& history) {
+  if (!RanksWithoutEnd(history.job).empty()) return "the job finished";
   if (history.job.ranks == 0) return "the command finished, and had no ranks";
   if (history.engine == "imported") return "the ranks' calls agree, and the input shows no failure";
   return "every rank finished";
@@ -89,6 +98,7 @@ Verdict VerdictOf(const History& history) {
   if (diagnosis.where) verdict.where = {diagnosis.where->program, diagnosis.where->action};
   if (diagnosis.first_cause) {
     const Finding& finding = *diagnosis.first_cause;
+    if (finding.cause != Cause::kUnknown) verdict.basis = finding.basis;
     verdict.site = say.Text(finding.site);
     verdict.stack = absl::StrSplit(say.Text(finding.stack), '\n', absl::SkipEmpty());
     verdict.chain = ChainOf(say, diagnosis, finding);
@@ -109,6 +119,7 @@ Verdict VerdictOf(const History& history) {
                                .stack = say.Text(hazard.stack),
                                .fix = AdviceFor(hazard)});
   }
+  for (const Finding& guess : diagnosis.guesses) verdict.notes.push_back(NoteOfGuess(say, guess));
   for (const DiagnosisNote& note : diagnosis.notes)
     verdict.notes.push_back(Sentence(say, note.fact));
   return verdict;

@@ -33,6 +33,7 @@ struct Comparison;
 struct Verdict {
   Outcome outcome = Outcome::kOk;
   Cause cause = Cause::kNone;
+  std::optional<Basis> basis;    // How the cause is known. Not set for `none` and `unknown`.
   std::vector<Rank> culprits;    // Sorted. Empty if the evidence singles out no rank.
   std::string site;              // The line of the user's code to look at, such as "train.py:41".
   std::optional<uint64_t> step;  // How many optimizer steps the culprit had finished by then.
@@ -43,7 +44,7 @@ struct Verdict {
   std::vector<std::string> stack;   // The frames of the cause, innermost first.
   std::string fix;                  // Advice.
   std::optional<Memory> memory;     // Set if the cause is a rank's failed allocation.
-  bool is_confident = true;         // The cause is not `unknown`, and the input lacks nothing.
+  bool is_confident = true;         // The cause is neither unknown nor guessed, and nothing lacks.
   bool blames_earlier_run = false;  // The cause lies in an earlier attempt of the job.
   std::string
       reproduce;  // A command that replays the failure. Whoever knows the tape's path sets it.

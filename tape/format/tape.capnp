@@ -176,7 +176,8 @@ enum Kind {
   exit @5;  # The process is exiting. result: its exit code.
 
   reaped @6;
-  # The process waited for a child that had ended. object: the child's pid. result: its wait status.
+  # The process waited for a child that had ended. object: the child's pid, or 0 for the shell of
+  # system() or pclose(), whose pid libc keeps to itself. result: its wait status.
 
   signalled @7;  # The process called kill(). peer: the pid argument. result: the signal.
 

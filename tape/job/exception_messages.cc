@@ -64,6 +64,7 @@ constexpr auto kMessagePatterns = [] {
       {kPeerFailed, kPhrase, "Connection reset by peer", "RuntimeError"},
       {kPeerFailed, kPhrase, "Timed out waiting"},
       {kPeerFailed, kPhrase, "Application timeout caused pair closure"},
+      {kPeerFailed, kPhrase, "failed to pass monitoredBarrier"},
       {kPeerFailed, kPhrase, "DistStoreError"},
       {kPeerFailed, kPhrase, "DistNetworkError"},
 

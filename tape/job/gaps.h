@@ -117,6 +117,8 @@ struct Caveat {
     kFailedAfterPartStopped,
     kRemoteErrorWhilePartMissing,
     kWentOnAfterStall,
+    kStoppedByJob,
+    kExitCodeIgnored,
 
     // What an importer assumed, noticed or left out.
     kSkipped,          // skipped, count

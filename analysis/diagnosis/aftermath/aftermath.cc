@@ -5,6 +5,7 @@
 #include "analysis/diagnosis/aftermath/kills.h"
 #include "analysis/diagnosis/aftermath/lost_peers.h"
 #include "analysis/diagnosis/aftermath/stalls.h"
+#include "analysis/diagnosis/aftermath/stopped_ranks.h"
 #include "analysis/diagnosis/aftermath/timeouts.h"
 
 namespace ranktape {
@@ -44,9 +45,10 @@ void CutAftermath(RecordedRun& run) {
     if (time != kNever) CutAt(history.job.programs[p], time);
   }
   if (run.part_stops_at != kNever) CutWhatFollowsLoss(history, run.part_stops_at);
-  if (!history.has_holes) CutWhatFollowsFailure(run);
+  const bool was_stopped = !history.has_holes && CutRanksStoppedByJob(run);
+  if (!history.has_holes && !was_stopped) CutWhatFollowsFailure(run);
   DropAbandonedMessages(history.job);
-  MarkReportedStalls(history, run.stalls);
+  if (!was_stopped) MarkReportedStalls(history, run.stalls);
 }
 
 }  // namespace ranktape

@@ -178,6 +178,9 @@ class ChannelCheck {
   bool IsConvincing(const Edit& edit, const Side& most, const Side& odd, size_t slot) {
     if (edit.kind == Edit::kReplaced || edit.kind == Edit::kStepCount || edit.matched == 0)
       return false;
+    // Among equal calls, only a call too many or too few within one step can show. Whole steps can
+    // be cut out of any two series of uneven steps until the little that is left lines up.
+    if (edit.spans_steps && IsSameCall(*odd.call, *most.call)) return false;
     if (edit.holds && fails_ && edit.kind != Edit::kSwapped) return true;
     // With as many calls in each step, nothing has shifted: the ranks only took other branches.
     if ((edit.kind != Edit::kSwapped || edit.crosses_steps) &&
@@ -217,7 +220,8 @@ class ChannelCheck {
         Finding finding = Blame(pair, edit, ExplainEdit(edit, most, odd, slot, has_majority),
                                 has_majority ? odd.ranks : std::vector<Rank>{});
         // If the calls are equal and nothing failed, only step counts say that the ranks differ.
-        if (!fails_ && IsSameCall(*odd.call, *most.call)) finding.basis = Basis::kGuessed;
+        if (!fails_ && IsSameCall(*odd.call, *most.call) && !finding.Find<fact::FellOutOfStep>())
+          finding.basis = Basis::kGuessed;
         finding.chain.emplace_back(fact::WrongCallsPaired{channel_.group});
         findings_.push_back(std::move(finding));
         diverged_.resize(channel_.members.size(), !has_majority);

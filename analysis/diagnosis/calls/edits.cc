@@ -35,6 +35,9 @@ class EditSearch {
     // In a loop, one call that differs also lines up as one that was added.
     from_one_line_ = own.call != nullptr && expected.call != nullptr && own.call->site != 0 &&
                      own.call->site == expected.call->site;
+    differ_only_in_size_ =
+        own.call != nullptr && expected.call != nullptr && own.call->site == expected.call->site &&
+        own.call->operation == expected.call->operation && own.call->outer == expected.call->outer;
     if (own.call != nullptr && expected.call != nullptr)
       Try(Edit::kReplaced, 1, 1, from_one_line_ ? 4 : 0);
     TrySwap();
@@ -88,11 +91,14 @@ class EditSearch {
                  (j >= other_.known && Allows(other_, usual_, i));
     const bool is_guess = kind != Edit::kReplaced && edit.matched == 0;
     if (is_guess && (from_one_line_ || !edit.holds)) return;
+    // Where sizes vary, any size comes again some time.
+    if (is_guess && differ_only_in_size_ && std::max(of_usual, of_other) > 1) return;
 
     const auto first =
         kind == Edit::kMissing ? usual_.tokens.begin() + i_ : other_.tokens.begin() + j_;
     for (auto token = first; token != first + std::max(of_usual, of_other); ++token) {
       if (token->call != nullptr && edit.calls++ == 0) edit.call = token->call;
+      edit.spans_steps = edit.spans_steps || token->call == nullptr;
     }
     if (edit.call == nullptr) edit.kind = Edit::kStepCount;
     const auto matched = static_cast<int64_t>(edit.matched);
@@ -109,6 +115,7 @@ class EditSearch {
   size_t i_;
   size_t j_;
   bool from_one_line_ = false;
+  bool differ_only_in_size_ = false;  // Also where neither call has a site.
   Edit best_;
   int64_t best_score_ = -1;
 };

@@ -56,6 +56,7 @@ struct Edit {
   size_t matched = 0;            // How many calls and steps line up after the edit.
   bool holds = false;            // They line up for as long as both sequences are known.
   bool crosses_steps = false;    // They line up only if steps are ignored.
+  bool spans_steps = false;      // It passes over an optimizer step as well as calls.
   bool resumes = false;          // The other rank's next call is one that it had made before.
 };
 

@@ -35,13 +35,51 @@ bool IsFatalFileError(const Job& job, const Program& program, size_t index) {
          std::string::npos;
 }
 
-// Distributed checkpoints catch a failed write, tell the other ranks, and only then raise.
-bool WasReportedLater(const Job& job, const Program& program, size_t index) {
-  const Action& action = program.actions.Peek(index);
-  const std::string& message = job.texts[program.end.message];
-  return (action.act == Act::kWrite || action.act == Act::kFsync) && action.Failed() &&
-         (MessageIs(message, MessageKind::kCheckpointFailed) ||
-          message.find(std::strerror(action.os_error())) != std::string::npos);
+bool IsLostWrite(const Action& action) {
+  return (action.act == Act::kWrite || action.act == Act::kFsync) && action.Failed();
+}
+
+// Distributed checkpoints catch a failed write, tell the other ranks, and only then raise. So the
+// exception speaks of the write, or else other ranks failed on the same line.
+bool MayReportWrite(const Job& job, size_t rank, const Action& write) {
+  const End& end = job.programs[rank].end;
+  const std::string& message = job.texts[end.message];
+  if (MessageIs(message, MessageKind::kCheckpointFailed) ||
+      message.find(std::strerror(write.os_error())) != std::string::npos)
+    return true;
+  for (size_t other = 0; job.IsRank(other) && end.site != 0; ++other) {
+    const End& others = job.programs[other].end;
+    if (other != rank && others.Failed() && others.site == end.site) return true;
+  }
+  return false;
+}
+
+// The first write that the program or one of its helpers lost since its last step, if the program's
+// failure reports it.
+std::optional<Position> ReportedWrite(const Job& job, size_t index) {
+  // Without steps, it must be among the last calls. Gathering and spreading a result takes four.
+  constexpr uint64_t kMaxCallsSince = 8;
+  const Actions& actions = job.programs[index].actions;
+  const Counts at_end = actions.CountsBefore(actions.size());
+  const auto search = [&](size_t writer) -> std::optional<Position> {
+    const Actions& own = job.programs[writer].actions;
+    if (!own.Any(kFailedActs)) return std::nullopt;
+    for (const size_t i : own.Find(kFailedActs)) {
+      if (!IsLostWrite(own.Peek(i))) continue;
+      const Counts then =
+          actions.CountsBefore(writer == index ? i : actions.SettledBefore(own[i].start));
+      const bool is_recent = at_end.steps > 0 ? then.steps == at_end.steps
+                                              : at_end.calls <= then.calls + kMaxCallsSince;
+      if (is_recent && MayReportWrite(job, index, own.Peek(i))) return Position{writer, i};
+    }
+    return std::nullopt;
+  };
+  std::optional<Position> found = search(index);
+  for (size_t p = job.ranks; !found && job.IsRank(index) && p < job.programs.size(); ++p) {
+    if (job.programs[p].owner == static_cast<Rank>(index) && !job.programs[p].is_earlier)
+      found = search(p);
+  }
+  return found;
 }
 
 // A failed call of NCCL is on the tape with its error code, so its message is not needed here.
@@ -120,11 +158,7 @@ Basis BasisOfUnrecovered(const Program& program, size_t error, bool called_since
   // It is still running, and only its lack of steps connects the error to what followed.
   if (!program.end.Failed()) return Basis::kInferred;
   const Action& action = program.actions.Peek(error);
-  const bool has_message = program.end.message != 0;
-  if (called_since) {
-    const bool needs_message = action.IsFile() || (action.act == Act::kAlloc && has_message);
-    return needs_message ? Basis::kGuessed : Basis::kInferred;
-  }
+  if (called_since) return Basis::kInferred;
   // Of the many paths that a program tries in vain, this one was the last or is in the message.
   const bool is_tried_path = action.IsFile() && action.act != Act::kWrite &&
                              action.act != Act::kFsync && !WasInjected(program, error);
@@ -213,7 +247,7 @@ std::optional<Finding> UnrecoveredError(const Job& job, size_t index) {
         !MayFollowFromOom(job.texts[program.end.message]))
       continue;
     if (IsDeviceError(action) || FailedInSetUp(program, i) ||
-        (called_since ? WasReportedLater : IsFatalFileError)(job, program, i))
+        (!called_since && IsFatalFileError(job, program, i)))
       first = i;
     // A process that failed by itself has its own exception to show.
     if (action.act == Act::kThreadDied && !called_since && program.end.message == 0) first = i;
@@ -238,13 +272,16 @@ Finding ExplainFailure(const History& history, size_t index) {
     error->chain.emplace_back(fact::ThenFailed{index});
     return *error;
   }
+  if (const auto write = is_own_doing ? ReportedWrite(job, index) : std::nullopt) {
+    Finding lost = BlameError(job, *write, false, Basis::kInferred);
+    lost.chain.emplace_back(fact::ThenFailed{index});
+    return lost;
+  }
   if (const std::optional<size_t> helper = KilledWorker(history, index)) {
     const End& death = job.programs[*helper].end;
     finding.cause = Cause::kRankDeath;
     finding.time = std::min(finding.time, death.time);
-    // The helper's death is on the tape. Without a fault, only the message ties the rank to it.
-    finding.basis = MessageIs(job.texts[end.message], MessageKind::kWorkerLost) ? Basis::kGuessed
-                                                                                : Basis::kInferred;
+    finding.basis = Basis::kInferred;
     finding.chain = {fact::ProgramFailed{*helper}, failure};
     return finding;
   }

@@ -70,9 +70,7 @@ std::optional<Finding> FindIn(const Job& job, Rank rank) {
   if (!actions.Any(kFailedActs | AnyOf(Act::kError))) return std::nullopt;
   const std::vector<size_t> steps = actions.Find(AnyOf(Act::kStep, Act::kOmittedSteps));
   const size_t since = steps.empty() ? 0 : steps.back();
-  const auto blame = [&](size_t error, const Fact& then) {
-    // Without steps, no earlier batch shows what a batch that works looks like.
-    const Basis basis = steps.empty() ? Basis::kGuessed : Basis::kInferred;
+  const auto blame = [&](size_t error, const Fact& then, Basis basis = Basis::kInferred) {
     Finding finding = BlameError(job, {static_cast<size_t>(rank), error}, true, basis);
     finding.outcome = Outcome::kHang;
     finding.chain.push_back(then);
@@ -94,7 +92,10 @@ std::optional<Finding> FindIn(const Job& job, Rank rank) {
   // Without steps, nothing says that the work in between was in vain.
   if (!has_held && (steps.empty() || !AreAlike(actions, std::span(failures).last(kTries))))
     return std::nullopt;
-  return blame(failures.front(), fact::AllocationsKeptFailing{failures.size() - 1, has_held});
+  // If nothing keeps the next batch from fitting, only the lack of steps says that none would. The
+  // last batches of a run may simply be the largest.
+  return blame(failures.front(), fact::AllocationsKeptFailing{failures.size() - 1, has_held},
+               has_held ? Basis::kInferred : Basis::kGuessed);
 }
 
 }  // namespace

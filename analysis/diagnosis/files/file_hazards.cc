@@ -134,6 +134,15 @@ class FileHazards {
            !LooksLikeMarker(PathOf(use));
   }
 
+  // A reader opened it between two writes, and nothing failed. For a checkpoint that may be luck.
+  bool IsReadAsItGrows(const FileUse& write, const Uses& uses) const {
+    if (LooksLikeCheckpoint(PathOf(write)) || !files_.MayBeStream(write)) return false;
+    return std::ranges::any_of(uses, [&](const FileUse* read) {
+      return read->Reads() && read->bytes > 0 && read->open.start > write.first &&
+             read->open.start < write.last;
+    });
+  }
+
   void CheckWritesInPlace(const Uses& uses) {
     const auto readers = ByProgram(uses, [&](const FileUse& use) {
       return use.Reads() && (!use.open.Failed() || LooksLikeCheckpoint(PathOf(use)));
@@ -141,7 +150,7 @@ class FileHazards {
     bool is_first = true;
     Unlocked unlocked;
     for (const FileUse* write : uses) {
-      if (readers.empty() || !WritesInPlace(*write)) continue;
+      if (readers.empty() || !WritesInPlace(*write) || IsReadAsItGrows(*write, uses)) continue;
       const bool is_new = std::exchange(is_first, false);
       const bool is_announced = is_new && IsAnnounced(*write);
       const size_t writer = write->where.program;

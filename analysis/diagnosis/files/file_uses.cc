@@ -10,7 +10,18 @@ namespace ranktape {
 
 FileUses::FileUses(const Job& job) : job_(job) {
   for (size_t program = 0; program < job.programs.size(); ++program) Collect(program);
-  for (const FileUse& use : uses_) by_path_[job.texts[use.open.path()]].push_back(&use);
+  for (const FileUse& use : uses_) {
+    by_path_[job.texts[use.open.path()]].push_back(&use);
+    if (!use.Reads() && !use.open.Failed()) ++times_written_[use.open.path()];
+  }
+}
+
+bool FileUses::MayBeStream(const FileUse& write) const {
+  if (write.held || write.open.mode != OpenMode::kWrite) return false;
+  const Actions& actions = job_.programs[write.where.program].actions;
+  return times_written_.at(write.open.path()) == 1 ||
+         actions.CountsBefore(write.last_transfer).steps >
+             actions.CountsBefore(write.where.action).steps;
 }
 
 void FileUses::Collect(size_t index) {

@@ -53,6 +53,11 @@ class FileUses {
 
   // The uses of the path and, if it is a folder, of all files below it.
   std::vector<const FileUse*> Under(std::string_view path) const;
+  // Whether the writer only adds to a stream, of which every part that it has flushed is valid: a
+  // log, metrics, samples. That is a file that is opened for writing only once in the run, or that
+  // is written over several steps. A checkpoint's first version passes for one too, so only a
+  // reader that fails can show that it was not.
+  bool MayBeStream(const FileUse& write) const;
   // The programs that share a path which at least one of them writes, renames, removes or links.
   // Merely reading a log does not count.
   std::set<size_t> Sharers() const;
@@ -67,6 +72,7 @@ class FileUses {
   std::vector<FileUse> uses_;
   std::vector<PathChange> changes_;
   std::map<std::string_view, std::vector<const FileUse*>> by_path_;
+  std::map<TextId, size_t> times_written_;  // By path.
 };
 
 // Whether `path` is `folder`, or lies below it.

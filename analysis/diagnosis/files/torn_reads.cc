@@ -1,6 +1,7 @@
 #include "analysis/diagnosis/files/torn_reads.h"
 
 #include <algorithm>
+#include <csignal>
 #include <map>
 
 #include "base/file_names.h"
@@ -36,10 +37,17 @@ std::map<uint64_t, Sharing> ByFile(const Job& job, const FileUses& files) {
   return sharings;
 }
 
+// A reader that is told to stop, as `tail -f` is, has not failed on what it read.
+bool WasToldToStop(const End& end) {
+  return end.how == End::How::kKilled &&
+         (end.code == SIGTERM || end.code == SIGINT || end.code == SIGKILL || end.code == SIGHUP ||
+          end.code == SIGPIPE || end.code == 0);
+}
+
 // Whether the program failed with nothing more to show for itself after this read.
 bool FailedAfter(const Job& job, const FileUse& reader) {
   const Program& program = job.programs[reader.where.program];
-  if (!program.end.Failed()) return false;
+  if (!program.end.Failed() || WasToldToStop(program.end)) return false;
   for (size_t i = reader.where.action + 1; i < program.actions.size(); ++i) {
     const Action action = program.actions[i];
     if (action.act == Act::kStep || (action.act == Act::kOpen && action.start > reader.closed &&
@@ -51,7 +59,7 @@ bool FailedAfter(const Job& job, const FileUse& reader) {
 
 // A reader that failed needs only to have had the file open during the write. One that went on must
 // certainly have missed a part.
-bool IsTorn(const Job& job, const FileUse& writer, const FileUse& reader) {
+bool IsTorn(const Job& job, const FileUses& files, const FileUse& writer, const FileUse& reader) {
   if (writer.where.program == reader.where.program || writer.last == 0) return false;
   const uint64_t first = reader.first != 0 ? reader.first : reader.open.end;
   const uint64_t last = reader.first != 0 ? reader.last : reader.closed;
@@ -63,22 +71,23 @@ bool IsTorn(const Job& job, const FileUse& writer, const FileUse& reader) {
   if (!writer.held && LooksLikeLog(job.texts[writer.open.path()])) return false;
   // A reader that began inside the write and read on past its end may have got it all.
   const uint64_t began = writer.open.end;
-  return first > began ? last < writer.last && writer.last != kNever
-                       : reader.first != 0 && last > began;
+  if (first > began)
+    return last < writer.last && writer.last != kNever && !files.MayBeStream(writer);
+  // The file was truncated under the reader.
+  return reader.first != 0 && last > began;
 }
 
-// The overlap is on the tape. But unless a fault held the writer, it can depend on the file's name:
-// a checkpoint counts as incomplete in more cases, and a log is meant to be read as it grows.
-Basis BasisOfTornRead(const FileUse& writer, bool reader_failed) {
-  const bool needs_name =
-      writer.last == kNever || writer.open.mode == OpenMode::kUpdate || !reader_failed;
-  return needs_name && !writer.held ? Basis::kGuessed : Basis::kObserved;
+// The overlap is on the tape, unless the writer had stopped for good before the read. A file that
+// is updated in place counts only for its name.
+Basis BasisOfTornRead(const FileUse& writer) {
+  if (writer.held) return Basis::kObserved;
+  if (writer.open.mode == OpenMode::kUpdate) return Basis::kGuessed;
+  return writer.last == kNever ? Basis::kInferred : Basis::kObserved;
 }
 
 Finding Explain(const Job& job, const FileUse& writer, const FileUse& reader) {
   const bool reader_failed = FailedAfter(job, reader);
-  Finding finding =
-      FindingAt(job, writer.where, Cause::kTornRead, BasisOfTornRead(writer, reader_failed));
+  Finding finding = FindingAt(job, writer.where, Cause::kTornRead, BasisOfTornRead(writer));
   const End& end = job.programs[writer.where.program].end;
   const bool was_abandoned = writer.last == kNever && end.Failed() && end.time < reader.open.start;
   finding.chain = {
@@ -123,7 +132,7 @@ std::vector<Finding> FindTornReads(const Job& job, const FileUses& files) {
           std::upper_bound(uses.writers.begin(), uses.writers.end(), reader, by_start);
       for (auto writer = next == uses.writers.begin() ? next : next - 1;
            writer != uses.writers.end() && writer <= next; ++writer) {
-        if (IsTorn(job, *writer, reader)) findings.push_back(Explain(job, *writer, reader));
+        if (IsTorn(job, files, *writer, reader)) findings.push_back(Explain(job, *writer, reader));
       }
     }
   }

@@ -30,6 +30,7 @@ Json VerdictData(const Verdict& verdict) {
   if (verdict.cause != Cause::kNone && verdict.cause != Cause::kUnknown) {
     add("cause",
         {Name(verdict.cause) + (verdict.step ? absl::StrCat(", step ", *verdict.step) : "")});
+    if (verdict.basis) add("basis", {Name(*verdict.basis)});
     add("culprit",
         {verdict.culprits.empty() ? "no rank is singled out" : NameRanks(verdict.culprits)});
   }

@@ -31,6 +31,12 @@ struct {
 // The job may point `environ` elsewhere, and a leak checker must not report our copy then.
 char** volatile own_environment = nullptr;
 
+// system() and pclose() wait for their shell inside libc, where no hook sees its pid.
+void NoteReapedShell(int status) {
+  if (status != -1 && Recording() && IsOwnProcess())
+    Emit({.result = status, .kind = Kind::kReaped});
+}
+
 void FindRealExec() {
   real_exec = {REAL(execve), REAL(execvpe), REAL(fexecve),
                reinterpret_cast<decltype(real_exec.by_folder)>(FindReal("execveat"))};
@@ -249,6 +255,13 @@ RANKTAPE_HOOK int system(const char* command) {
   char* extended = CommandWithAdditions(command);
   const int status = REAL(system)(extended != nullptr ? extended : command);
   std::free(extended);
+  if (command != nullptr) NoteReapedShell(status);
+  return status;
+}
+
+RANKTAPE_HOOK int pclose(FILE* pipe) {
+  const int status = REAL(pclose)(pipe);
+  NoteReapedShell(status);
   return status;
 }
 

@@ -71,6 +71,8 @@ class Set {
 
 constinit Set said;
 constinit Set hooked_nccls;
+constinit Set readers_of_family;
+constinit Set readers_of_debug;
 constinit thread_local char opening[32] __attribute__((tls_model("initial-exec"))){};
 
 bool IsNew(const char* text, const char* more = "", uint64_t salt = 0) {
@@ -234,16 +236,20 @@ void NoteImport(const Module&, const Module::Import& import) {
     NoteEntryPoint(import.name, nullptr);
 }
 
-// Every NCCL reads its settings as it starts, in the thread of the job's first call, and nothing
-// else has a use for NCCL_SOCKET_FAMILY. A module that reads it, and has never read a setting
-// inside a hook, is an NCCL that the hooks do not stand in front of.
+// Every NCCL reads NCCL_DEBUG and NCCL_SOCKET_FAMILY as it starts, in the thread of the job's first
+// call. Frameworks read only the first, and network plugins only the second, since they log through
+// NCCL. A module that reads both, and has never read a setting inside a hook, is an NCCL that the
+// hooks do not stand in front of.
 void NoteNcclVariable(const char* name, void* caller) {
-  if (thread.muted == 0 && !Same(name, "NCCL_SOCKET_FAMILY")) return;
+  const bool is_family = Same(name, "NCCL_SOCKET_FAMILY");
+  if (thread.muted == 0 && !is_family && !Same(name, "NCCL_DEBUG")) return;
   const KeepErrno keep;
   const Module module = ModuleAt(caller);
   const auto key = reinterpret_cast<uint64_t>(module.key());
   if (!module || hooked_nccls.Has(key)) return;
   if (thread.muted != 0) return void(hooked_nccls.Add(key));
+  (is_family ? readers_of_family : readers_of_debug).Add(key);
+  if (!readers_of_family.Has(key) || !readers_of_debug.Has(key)) return;
   char path[PATH_MAX / 4];
   ReadPath(module, path);
   char text[sizeof path + 256];

@@ -75,8 +75,10 @@ def _registering(group_name: str, group: Any) -> taps.Around:
 
 def _watch(backend: object, name: str) -> None:
     kind = type(backend).__name__
-    # The preload sees NCCL's calls by itself, and a fake group makes none.
-    if "nccl" in kind.lower() or "fake" in kind.lower():
+    if "fake" in kind.lower():
+        return  # A fake group makes no calls.
+    # The preload sees NCCL's calls by itself.
+    if "nccl" in kind.lower():
         subject = SUBJECT
     else:
         subject = f"calls on {kind} groups"

@@ -1,4 +1,4 @@
-// The facts and the basis of findings, which a verdict does not show.
+// The facts and the basis of findings.
 
 #include <gtest/gtest.h>
 
@@ -51,12 +51,12 @@ TEST(Basis, IsInferredWhereRanksAreCompared) {
             CauseAndBasis(Cause::kOom, Basis::kInferred));
 }
 
-TEST(Basis, IsGuessedWhereAMessageDecides) {
+TEST(Basis, IsInferredWhereAnErrorOnTheTapeLeadsToALaterException) {
   EXPECT_EQ(
       FirstCauseOf(RaisesAfterHandledOom("RuntimeError: Expected to have finished reduction")),
-      CauseAndBasis(Cause::kOom, Basis::kGuessed));
+      CauseAndBasis(Cause::kOom, Basis::kInferred));
   EXPECT_EQ(FirstCauseOf("ranks 2\nhelper loader of=1:\n  die\nrank 1:\n  exit 1 message=EOFError"),
-            CauseAndBasis(Cause::kRankDeath, Basis::kGuessed));
+            CauseAndBasis(Cause::kRankDeath, Basis::kInferred));
 }
 
 TEST(Basis, OfAHazardIsGuessedIfItDependsOnTheTransportOrOnAName) {

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "analysis/report/report.h"
 #include "base/files.h"
 #include "tests/support/verdicts.h"
@@ -56,8 +58,40 @@ TEST(Alignment, GoesByStepsWhereAllCallsAreAlike) {
 TEST(Alignment, AShiftThatNeverHangsIsCorruption) {
   EXPECT_EQ(Brief(TwoAgainstOne("ab.ab.ab.ab.|", "ab.b.ab.abb.|")),
             "corruption missing-call [2] a:1");
-  EXPECT_EQ(Brief(TwoAgainstOne("a.a.a.a.a.|", "a..a.a.aa.|")), "corruption missing-call [2] a:1");
   EXPECT_EQ(Brief(TwoAgainstOne("ab.ab.ab.|", "ab.ba.ab.|")), "corruption mismatch [2] b:1");
+}
+
+TEST(Alignment, StepCountsAloneGiveOnlyANote) {
+  const Verdict verdict = Judge(TwoAgainstOne("a.a.a.a.a.|", "a..a.a.aa.|"));
+  EXPECT_EQ(Brief(verdict), "ok");
+  EXPECT_THAT(verdict.notes, Contains(HasSubstr("step together, then rank 2 left out")));
+}
+
+// Each rank takes one to three steps after each call, as in local SGD.
+TEST(Alignment, UnevenLocalStepsNeitherMakeNorMoveAFailure) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    std::string healthy = "ranks 3\n";
+    std::string broken = healthy;
+    for (const std::string rank : {"0", "1", "2"}) {
+      std::string letters;
+      for (int round = 0; round < 24; ++round) letters += "a" + std::string(1 + random() % 3, '.');
+      healthy += Calls(rank, letters + "|");
+      broken += Calls(rank, letters) + "  all_reduce f32[" + (rank == "2" ? "9" : "8") +
+                "] site=a:1\n  sync\n";
+    }
+    EXPECT_EQ(Brief(healthy), "ok") << seed;
+    EXPECT_EQ(Brief(JudgeWithoutFutures(broken)), "hang mismatch [2] a:1") << seed;
+  }
+}
+
+TEST(Alignment, ASizeThatCameEarlierIsNoSignOfALoop) {
+  std::string tape = "ranks 3\nrank 0-2:\n";
+  for (const int size : {5, 8, 3, 7, 9, 4})
+    tape += "  all_reduce f32[" + std::to_string(size) + "]\n";
+  tape +=
+      "rank 0-1:\n  all_reduce f32[8]\n  sync\n  cut\nrank 2:\n  all_reduce f32[9]\n  sync\n  cut";
+  EXPECT_EQ(Brief(tape), "hang mismatch [2]");
 }
 
 TEST(Alignment, LinesAndStepsThatDifferByDesignAreNone) {

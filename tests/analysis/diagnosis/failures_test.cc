@@ -274,6 +274,23 @@ TEST(Ends, AnErrorBeforeTheEndIsTheCause) {
             "hang io-error [1] b:1");
 }
 
+TEST(Ends, ALostWriteThatAllRanksRaiseIsTheCause) {
+  const auto tape = [](const std::string& before, const std::string& raising) {
+    return "ranks 2\nrank 0-1:\n" + before +
+           "rank 1:\n  write a.distcp 1MiB fails=ENOSPC site=save:1\nrank 0-1:\n  barrier\nrank " +
+           raising + ":\n  exit 1 message='RuntimeError: no' site=save:2";
+  };
+  EXPECT_EQ(Brief(tape("  step\n", "0-1")), "crash io-error [1] save:1");
+  EXPECT_EQ(Brief(tape("  barrier\n", "0-1")), "crash io-error [1] save:1");
+  EXPECT_EQ(Brief(tape("  step\n", "1")), "crash exception [1] save:2");
+}
+
+TEST(Ends, ARankThatReportsAMissingPeerIsNotTheCulprit) {
+  EXPECT_EQ(Brief("ranks 2\nrank 0:\n  exit 1 message='RuntimeError: [Rank 0]: Ranks 1 failed to "
+                  "pass monitoredBarrier in 30000 ms'"),
+            "crash unknown []");
+}
+
 TEST(Ends, AFailureThatNobodyWaitsForIsACrash) {
   EXPECT_EQ(Brief(Instead("barrier site=a:2\n  die")), "crash rank-death [1] a:2");
 }

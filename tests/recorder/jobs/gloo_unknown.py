@@ -35,7 +35,7 @@ def unseen_constructor():
     sys.modules["ranktape_torch.gloo"]._next.is_own = True
 
 
-def unknown_backend():
+def fake_backend():
     from torch.testing._internal.distributed import fake_pg
 
     dist.init_process_group("fake", store=fake_pg.FakeStore(), rank=0, world_size=1)
@@ -58,7 +58,7 @@ def run(change):
 
 
 if __name__ == "__main__":
-    changes = [moved_field, renamed_parameter, unseen_constructor, unknown_backend, checked_calls]
+    changes = [moved_field, renamed_parameter, unseen_constructor, fake_backend, checked_calls]
     for change in [unchanged, *changes]:
         process = multiprocessing.get_context("fork").Process(target=run, args=(change,))
         process.start()

@@ -317,6 +317,13 @@ def test_a_static_nccl_is_named_and_the_verdict_is_not_ok(tmp_path: Path) -> Non
     assert verdict("explain", tmp_path / "tape")["outcome"] == "unknown"
 
 
+@pytest.mark.parametrize("setting", ["NCCL_SOCKET_FAMILY", "NCCL_DEBUG"])
+def test_a_plugin_or_framework_that_reads_a_setting_is_no_gap(tmp_path, setting):
+    job = program(tmp_path / "job", f'int main() {{ getenv("{setting}"); }}')
+    _, found = record_unchanged(tmp_path / "tape", job)
+    assert of_kind(found, "notice", "text") == []
+
+
 def test_a_static_nccl_that_never_starts_is_found_by_its_symbols(tmp_path):
     source = "int ncclCommInitAll() { return 1; } int main() { return !ncclCommInitAll(); }"
     program(tmp_path / "job", source)

@@ -83,9 +83,8 @@ def test_an_unknown_pytorch_runs_on_and_the_tape_says_what_it_lacks(unknown, cha
     assert recorded == calls
 
 
-def test_a_backend_of_an_unknown_class_is_left_alone(unknown):
-    notice = "shapes and group names are not recorded: this PyTorch's FakeProcessGroup is unknown"
-    assert unknown["unknown_backend"] == ([(notice, [])], ["world"], 2)
+def test_a_fake_group_is_no_gap_and_gets_no_note(unknown):
+    assert unknown["fake_backend"] == ([], ["world"], 2)
 
 
 def test_another_torch_and_the_jobs_own_sitecustomize_run_as_before(tmp_path):

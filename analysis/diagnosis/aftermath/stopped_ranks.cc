@@ -1,0 +1,85 @@
+#include "analysis/diagnosis/aftermath/stopped_ranks.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "analysis/diagnosis/aftermath/cutting.h"
+#include "analysis/diagnosis/aftermath/stalls.h"
+#include "analysis/diagnosis/errors/errors.h"
+#include "model/wait_graph.h"
+
+namespace ranktape {
+namespace {
+
+// A driver that stops all its workers does so within this time.
+constexpr uint64_t kStoppedTogether = kSecond;
+
+bool Succeeded(const End& end) { return end.how == End::How::kExited && end.code == 0; }
+
+bool WasKilledByFault(const Program& program) {
+  return std::ranges::any_of(program.actions.Find(AnyOf(Act::kFault)),
+                             [&](size_t index) { return program.actions.Peek(index).Has(kKills); });
+}
+
+bool ExitedAfterItsWork(const Job& job, Rank rank) {
+  const Program& program = job.programs[rank];
+  if (program.end.how != End::How::kExited || program.end.message != 0) return false;
+  const size_t left = program.actions.Find(AnyOf(Act::kDestroy)).size();
+  return left > 0 && left >= program.actions.Find(AnyOf(Act::kInit)).size() &&
+         !UnrecoveredError(job, rank);
+}
+
+// A script may stop all ranks because they hang, and still succeed: `timeout 1h train || true`.
+bool MayHaveHung(const RecordedRun& run, History cut, const std::vector<Rank>& stopped) {
+  const auto [first, last] =
+      std::ranges::minmax(stopped, {}, [&](Rank rank) { return run.first_signals[rank]; });
+  if (!run.stalls.empty() || run.first_signals[last] > run.first_signals[first] + kStoppedTogether)
+    return true;
+  MarkSilentRanks(cut, run.first_signals[first]);
+  return cut.gave_up;
+}
+
+}  // namespace
+
+bool CutRanksStoppedByJob(RecordedRun& run) {
+  const Job& job = run.history.job;
+  if (run.history.reenacted || run.history.is_running || run.job_ended_at != kNever ||
+      run.part_stops_at != kNever || run.lacks_part)
+    return false;
+  bool has_command = false;
+  for (const Program& program : job.programs) {
+    if (program.is_command && !Succeeded(program.end)) return false;
+    has_command = has_command || program.is_command;
+  }
+  std::vector<Rank> stopped;
+  std::vector<Rank> exited;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    const Program& program = job.programs[rank];
+    if (Succeeded(program.end)) continue;
+    if (!program.end.Failed() || WasKilledByFault(program)) return false;
+    if (run.first_signals[rank] <= program.end.time) {
+      stopped.push_back(rank);
+    } else if (has_command && ExitedAfterItsWork(job, rank)) {
+      exited.push_back(rank);
+    } else {
+      return false;
+    }
+  }
+  if (stopped.empty() && exited.empty()) return false;
+
+  History cut = run.history;
+  for (const Rank rank : stopped) CutAt(cut.job.programs[rank], run.first_signals[rank]);
+  for (const Rank rank : exited) cut.job.programs[rank].end.code = 0;
+  if (WaitGraph(cut.job, job.rendezvous).AnyStuck()) return false;
+  if (std::ssize(stopped) == job.ranks && (!has_command || MayHaveHung(run, cut, stopped)))
+    return false;
+  if (!stopped.empty())
+    cut.notices.push_back({.kind = Caveat::Kind::kStoppedByJob, .ranks = stopped});
+  if (!exited.empty())
+    cut.notices.push_back({.kind = Caveat::Kind::kExitCodeIgnored, .ranks = exited});
+  run.history = std::move(cut);
+  return true;
+}
+
+}  // namespace ranktape
