@@ -64,7 +64,7 @@ Fault Defaults(const KindInfo& kind) {
 
 absl::Status Parse(PlannedFault& planned) {
   // As `--fault "$(cat FILE)"` may bring one.
-  const size_t mark = planned.text.starts_with("\xEF\xBB\xBF") ? 3 : 0;
+  const size_t mark = planned.text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
   ASSIGN_OR_RETURN(Words words, Words::Split(WithPlainSpaces(planned.text.substr(mark))));
   ASSIGN_OR_RETURN(const std::string name, words.Next("a kind; `ranktape faults` lists them"));
   std::vector<std::string> names;

@@ -113,6 +113,10 @@ class PartJoiner {
           process < 0 ? kNever : supervisors_.part_endings[processes_.parts[process]]);
     }
     run_.first_signals = FirstSignals(parts_, processes_, RankProcesses());
+    run_.command_succeeded =
+        !processes_.commands.empty() && std::ranges::all_of(processes_.commands, [&](int process) {
+          return processes_.ends[process].IsGone() && !processes_.ends[process].Failed();
+        });
     run_.stalls = std::move(supervisors_.stalls);
     run_.lacks_part = parts_.size() < header().part.count;
     if (parts_.size() == 1 || options_.is_live) return;

@@ -25,6 +25,8 @@ struct RecordedRun {
   History history;
   std::vector<ProcessLifetime> processes;  // Of all attempts, in the order in which they started.
 
+  bool command_succeeded = false;  // The recorded command exited with 0, in every part.
+
   // When a supervisor began to end the whole job, and whether that was because it had found a hang.
   uint64_t job_ended_at = kNever;
   bool ended_for_hang = false;

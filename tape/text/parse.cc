@@ -80,7 +80,7 @@ class Parser {
   }
 
   absl::Status SplitLines(std::string_view text) {
-    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+    if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
     if (text.find('\0') != text.npos) {
       return At(1, BadInput("not a tape: a text tape is UTF-8, and this file is binary or UTF-16 "
                             "with no byte-order mark"));

@@ -42,7 +42,7 @@ TEST(ExceptionMessages, OfLibrariesAreKnown) {
        {kCommunicationError}},
       {"RuntimeError: NCCL communicator was aborted on rank 1.", {kCommunicationError}},
       {"RuntimeError: [Rank 0]: Ranks 2 failed to pass monitoredBarrier in 1000 ms",
-       {kCommunicationError}},
+       {kCommunicationError, kPeerFailed}},
       {"DistStoreError: wait timeout after 5000ms, keys: /0", {kCommunicationError, kPeerFailed}},
       {"RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [127.0.0.1]:5",
        {kPeerFailed}},

@@ -44,14 +44,9 @@ bool MayHaveHung(const RecordedRun& run, History cut, const std::vector<Rank>& s
 
 bool CutRanksStoppedByJob(RecordedRun& run) {
   const Job& job = run.history.job;
-  if (run.history.reenacted || run.history.is_running || run.job_ended_at != kNever ||
-      run.part_stops_at != kNever || run.lacks_part)
+  if (!run.command_succeeded || run.history.reenacted || run.history.is_running ||
+      run.job_ended_at != kNever || run.part_stops_at != kNever || run.lacks_part)
     return false;
-  bool has_command = false;
-  for (const Program& program : job.programs) {
-    if (program.is_command && !Succeeded(program.end)) return false;
-    has_command = has_command || program.is_command;
-  }
   std::vector<Rank> stopped;
   std::vector<Rank> exited;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
@@ -60,7 +55,7 @@ bool CutRanksStoppedByJob(RecordedRun& run) {
     if (!program.end.Failed() || WasKilledByFault(program)) return false;
     if (run.first_signals[rank] <= program.end.time) {
       stopped.push_back(rank);
-    } else if (has_command && ExitedAfterItsWork(job, rank)) {
+    } else if (ExitedAfterItsWork(job, rank)) {
       exited.push_back(rank);
     } else {
       return false;
@@ -72,8 +67,7 @@ bool CutRanksStoppedByJob(RecordedRun& run) {
   for (const Rank rank : stopped) CutAt(cut.job.programs[rank], run.first_signals[rank]);
   for (const Rank rank : exited) cut.job.programs[rank].end.code = 0;
   if (WaitGraph(cut.job, job.rendezvous).AnyStuck()) return false;
-  if (std::ssize(stopped) == job.ranks && (!has_command || MayHaveHung(run, cut, stopped)))
-    return false;
+  if (std::ssize(stopped) == job.ranks && MayHaveHung(run, cut, stopped)) return false;
   if (!stopped.empty())
     cut.notices.push_back({.kind = Caveat::Kind::kStoppedByJob, .ranks = stopped});
   if (!exited.empty())

@@ -196,15 +196,19 @@ void GuessWhatFollows(CallSequence& sequence) {
 // Ranks may count steps differently by design. Then the calls alone have to line up.
 Edit FindEdit(const CallSequence& usual, const CallSequence& other, size_t calls) {
   const Edit edit = EditSearch(usual, other, calls).Run();
-  if (edit.holds && edit.kind != Edit::kStepCount) return edit;
+  const bool fits = edit.holds && edit.kind != Edit::kStepCount;
+  if (fits && edit.matched > 0) return edit;
   const CallSequence bare_usual = usual.WithoutSteps();
   const CallSequence bare_other = other.WithoutSteps();
   if (calls >= std::min(bare_usual.known, bare_other.known) ||
       IsSame(bare_usual.tokens[calls], bare_other.tokens[calls]))
     return edit;
+  // An edit after which nothing lines up is a guess. It does not explain one line's two sizes.
+  const TextId site = bare_usual.tokens[calls].call->site;
+  if (fits && (site == 0 || site != bare_other.tokens[calls].call->site)) return edit;
   Edit bare = EditSearch(bare_usual, bare_other, calls).Run();
   bare.crosses_steps = true;
-  return bare.holds || edit.kind == Edit::kStepCount || edit.call == nullptr ? bare : edit;
+  return fits || bare.holds || edit.kind == Edit::kStepCount || edit.call == nullptr ? bare : edit;
 }
 
 }  // namespace ranktape

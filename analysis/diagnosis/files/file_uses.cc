@@ -19,9 +19,11 @@ FileUses::FileUses(const Job& job) : job_(job) {
 bool FileUses::MayBeStream(const FileUse& write) const {
   if (write.held || write.open.mode != OpenMode::kWrite) return false;
   const Actions& actions = job_.programs[write.where.program].actions;
-  return times_written_.at(write.open.path()) == 1 ||
-         actions.CountsBefore(write.last_transfer).steps >
-             actions.CountsBefore(write.where.action).steps;
+  const Counts opened = actions.CountsBefore(write.where.action);
+  const Counts done = actions.CountsBefore(write.last_transfer);
+  if (done.steps > opened.steps) return true;
+  return times_written_.at(write.open.path()) == 1 &&
+         (done.calls > opened.calls || !LooksLikeCheckpoint(job_.texts[write.open.path()]));
 }
 
 void FileUses::Collect(size_t index) {

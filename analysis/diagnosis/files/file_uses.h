@@ -54,9 +54,9 @@ class FileUses {
   // The uses of the path and, if it is a folder, of all files below it.
   std::vector<const FileUse*> Under(std::string_view path) const;
   // Whether the writer only adds to a stream, of which every part that it has flushed is valid: a
-  // log, metrics, samples. That is a file that is opened for writing only once in the run, or that
-  // is written over several steps. A checkpoint's first version passes for one too, so only a
-  // reader that fails can show that it was not.
+  // log, metrics, samples. That is a file that is written over several steps, or only once in the
+  // run. The exception is a file that is named like a checkpoint and is written with no call in
+  // between, which is a first save.
   bool MayBeStream(const FileUse& write) const;
   // The programs that share a path which at least one of them writes, renames, removes or links.
   // Merely reading a log does not count.

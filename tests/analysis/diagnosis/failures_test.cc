@@ -102,7 +102,9 @@ TEST(Oom, ThatIsCaughtInEveryLaterBatchIsAHang) {
     return lines;
   };
   const std::string fits = "  alloc y 1MiB tensor site=a.py:1\n";
-  EXPECT_EQ(after_a_step(failures({8, 8, 8})), "hang oom [0] a.py:1");
+  EXPECT_EQ(after_a_step(failures({8, 8, 8}) + "  cut\n"), "hang oom [0] a.py:1");
+  // It finished, and holds nothing that would have kept a smaller batch from fitting.
+  EXPECT_EQ(after_a_step(failures({8, 8, 8})), "ok");
   EXPECT_EQ(after_a_step(fits + failures({8, 2, 4})), "hang oom [0] a.py:1");
   EXPECT_EQ(after_a_step(failures({8, 8})), "ok");
   EXPECT_EQ(after_a_step(failures({8, 8, 8}) + "  step\n"), "ok");

@@ -132,7 +132,7 @@ def test_a_write_that_a_helper_lost_is_blamed_on_its_rank(tmp_path):
     statements = """
 if rank == 1: subprocess.run("dd if=/dev/zero of=1.distcp bs=8k count=1".split())
 all_reduce(); sync()
-raise RuntimeError("the save failed")
+os._exit(1)
 """
     options = ("--sim-gpus", 3, "--fault", "disk-full path=*.distcp")
     found = explain(tmp_path, sys.executable, SCRIPTED, statements, code=1, options=options)
