@@ -145,19 +145,28 @@ absl::StatusOr<Input> OpenForReplay(const std::string& path, const Selection& se
                      ". `ranktape explain` says what it does show");
   };
   if (const std::string why = WhyNotReplayable(history); !why.empty()) return refuse(why);
-  // A replay is given only the job. Where that has no open end and no failure, it would pass.
-  Job& job = history.job;
-  if (history.gaps.empty() || !RanksWithoutEnd(job).empty() ||
-      VerdictOf(history).outcome != Outcome::kUnknown)
-    return input;
-  if (job.ranks == 0 || history.lacks.contains(Lack::kBrokenFile) ||
+  if (!OnlyGapsRuleOutOk(history)) return input;
+  if (history.job.ranks == 0 || history.lacks.contains(Lack::kBrokenFile) ||
       history.lacks.contains(Lack::kElsewhere))
     return refuse(DescribeCaveat(history.gaps[0]));
-  for (Rank rank = 0; rank < job.ranks; ++rank) {
-    End& end = job.programs[rank].end;
-    if (!end.Failed()) end = {.how = End::How::kCut, .time = end.time};
-  }
+  LeaveEndsOpen(history.job);
   return input;
+}
+
+bool OnlyGapsRuleOutOk(const History& history) {
+  return !history.gaps.empty() && RanksWithoutEnd(history.job).empty() &&
+         VerdictOf(history).outcome == Outcome::kUnknown;
+}
+
+void LeaveEndsOpen(Job& job) {
+  if (job.ranks == 0 && std::ranges::none_of(job.programs, &Program::is_command))
+    job.programs.push_back(
+        {.actions = Actions(job.table, true), .name = "job", .is_command = true});
+  for (size_t p = 0; p < job.programs.size(); ++p) {
+    End& end = job.programs[p].end;
+    const bool decides = job.ranks == 0 ? job.programs[p].is_command : job.IsRank(p);
+    if (decides && !end.Failed()) end = {.how = End::How::kCut, .time = end.time};
+  }
 }
 
 absl::StatusOr<History> HistoryOf(const std::string& path, const Selection& selection) {

@@ -30,6 +30,12 @@ absl::StatusOr<History> HistoryOf(const std::string& path, const Selection& sele
 // replay must not pass either. Such an input is refused, or its ranks' ends become `cut`.
 absl::StatusOr<Input> OpenForReplay(const std::string& path, const Selection& selection = {});
 
+// A replay and a text tape keep only the job, and not the history's gaps. This says whether the job
+// alone would pass, although the history is `unknown`.
+bool OnlyGapsRuleOutOk(const History& history);
+// Keeps such a job from passing: its ranks end as `cut`, or its command does if it has no ranks.
+void LeaveEndsOpen(Job& job);
+
 // Why another tool's files show too little to be replayed. Empty if the history can be replayed.
 std::string WhyNotReplayable(const History& history);
 

@@ -25,6 +25,7 @@ absl::StatusOr<int> ShowCommand(const ShowArguments& arguments) {
   ProgressLine progress("reading " + arguments.input);
   ASSIGN_OR_RETURN(Input input, OpenInput(path, arguments.selection));
   History& history = input.history;
+  if (OnlyGapsRuleOutOk(history)) LeaveEndsOpen(history.job);
   if (arguments.redact) Redact(history, redactor);
   std::string text;
   if (input.is_recorded) text += "# engine: " + history.engine + "\n";

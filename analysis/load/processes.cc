@@ -128,7 +128,7 @@ class ProcessLister {
   void NoteCommand(int part, int pid) {
     if (by_pid_.contains({part, pid})) {
       processes_.commands.insert(by_pid_.lower_bound({part, pid})->second);
-    } else if (parts_[part].info.omitted == 0) {
+    } else if (parts_[part].info.omitted == 0 && parts_[part].info.finished) {
       processes_.lacks_command = true;
     }
   }

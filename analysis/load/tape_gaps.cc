@@ -73,6 +73,24 @@ void AddRemoteLaunchers(const std::vector<PartLog>& parts, const Processes& proc
   }
 }
 
+// After `nohup train &` the script ends at once, before its job has shown any rank. Other programs
+// leave servers of their own behind all the time, so only a shell's children count.
+void AddBackgroundJob(const std::vector<PartLog>& parts, const Processes& processes,
+                      std::vector<Caveat>& gaps) {
+  static const std::set<std::string> kShells = {"sh", "bash", "dash", "ksh", "zsh"};
+  for (size_t i = 0; i < processes.logs.size(); ++i) {
+    const int parent = processes.parents[i];
+    if (processes.ends[i].IsGone() || !parts[processes.parts[i]].info.finished ||
+        processes.commands.contains(static_cast<int>(i)) || parent < 0 ||
+        processes.ends[parent].Failed() ||
+        !kShells.contains(BaseName(processes.logs[parent].program)))
+      continue;
+    gaps.push_back(
+        {.kind = Caveat::Kind::kLeftInBackground, .names = {BaseName(processes.logs[i].program)}});
+    return;
+  }
+}
+
 }  // namespace
 
 void AddGapsInFiles(const std::vector<PartLog>& parts, const Processes& processes,
@@ -101,6 +119,7 @@ void AddGapsInFiles(const std::vector<PartLog>& parts, const Processes& processe
 void AddGapsInRanks(const std::vector<PartLog>& parts, const Processes& processes,
                     const std::vector<int>& rank_processes, std::vector<Caveat>& gaps) {
   AddRemoteLaunchers(parts, processes, rank_processes, gaps);
+  if (rank_processes.empty()) AddBackgroundJob(parts, processes, gaps);
   const bool is_alone = parts.size() == 1 && parts[0].info.header.part.count == 0;
   Caveat gap{is_alone ? Caveat::Kind::kRanksMaybeOnOtherHost : Caveat::Kind::kRanksNotRecorded};
   for (Rank rank = 0; rank < std::ssize(rank_processes); ++rank) {

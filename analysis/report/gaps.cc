@@ -131,6 +131,10 @@ std::string DescribeCaveat(const Caveat& caveat) {
       return DescribeRemoteLaunch(*caveat.launcher);
     case kCommandNotRecorded:
       return "the command could not be recorded: it is linked statically, or is set-user-ID";
+    case kLeftInBackground:
+      return "the command left '" + caveat.names[0] +
+             "' running in the background, and the recording ended with the command; end the "
+             "script with `wait`";
     case kRanksNotRecorded:
       return "the tape holds nothing of rank " + FormatRanks(caveat.ranks);
     case kRanksMaybeOnOtherHost:

@@ -85,14 +85,23 @@ class SecretSearch {
     if (rest.starts_with('>') && Before(name_begin).ends_with('<')) gap = 1;
     const bool is_assigned = gap > 0;
     if (gap == 0 && is_option) gap = kNextWord.LengthAtStart(rest);
-    if (gap == 0 && (is_option || std::ranges::none_of(name, absl::ascii_islower)))
+    // As in ('password', 'x'), where the name is the first of a pair.
+    const bool starts_pair =
+        Before(name_begin).ends_with("('") || Before(name_begin).ends_with("(\"");
+    if (gap == 0 && (is_option || (starts_pair && secrecy == Secrecy::kSure) ||
+                     std::ranges::none_of(name, absl::ascii_islower)))
       gap = kNextItem.LengthAtStart(rest);
     const bool is_prose = gap == 0;
     if (is_prose) gap = std::max(kProse.LengthAtStart(rest), kNextWord.LengthAtStart(rest));
     if (gap == 0 || rest.starts_with("==") || rest.starts_with(" ==")) return name_end;
 
     size_t begin = name_end + gap;
-    if (!is_assigned && At(begin) == '-') return name_end;
+    // A key may begin with a dash. Otherwise that is the next option.
+    static const Pattern kDashedKey(R"(-\w[\w-]{11,})");
+    const size_t dashed = kDashedKey.LengthAtStart(text_.substr(begin));
+    if (!is_assigned && At(begin) == '-' &&
+        (dashed == 0 || ReadsAsWords(text_.substr(begin, dashed))))
+      return name_end;
     const size_t quote = kOpens.LengthAtStart(text_.substr(begin));
     const bool is_list = quote > 0 && IsAmong(text_[begin], "[(");
     begin += quote;
@@ -187,12 +196,15 @@ class SecretSearch {
     static const std::string kGap = R"((?:[ \t\x00]+|["'], *["']))";
     static const std::string kValue = R"(["']?([^-\s\x00"'`<>\\;&|][^\s\x00"'`<>\\;&|]*))";
     static const std::string kOthers = "(?:" + kGap + kBare + "+){0,6}?" + kGap;
-    static const Pattern kHint("(?i)://|bearer|basic|login|sshpass|mysql|redis-cli|-u|PRIVATE KEY");
+    static const Pattern kHint("(?i):/|bearer|basic|login|sshpass|mysql|redis-cli|-u|PRIVATE KEY");
     static const Pattern kPlaces[] = {
         Pattern(R"(://([^\s\x00/"'<>?#]+)@)"),
+        // A URL that is opened as a file loses one of its slashes.
+        Pattern(R"(\b(?:https?|s3a?|gs|s?ftp|ssh):/([^\s\x00/"'<>?#]+)@)"),
         // A password with a slash that should have been escaped.
-        Pattern(R"(://([\w.%-]+:\d*[^\d\s\x00/"'<>:@][^\s\x00"'<>:@]*)@)"),
+        Pattern(R"(://?([\w.%-]+:\d*[^\d\s\x00/"'<>:@][^\s\x00"'<>:@]*)@)"),
         Pattern(R"((?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/([\w/-]+))"),
+        Pattern(R"(/bot(\d{6,}:[\w-]{20,}))"),
         Pattern(R"(\b(?:Bearer|BEARER) +([\w.~+/=-]{8,}))"),
         Pattern(R"(\bBasic +([[:alnum:]+/]{2,}[A-Z0-9][[:alnum:]+/]{5,}=*))"),
         Pattern(R"(\b(?:wandb|swanlab))" + kGap + "login(?:" + kGap + "(?:--host" + kGap + kBare +
@@ -202,6 +214,7 @@ class SecretSearch {
         Pattern(R"(\bmysql\w*)" + kOthers + "-p" + kValue),
         Pattern(R"(\bredis-cli)" + kOthers + "-a" + kGap + kValue),
         Pattern(R"(\bcurl)" + kOthers + "(?:-u|--user|--proxy-user)(?:=|" + kGap + ")?" + kValue),
+        Pattern(R"(\bcurl\b[^\n]*?[ \x00](?:-u|--user)[ \x00=]["']?([\w.@-]+:[^\s\x00"';&|]+))"),
         Pattern(R"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?:-?[^-\x00"'])+))"),
     };
     if (!kHint.IsIn(text_)) return;

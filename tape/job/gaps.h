@@ -74,6 +74,7 @@ struct Caveat {
     // Gaps in what the recorder saw.
     kRemoteLauncher,         // launcher
     kCommandNotRecorded,     // The preload library was not loaded into the command.
+    kLeftInBackground,       // names: a process that a script with no ranks did not wait for
     kRanksNotRecorded,       // ranks
     kRanksMaybeOnOtherHost,  // ranks: not recorded, on a tape that only one supervisor wrote
     kRecordsDropped,         // count

@@ -48,6 +48,8 @@ TEST(Secrets, AreKnownByWhatStandsBeforeThem) {
            "wandb login --relogin § && python a.py",
            "docker login -u ann -p § registry",
            "curl -s -u § x",
+           "[('accept', 'all'), ('x-api-key', '§')]",
+           "No such file: /run/https:/§@example.org/a.pt",
            "Incorrect API key provided: §.",
            "Invalid token: §",
            "<SessionToken>§</SessionToken>",
@@ -181,6 +183,16 @@ TEST(HostNames, AreKnownByTheirPlace) {
   EXPECT_THAT(FindHostNames("cannot connect to the server at train.py:1234; node failure, and "
                             "the peer closed it in torch.distributed on cuda:0"),
               IsEmpty());
+}
+
+TEST(Secrets, AreFoundAfterAQuotedHeaderADashOrABotsName) {
+  const auto mask = [](std::string_view text) { return Masker().Mask(text, TextKind::kMessage); };
+  EXPECT_EQ(mask("curl -H \"Accept: a b\" -u bob:p4ss x"), "curl -H \"Accept: a b\" -u *** x");
+  EXPECT_EQ(mask("a.py --api-key -Xk6x9QzAb3_kP -v"), "a.py --api-key *** -v");
+  EXPECT_EQ(mask("a.py --api-key -use-the-default"), "a.py --api-key -use-the-default");
+  EXPECT_EQ(mask("https://example.org/bot123456789:AAbB8x9QzAbCdEfGh12Ij34/send"),
+            "https://example.org/bot***/send");
+  EXPECT_EQ(mask("/run/s3:/ann:a/b9@bucket/a.pt"), "/run/s3:/***@bucket/a.pt");
 }
 
 }  // namespace

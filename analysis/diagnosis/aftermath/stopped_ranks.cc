@@ -53,6 +53,7 @@ bool CutRanksStoppedByJob(RecordedRun& run) {
     const Program& program = job.programs[rank];
     if (Succeeded(program.end)) continue;
     if (!program.end.Failed() || WasKilledByFault(program)) return false;
+    if (program.end.how == End::How::kKilled && !WasKilledFromOutside(program.end)) return false;
     if (run.first_signals[rank] <= program.end.time) {
       stopped.push_back(rank);
     } else if (ExitedAfterItsWork(job, rank)) {

@@ -173,6 +173,11 @@ std::vector<size_t> DeviceErrors(const Program& program) {
   return errors;
 }
 
+bool WasKilledFromOutside(const End& end) {
+  constexpr int kCrashes[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+  return end.how == End::How::kKilled && std::ranges::count(kCrashes, end.code) == 0;
+}
+
 bool WasInjected(const Program& program, size_t error) {
   return FaultBefore(program, error) != nullptr;
 }

@@ -16,6 +16,9 @@ namespace ranktape {
 // caching allocator was refused is not among them, since the allocator then tries again.
 std::vector<size_t> DeviceErrors(const Program& program);
 
+// Whether a signal ended the program, other than one of those with which a program crashes.
+bool WasKilledFromOutside(const End& end);
+
 // Whether an injected fault made the action fail.
 bool WasInjected(const Program& program, size_t error);
 // Whether that fault also made the program skip the rest of the step.

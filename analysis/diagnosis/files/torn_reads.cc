@@ -1,9 +1,9 @@
 #include "analysis/diagnosis/files/torn_reads.h"
 
 #include <algorithm>
-#include <csignal>
 #include <map>
 
+#include "analysis/diagnosis/errors/errors.h"
 #include "base/file_names.h"
 
 namespace ranktape {
@@ -37,17 +37,11 @@ std::map<uint64_t, Sharing> ByFile(const Job& job, const FileUses& files) {
   return sharings;
 }
 
-// A reader that is told to stop, as `tail -f` is, has not failed on what it read.
-bool WasToldToStop(const End& end) {
-  return end.how == End::How::kKilled &&
-         (end.code == SIGTERM || end.code == SIGINT || end.code == SIGKILL || end.code == SIGHUP ||
-          end.code == SIGPIPE || end.code == 0);
-}
-
 // Whether the program failed with nothing more to show for itself after this read.
 bool FailedAfter(const Job& job, const FileUse& reader) {
   const Program& program = job.programs[reader.where.program];
-  if (!program.end.Failed() || WasToldToStop(program.end)) return false;
+  // A reader that is told to stop, as `tail -f` is, has not failed on what it read.
+  if (!program.end.Failed() || WasKilledFromOutside(program.end)) return false;
   for (size_t i = reader.where.action + 1; i < program.actions.size(); ++i) {
     const Action action = program.actions[i];
     if (action.act == Act::kStep || (action.act == Act::kOpen && action.start > reader.closed &&
@@ -63,7 +57,11 @@ bool IsTorn(const Job& job, const FileUses& files, const FileUse& writer, const 
   if (writer.where.program == reader.where.program || writer.last == 0) return false;
   const uint64_t first = reader.first != 0 ? reader.first : reader.open.end;
   const uint64_t last = reader.first != 0 ? reader.last : reader.closed;
-  if (FailedAfter(job, reader)) {
+  // An exit code alone may be an answer, as grep's is.
+  const End& end = job.programs[reader.where.program].end;
+  const bool may_be_answer = end.how == End::How::kExited && end.message == 0 && !HasFailed(job) &&
+                             files.MayBeStream(writer);
+  if (FailedAfter(job, reader) && !may_be_answer) {
     const bool is_closed_soon = writer.closed != kNever && writer.closed < writer.last + kSecond;
     return reader.open.start < (is_closed_soon ? writer.closed : writer.last) &&
            last > writer.open.start;

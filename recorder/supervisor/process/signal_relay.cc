@@ -117,6 +117,10 @@ void SignalRelay::FollowJobsGroup() {
   if (witness_ == 0 || has_left_group_ || getpgid(job_) == getpgrp()) return;
   has_left_group_ = true;
   setpgid(witness_, witness_);
+  // A signal wakes us at once, so what the witness has not reported yet came after the job had
+  // left.
+  HearWitness(true);
+  witnessed_.clear();
 }
 
 void SignalRelay::HearWitness(bool until_now) {

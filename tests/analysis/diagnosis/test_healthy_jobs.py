@@ -60,7 +60,12 @@ reader.terminate(); reader.wait()
 
 @pytest.mark.parametrize(
     ("saves", "reader", "outcome"),
-    [(1, "cat $0", "ok"), (2, "cat $0", "corruption"), (1, "grep -q end $0", "corruption")],
+    [
+        (1, "cat $0", "ok"),
+        (1, "grep -q end $0", "ok"),
+        (2, "cat $0", "corruption"),
+        (1, f"""{sys.executable} -c "assert 'end' in open('$0').read()" """, "corruption"),
+    ],
 )
 def test_a_partial_read_is_torn_if_the_file_is_rewritten_or_the_reader_fails(
     tmp_path, saves, reader, outcome
@@ -101,6 +106,12 @@ def test_ranks_that_the_job_stops_on_purpose_have_not_crashed(tmp_path, stopped)
 
 def test_a_stopped_rank_is_a_death_if_the_job_then_fails(tmp_path):
     found = explain_driver(tmp_path, "", "ranks[1].kill()", code=1)
+    assert brief(found) == ("crash", "rank-death", [1])
+
+
+def test_a_rank_that_crashes_as_it_is_stopped_has_crashed(tmp_path):
+    handler = "import signal; signal.signal(15, lambda *_: ctypes.string_at(0))"
+    found = explain_driver(tmp_path, handler, "ranks[1].terminate(); ranks[1].wait()")
     assert brief(found) == ("crash", "rank-death", [1])
 
 

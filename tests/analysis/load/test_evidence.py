@@ -178,3 +178,29 @@ def test_a_lock_excuses_only_what_it_is_held_around(tmp_path, where, hazards):
     tape = record(tmp_path, sys.executable, "-c", LOCKED, where)
     found = verdict("explain", "--strict", tape, code=len(hazards))
     assert [hazard["cause"] for hazard in found["hazards"]] == hazards
+
+
+@pytest.mark.parametrize("options", [[], ["--redact"]])
+def test_the_text_of_an_unknown_tape_is_unknown_too(long_tape, tmp_path, options):
+    broken = shutil.copytree(long_tape, tmp_path / "broken")
+    sorted(broken.iterdir())[-2].unlink()
+    for tape in broken, record(tmp_path, mock(tmp_path, "srun")):
+        (tmp_path / "text.tape").write_text(run("show", *options, tape).stdout)
+        assert brief(verdict("explain", tmp_path / "text.tape")) == UNKNOWN
+
+
+def test_a_script_that_leaves_its_job_in_the_background_is_unknown(tmp_path):
+    # The job says that it has started, and runs until the test opens the second pipe.
+    script = "mkfifo up go; sh -c 'echo >up; read x <go' >/dev/null 2>&1 & read x <up"
+    try:
+        found = verdict("explain", record(tmp_path, "sh", "-c", script))
+    finally:
+        (tmp_path / "go").write_text("\n")
+    assert (brief(found), "in the background" in found["summary"]) == (UNKNOWN, True)
+
+
+def test_a_tape_without_its_newest_file_does_not_blame_the_command(long_tape, tmp_path):
+    tape = shutil.copytree(long_tape, tmp_path / "tape")
+    sorted(tape.iterdir())[-1].unlink()
+    found = verdict("explain", tape)
+    assert (brief(found), "could not be recorded" in said(found)) == (UNKNOWN, False)
