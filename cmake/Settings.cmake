@@ -87,6 +87,9 @@ function(ranktape_schema target schema)
     COMMAND ${CAPNP} compile -oc++:${PROJECT_BINARY_DIR} --src-prefix=${PROJECT_SOURCE_DIR}
             ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
     DEPENDS ${schema})
+  # It lets scripts/lint make the header without building what the library links.
+  add_custom_target(${target}_schema DEPENDS ${output}.h)
+  add_dependencies(${target} ${target}_schema)
   set_source_files_properties(${output}.c++ PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_sources(${target} PRIVATE ${output}.c++)
   target_include_directories(${target} SYSTEM PUBLIC ${PROJECT_BINARY_DIR})

@@ -8,6 +8,7 @@ import ctypes
 import functools
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 
@@ -21,6 +22,8 @@ def load() -> None:
     os.environ["TORCH_DISABLE_NATIVE_JIT"] = "1"
     os.environ["USE_PYTORCH_KERNEL_CACHE"] = "0"
     os.environ["CUDA_CACHE_DISABLE"] = "1"
+    # Triton looks for the driver on LD_LIBRARY_PATH, where the job does not see the simulator.
+    os.environ["TRITON_LIBCUDA_PATH"] = str(Path(__file__).parents[2])
     from ranktape_sim import backends, device
 
     try:

@@ -61,6 +61,8 @@ def futures_in_compiled_code(device):
     def step(optimizer):
         gradient = optimizer.param_groups[0]["params"][0].grad
         future = dist.all_reduce(gradient, async_op=True).get_future()
+        # Otherwise timing decides which thread runs the callback, and so whether Dynamo sees it.
+        future.wait()
         torch.futures.collect_all([future.then(lambda _: None)]).wait()
         optimizer.step()
 
