@@ -31,7 +31,8 @@ struct Task {
   bool is_exclusive = false;
 };
 
-// Starts the tasks in order, with at most `max_processes` of them running at a time.
+// Starts the tasks in order, with at most `max_processes` of them running at a time. That must be 1
+// or more.
 absl::Status RunTasks(const std::vector<Task>& tasks, size_t max_processes);
 
 // The number of cores that this process is allowed to run on.

@@ -71,7 +71,8 @@ class WaitGraph {
   std::optional<Devices::Call> HeldUpBy(Rank rank) const;
   // The slots that the rank's wait depends on, and in which a call has started and not finished.
   std::set<Slot> Holdups(Rank rank) const;
-  // The ranks that have not started their call of the slot, sorted.
+  // The ranks that have not started their call of the slot, sorted. A member that the tape does not
+  // show is kNoRank.
   std::vector<Rank> Missing(Slot slot) const;
   // The slots that stuck ranks wait for, directly or through the calls of other ranks.
   const std::set<Slot>& SlotsBehindStuckRanks() const { return behind_stuck_; }

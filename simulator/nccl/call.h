@@ -38,7 +38,8 @@ struct CallShape {
   bool reduces = false;
 };
 
-// collective.cc has one algorithm for all collectives, and takes their differences from here.
+// collective.cc has one algorithm for all collectives, and takes their differences from here. It
+// reduces only into an output of one piece.
 constexpr CallShape ShapeOf(CallKind kind) {
   using enum Pieces;
   switch (kind) {

@@ -17,7 +17,7 @@ namespace ranktape::sim {
 class Channel {
  public:
   // These are NCCL's defaults over NVLink. A send that fits one slot is eager: it can finish before
-  // its receive starts.
+  // its receive starts, unless RANKTAPE_SIM_SENDS is `rendezvous`.
   static constexpr size_t kSlots = 8;
   static constexpr size_t kSlotBytes = 512 << 10;
 

@@ -73,12 +73,14 @@ struct OperationInfo {
   std::string_view name;  // The word for it in text tapes, faults and reports.
   Peer peer = Peer::kNone;
   bool reduces = false;  // Whether it takes a reduction, such as sum.
-  // Whether a member's call can finish only after every other member has begun its own.
+  // Whether a member's call can finish only after every other member has begun its own. The
+  // loader matches the hosts' clocks at such calls. The blocking model does not read it.
   bool needs_all_members = false;
   Blocks input = Blocks::kNone;
   Blocks output = Blocks::kNone;
-  const char* function = "";       // NCCL's function.
-  const char* torch_options = "";  // The class in torch._C._distributed_c10d that has its options.
+  const char* function = "";  // NCCL's function.
+  // The class in torch._C._distributed_c10d that has its options. Empty if PyTorch has none.
+  const char* torch_options = "";
 };
 
 inline constexpr auto kOperations = std::to_array<OperationInfo>({
@@ -156,6 +158,15 @@ inline constexpr auto kOperations = std::to_array<OperationInfo>({
 });
 static_assert(HasRowForEach(kOperations, &OperationInfo::operation),
               "kOperations needs one row for each Operation, in order");
+
+static_assert(
+    [] {
+      for (const OperationInfo& info : kOperations) {
+        if (info.reduces && HoldsAllBlocks(info.output)) return false;
+      }
+      return true;
+    }(),
+    "the worker's data patterns and the simulator reduce only into an output of one block");
 
 struct DtypeInfo {
   std::string_view name;       // Such as "f32".

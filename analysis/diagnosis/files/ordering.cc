@@ -110,7 +110,8 @@ void Ordering::FollowData(const Devices::Channel& channel, size_t member, size_t
     const auto root = static_cast<size_t>(Index(call.peer));
     if (info.output == Blocks::kOneAtRoot || info.output == Blocks::kAllAtRoot) {
       reach(slot, root);
-    } else if (info.peer == Peer::kNone || root == member) {
+    } else if ((info.input != Blocks::kOneAtRoot && info.input != Blocks::kAllAtRoot) ||
+               root == member) {
       return reach(slot, std::nullopt);
     }
   }

@@ -6,7 +6,7 @@
 //   signals to others or is waited for.
 // - A `post` and its `await`, which stand for starting a process or thread and for waiting for it.
 // - One program renamed or linked a file into place, or wrote a marker file such as `done`, and
-//   another then opened that path.
+//   another then opened that path or one below it. That orders what follows the open.
 // - A call carried data from one rank to another, and the receiver waited for it to finish. So a
 //   broadcast orders its root before the other members, but not the reverse.
 //
@@ -27,8 +27,9 @@ class Ordering {
  public:
   Ordering(const Job& job, const FileUses& files) : job_(job), files_(files) {}
 
-  // Whether `a` comes before `b`. After `gave_up()`, it answers yes to any question that needs a
-  // new search, so that a hazard may be missed but none is invented.
+  // Whether `a` comes before `b`, is `b`, or belongs to an earlier attempt than `b`. After
+  // `gave_up()`, it answers yes to any question that needs a new search, so that a hazard may be
+  // missed but none is invented.
   bool Before(Position a, Position b);
   bool gave_up() const { return work_ > kMaxWork; }
 

@@ -1,8 +1,9 @@
 // Carries out the `read-during-write` and `write-during-read` faults inside the job.
 //
 // Such a fault pauses one process in the middle of a file until another process, the contender, has
-// opened that file. Hold in shared/session.h describes the protocol. The first four functions here
-// are for the process that is paused, and the rest are for a contender. Every wait has a deadline.
+// opened that file and then closed and unmapped it. Hold in shared/session.h describes the
+// protocol. The first four functions here are for the process that is paused, and the rest are for
+// a contender. Every wait has a deadline.
 #pragma once
 
 #include <cstdint>
@@ -31,8 +32,11 @@ struct Contender {
 
 // Call this before any file is opened. It waits while a hold on that file is armed.
 Contender RegisterContender(const char* path, bool reads);
+// Call this after the open.
 void ContenderOpened(Contender& contender, bool succeeded);
+// Keeps the other process paused for as long as the contender has the file mapped.
 void ContenderMapped(const Contender& contender);
+// Call this when the contender closes the file.
 void UnregisterContender(Contender& contender);
 
 }  // namespace ranktape::preload
