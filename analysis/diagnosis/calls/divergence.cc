@@ -22,6 +22,9 @@ constexpr size_t kMaxSlotsTried = 256;
 constexpr size_t kMaxSidesTried = 8;
 // So many like calls in a row show that two ranks are in line.
 constexpr size_t kAgreedAgain = 4;
+// After so many slots that differ by design, so many calls and steps must line up after an edit.
+constexpr int kOftenUneven = 3;
+constexpr size_t kLongMatch = 64;
 
 fact::MembersDisagree Disagreement(const Partition& partition) {
   fact::MembersDisagree disagreement;
@@ -173,14 +176,21 @@ class ChannelCheck {
     return false;
   }
 
+  // Whether steps alone can show this edit. Whole steps can be cut out of any two series of uneven
+  // steps until the rest lines up, so it must lie within one step. And where the ranks have often
+  // differed before, a short match is chance.
+  bool StepsShow(const Edit& edit, size_t slot) const {
+    const auto uneven = std::count_if(channel_.slots.begin(), channel_.slots.begin() + slot,
+                                      [](const Devices::Slot& earlier) { return earlier.odd > 0; });
+    return !edit.spans_steps && (uneven < kOftenUneven || edit.matched >= kLongMatch);
+  }
+
   // Ranks may well make one call from different lines, or count steps differently. It takes more to
   // say that calls which paired were not meant for each other.
   bool IsConvincing(const Edit& edit, const Side& most, const Side& odd, size_t slot) {
     if (edit.kind == Edit::kReplaced || edit.kind == Edit::kStepCount || edit.matched == 0)
       return false;
-    // Among equal calls, only a call too many or too few within one step can show. Whole steps can
-    // be cut out of any two series of uneven steps until the little that is left lines up.
-    if (edit.spans_steps && IsSameCall(*odd.call, *most.call)) return false;
+    if (IsSameCall(*odd.call, *most.call) && !StepsShow(edit, slot)) return false;
     if (edit.holds && fails_ && edit.kind != Edit::kSwapped) return true;
     // With as many calls in each step, nothing has shifted: the ranks only took other branches.
     if ((edit.kind != Edit::kSwapped || edit.crosses_steps) &&

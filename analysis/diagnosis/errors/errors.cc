@@ -47,9 +47,12 @@ bool MayReportWrite(const Job& job, size_t rank, const Action& write) {
   if (MessageIs(message, MessageKind::kCheckpointFailed) ||
       message.find(std::strerror(write.os_error())) != std::string::npos)
     return true;
-  for (size_t other = 0; job.IsRank(other) && end.site != 0; ++other) {
-    const End& others = job.programs[other].end;
-    if (other != rank && others.Failed() && others.site == end.site) return true;
+  const auto site_of = [&](size_t program) {
+    return FindingAtEnd(job, program, Cause::kException, Basis::kObserved).site;
+  };
+  const TextId site = site_of(rank);
+  for (size_t other = 0; job.IsRank(other) && site != 0; ++other) {
+    if (other != rank && job.programs[other].end.Failed() && site_of(other) == site) return true;
   }
   return false;
 }
