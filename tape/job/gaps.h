@@ -169,7 +169,7 @@ struct Caveat {
     if (!quote.empty()) visit(quote);
   }
 
-  auto operator<=>(const Caveat&) const = default;
+  auto operator<=>(const Caveat&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Adds each gap to the history once, the most serious class first, and its class to `lacks`. A gap

@@ -18,7 +18,7 @@ struct HeldLock {
   TextId path;
   bool spans_call;  // The program has made a collective, send or receive since it opened it.
 
-  auto operator<=>(const HeldLock&) const = default;
+  auto operator<=>(const HeldLock&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 using HeldLocks = std::set<HeldLock>;
 

@@ -183,7 +183,8 @@ std::vector<std::string> DescribeWaits(const Phrases& say, const WaitList& waits
                                        const std::vector<Rank>& culprits) {
   std::vector<WaitLine> shown = FoldWaits(say, waits, culprits);
   if (shown.size() > kMaxWaitLines) {
-    std::ranges::stable_partition(shown, &WaitLine::is_near_culprit);
+    std::stable_partition(shown.begin(), shown.end(),
+                          [](const WaitLine& line) { return line.is_near_culprit; });
     shown.resize(kMaxWaitLines - 2);
   }
   std::vector<std::string> lines;
