@@ -6,11 +6,11 @@
 namespace ranktape {
 namespace {
 
-struct Change {
+struct CauseOfFault {
   FaultKind kind;
   Cause cause;
 };
-constexpr Change kChanges[] = {
+constexpr CauseOfFault kChanges[] = {
     {FaultKind::kSkipCall, Cause::kMissingCall},
     {FaultKind::kExtraCall, Cause::kExtraCall},
     {FaultKind::kSwapCalls, Cause::kMismatch},
@@ -27,7 +27,7 @@ std::optional<Finding> FirstChange(const Job& job, const std::vector<Rank>& rank
     const Actions& actions = job.programs[rank].actions;
     for (const size_t index : actions.Find(AnyOf(Act::kFault))) {
       const Action& fault = actions.Peek(index);
-      const auto* change = std::ranges::find(kChanges, fault.fault_kind(), &Change::kind);
+      const auto* change = std::ranges::find(kChanges, fault.fault_kind(), &CauseOfFault::kind);
       if (change == std::end(kChanges)) continue;
       const uint64_t own_step = actions.CountsBefore(index).steps;
       if (own_step <= step) culprits.push_back(rank);
