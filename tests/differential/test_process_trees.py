@@ -6,9 +6,10 @@ import sys
 
 import pytest
 from harness import same
-from program import DEADLINE, RANKTAPE, is_alive, records, run, wait_until
+from program import BUILD, DEADLINE, RANKTAPE, is_alive, records, run, wait_until
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it makes namespaces")
+IS_SANITIZED = "RANKTAPE_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
 
 
 def in_namespaces(script, *words, cwd):
@@ -91,6 +92,7 @@ def test_rings_leave_room_in_dev_shm_without_a_supervisor(tmp_path, name, most_m
 
 
 @needs_root
+@pytest.mark.skipif(IS_SANITIZED, reason="printing its 240,000 records takes minutes there")
 def test_the_room_of_finished_processes_is_used_again(tmp_path):
     job = [sys.executable, "-c", WORKERS, "SIGCONT", 800]
     result = in_namespaces('"$@"; true', RANKTAPE, "record", "-o", "t", "--", *job, cwd=tmp_path)
