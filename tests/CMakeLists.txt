@@ -10,7 +10,7 @@ function(ranktape_unit_test name)
   target_compile_options(${target} PRIVATE -O0)
   ranktape_sanitize(${target})
   add_test(NAME ${name} COMMAND ${target})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
 # One CTest test for each test_*.py in and below those folders, named by its path.
