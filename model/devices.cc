@@ -11,6 +11,9 @@ bool Clash(const Action& a, const Action& b) {
   if (IsPointToPoint(a.operation)) return a.CallBytes() != b.CallBytes();
   if (Info(a.dtype).bytes != Info(b.dtype).bytes) return true;
   const Flags either = a.flags | b.flags;
+  // Gloo's barrier is a collective of its own, and not an all-reduce as PyTorch's is on NCCL.
+  if ((either & kGloo) != 0 && (a.outer == Operation::kBarrier) != (b.outer == Operation::kBarrier))
+    return true;
   if ((either & kUneven) == 0 ? a.count() != b.count() : ((a.flags ^ b.flags) & kResized) != 0)
     return true;
   return a.operation != b.operation || (Info(a.operation).peer == Peer::kRoot && a.peer != b.peer);

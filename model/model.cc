@@ -254,6 +254,12 @@ void Model::Perform(size_t p, const Action& action) {
     case Act::kSync:
       if (!action.Failed()) EmitOwn(p);
       return;
+    case Act::kStoreWait:
+      if (action.Failed()) return;
+      NoteOwn(p);
+      out_.programs[p].actions.Edit(out_.programs[p].actions.size() - 1,
+                                    [](Action& wait) { wait.end = kNever; });
+      return Stop(p, {.how = End::How::kCut});
     case Act::kSeen:
     case Act::kOther:
     case Act::kFault:

@@ -77,9 +77,11 @@ class Replayer {
   absl::StatusOr<Verdict> Run(Engine engine) const {
     ASSIGN_OR_RETURN(Verdict verdict, Perform(engine));
     if (replay_.share.index != 0) return verdict;
-    // The workers are told only sites.
-    if (verdict.Signature() == expected_.Signature() && !expected_.stack.empty())
+    // The workers are told only sites, and some advice depends on a library's frames.
+    if (verdict.Signature() == expected_.Signature() && !expected_.stack.empty()) {
       verdict.stack = expected_.stack;
+      if (!expected_.fix.empty()) verdict.fix = expected_.fix;
+    }
     for (size_t i = 0; i < replay_.plan.size(); ++i) {
       const std::string reaction = AssumedReaction(replay_.plan[i].fault);
       if (reaction.empty() || !verdict.faults[i].fired) continue;

@@ -18,7 +18,8 @@ constexpr size_t kMostGraphActions = 4096;
 bool IsActed(const Action& action) {
   constexpr Acts kObserved =
       AnyOf(Act::kOmittedSlots, Act::kSeen, Act::kOther, Act::kBadData, Act::kFault, Act::kNothing);
-  return (AnyOf(action.act) & kObserved) == 0 && (action.act != Act::kSync || !action.Failed());
+  return (AnyOf(action.act) & kObserved) == 0 &&
+         (action.failure() == GlooFailure::kNone || action.act == Act::kInit);
 }
 
 // An action, or a whole batch.

@@ -9,6 +9,7 @@ function(ranktape_unit_test name)
   # Optimising a test's macros takes longer than running them.
   target_compile_options(${target} PRIVATE -O0)
   ranktape_sanitize(${target})
+  ranktape_join(${target})
   add_test(NAME ${name} COMMAND ${target})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()

@@ -6,6 +6,7 @@
 
 #include "analysis/diagnosis/errors/memory.h"
 #include "analysis/diagnosis/errors/resume.h"
+#include "analysis/diagnosis/errors/shared_gpu.h"
 #include "analysis/diagnosis/first_cause.h"
 
 namespace ranktape {
@@ -88,7 +89,9 @@ class DiagnosisBuilder {
     const bool is_unknown = result_.cause() == Cause::kUnknown;
     const bool is_whole = unseen.empty() && !has_gaps && !is_partial;
     const bool is_guess = result_.first_cause && result_.first_cause->basis == Basis::kGuessed;
-    result_.is_confident = is_whole && !is_unknown && !is_guess;
+    const bool lacks_majority = result_.first_cause && result_.first_cause->lacks_majority;
+    result_.is_confident = is_whole && !is_unknown && !is_guess && !lacks_majority;
+    if (lacks_majority) result_.notes.push_back({Basis::kInferred, fact::NoMajority{}});
     if (is_whole || is_unknown) return;
     result_.notes.push_back(
         {Basis::kObserved, fact::LowConfidence{unseen, has_gaps, result_.outcome == Outcome::kOk}});
@@ -126,6 +129,7 @@ class DiagnosisBuilder {
     const Actions& actions = job_.programs[where.program].actions;
     if (finding.cause == Cause::kException && where.action >= actions.size())
       TraceShapeError(job_, finding);
+    if (finding.cause == Cause::kNcclError) TraceSharedGpu(history_, finding);
     if (finding.cause == Cause::kOom && job_.IsRank(where.program) &&
         where.action < actions.size() && actions.Peek(where.action).act == Act::kAlloc)
       result_.memory = ExplainMemory(history_, finding);

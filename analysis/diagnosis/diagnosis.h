@@ -60,8 +60,11 @@ struct LowConfidence {
   bool is_ok = false;        // The input itself shows no failure.
 };
 
+// The culprits are named only for having broken their own routine.
+struct NoMajority {};
+
 using AboutDiagnosis =
-    std::variant<InputGap, HazardSearchCutShort, ShiftMayBeEarlier, LowConfidence>;
+    std::variant<InputGap, HazardSearchCutShort, ShiftMayBeEarlier, LowConfidence, NoMajority>;
 
 }  // namespace fact
 
@@ -89,7 +92,7 @@ struct Diagnosis {
   std::vector<HazardFinding> hazards;
   std::vector<DiagnosisNote> notes;
   std::vector<Finding> guesses;  // See FirstCause::guesses. Empty if there is a first cause.
-  // The cause is neither `unknown` nor guessed, and nothing is missing from the input.
+  // The cause is neither `unknown` nor guessed, the culprits are certain, and the input is whole.
   bool is_confident = true;
   bool blames_earlier_run = false;  // The first cause lies in an earlier attempt of the job.
 

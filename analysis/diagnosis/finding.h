@@ -70,7 +70,9 @@ struct Finding {
   std::vector<size_t> victims;
   int group = -1;           // The group whose calls diverged, or -1.
   bool is_symptom = false;  // It only says that a peer failed, so any other finding is better.
-  bool are_alike = false;   // Each culprit failed in this way on its own.
+  // No majority stands against the culprits. They are named for breaking their own routine.
+  bool lacks_majority = false;
+  bool are_alike = false;  // Each culprit failed in this way on its own.
 
   // The first fact of the chain if it is a T, or else null.
   template <typename T>

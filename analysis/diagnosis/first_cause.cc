@@ -8,10 +8,13 @@
 
 #include "analysis/diagnosis/calls/changed_calls.h"
 #include "analysis/diagnosis/calls/divergence.h"
+#include "analysis/diagnosis/calls/groups.h"
+#include "analysis/diagnosis/calls/triggers.h"
 #include "analysis/diagnosis/errors/errors.h"
 #include "analysis/diagnosis/errors/futile_retries.h"
 #include "analysis/diagnosis/files/file_races.h"
 #include "analysis/diagnosis/files/torn_reads.h"
+#include "analysis/diagnosis/waits/store_waits.h"
 #include "analysis/diagnosis/waits/waits.h"
 #include "tape/job/exception_messages.h"
 
@@ -49,7 +52,8 @@ class Candidates {
   }
 
   FirstCause Pick() && {
-    std::optional<Finding> finding = PickFinding();
+    std::optional<Finding> finding = WithGroups(PickFinding());
+    if (finding) AddStoreWaits(job_, graph_, *finding);
     return {std::move(finding), std::move(guesses_)};
   }
 
@@ -70,7 +74,7 @@ class Candidates {
       findings = FindTornReads(job_, files_);
       AddFileRaces(findings);
       for (Finding& finding : FindDivergences(history_, graph_))
-        findings.push_back(WithChangedCall(job_, std::move(finding)));
+        findings.push_back(WithTrigger(job_, graph_, WithChangedCall(job_, std::move(finding))));
     }
     std::erase_if(findings, [&](const Finding& finding) { return SetAsideIfGuessed(finding); });
     AddFailures(findings);
@@ -90,7 +94,7 @@ class Candidates {
     if (first && first->outcome != Outcome::kCorruption)
       return WithBusyRanks(WithBadData(*first, findings));
     if (auto waits = history_.has_holes ? std::nullopt : ExplainWaits(history_, graph_))
-      return WithChangedCall(job_, *waits);
+      return WithTrigger(job_, graph_, WithChangedCall(job_, *waits));
     if (first) return first;
     if (std::optional<Finding> changed = FindChangedCall(job_)) return changed;
     if (std::optional<Finding> bad_data = FindBadData()) return bad_data;
@@ -100,6 +104,20 @@ class Candidates {
     // A launcher that was stopped along with its ranks has not failed.
     const bool has_ended = RanksWithoutEnd(job_).empty() || history_.engine == "imported";
     return has_ended ? FindFailedCommand() : std::nullopt;
+  }
+
+  // Ranks that created different groups fail in many ways, by which of them happen to meet.
+  std::optional<Finding> WithGroups(std::optional<Finding> symptom) const {
+    std::optional<Finding> groups = FindGroupsThatDiffer(job_);
+    if (!groups) return symptom;
+    const bool stands_still = history_.stalled || history_.gave_up;
+    if (!symptom && !stands_still)
+      return groups->outcome == Outcome::kCorruption ? groups : symptom;
+    if (!MayFollowFromGroups(job_, symptom.value_or(Finding{}))) return symptom;
+    groups->outcome = symptom ? symptom->outcome : Outcome::kHang;
+    if (symptom && symptom->outcome == Outcome::kCrash && !symptom->chain.empty())
+      groups->chain.push_back(symptom->chain[0]);
+    return groups;
   }
 
   void AddFileRaces(std::vector<Finding>& findings) const {

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/diagnosis/calls/facts.h"
 #include "analysis/diagnosis/causes.h"
 #include "analysis/diagnosis/files/ordering.h"
 #include "analysis/diagnosis/waits/waits.h"
@@ -68,8 +69,9 @@ struct MayPublishEarly {
   FileAccess write;
 };
 
-using AboutHazard = std::variant<SendNeedsBuffering, ThreadsMayRace, ReadMayOverlapWrite,
-                                 RivalChanges, PathMayVanish, MayPublishEarly>;
+// GroupsDiffer of calls/facts.h is a hazard too, in a run where the right ranks happened to meet.
+using AboutHazard = std::variant<GroupsDiffer, SendNeedsBuffering, ThreadsMayRace,
+                                 ReadMayOverlapWrite, RivalChanges, PathMayVanish, MayPublishEarly>;
 
 }  // namespace fact
 
@@ -87,8 +89,8 @@ struct HazardFinding {
 std::vector<HazardFinding> FindFileHazards(const Job& job, const FileUses& files,
                                            Ordering& ordering);
 
-// Finds calls that work only if NCCL buffers a send, or only if two threads happen to run in the
-// same order on every rank.
+// Finds calls that work only if NCCL buffers a send, only if two threads happen to run in the
+// same order on every rank, or only if ranks that created different groups happen not to meet.
 std::vector<HazardFinding> FindCallHazards(const Job& job);
 
 }  // namespace ranktape

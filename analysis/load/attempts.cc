@@ -1,6 +1,7 @@
 #include "analysis/load/attempts.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace ranktape {
@@ -15,6 +16,7 @@ class AttemptFinder {
   // If ranks are started again before `until`, it only moves the attempt's end there.
   Attempt Run() && {
     CollectClaims();
+    DropChildrenOfRanks();
     if (HasConflictingClaims()) UseLargestCommunicators();
     Accept();
     return std::move(attempt_);
@@ -95,6 +97,28 @@ class AttemptFinder {
     Rank vacant = 0;
     while (taken.contains(vacant)) ++vacant;
     claims_.push_back({candidates[0], vacant, RankClaim::kWorked, world});
+  }
+
+  // A script with no `__main__` guard runs again in each child that multiprocessing spawns. The
+  // child has inherited its rank, and is no further rank of the job.
+  void DropChildrenOfRanks() {
+    std::map<int, RankClaim> joined;  // By process. A parent's claim comes before its child's.
+    std::set<Rank> parents;
+    std::erase_if(claims_, [&](const RankClaim& claim) {
+      if (claim.strength != RankClaim::kJoined || claim.rank != Log(claim).launcher_rank)
+        return false;
+      for (int up = processes_.parents[claim.process]; up >= 0; up = processes_.parents[up]) {
+        const auto parent = joined.find(up);
+        if (parent == joined.end() || parent->second.rank != claim.rank ||
+            !Overlap(parent->second, claim))
+          continue;
+        parents.insert(claim.rank);
+        return true;
+      }
+      joined.emplace(claim.process, claim);
+      return false;
+    });
+    attempt_.rerun_by_child.assign(parents.begin(), parents.end());
   }
 
   bool Overlap(const RankClaim& earlier, const RankClaim& later) const {

@@ -36,7 +36,8 @@ struct Attempt {
   uint64_t until = kNever;
   int world = 0;                                 // How many ranks it has.
   std::map<int, std::vector<RankClaim>> claims;  // Those that won, by process.
-  std::vector<Rank> not_started;                 // See History::not_started.
+  std::vector<Rank> rerun_by_child;  // Ranks with a child that joined a group as the same rank.
+  std::vector<Rank> not_started;     // See History::not_started.
 };
 
 // In order of time. There is always at least one.

@@ -39,6 +39,7 @@ class JobBuilder {
     job_.table = context_.job.table;
     job_.SetRanks(attempt_.world);
     for (Program& program : job_.programs) program.actions = Actions(job_.table, true);
+    history_.gpus.resize(job_.ranks);
     programs_.assign(processes_.logs.size(), -1);
     program_processes_.assign(attempt_.world, -1);
     BuildGroups();
@@ -46,6 +47,9 @@ class JobBuilder {
     for (size_t process = 0; process < processes_.logs.size(); ++process) AddProcess(process);
     for (const Rank rank : attempt_.not_started) job_.programs[rank].end = {.how = End::How::kCut};
     history_.not_started = attempt_.not_started;
+    if (!attempt_.rerun_by_child.empty())
+      history_.notices.push_back(
+          {.kind = Caveat::Kind::kRerunByChild, .ranks = attempt_.rerun_by_child});
     MarkMissingRanks();
     ListLibraries();
     processes_.programs = std::move(programs_);
@@ -115,6 +119,14 @@ class JobBuilder {
     return processes_.logs[claim.process].device;
   }
 
+  void NoteGpu(const RankClaim& claim) {
+    Gpu& gpu = history_.gpus[claim.rank];
+    for (const ProcessLog::Membership& membership : claim.memberships) {
+      if (gpu.name.empty()) gpu = {processes_.hosts[claim.process], job_.texts[membership.gpu]};
+    }
+    history_.launched = std::max(history_.launched, processes_.logs[claim.process].launcher_world);
+  }
+
   // Where each rank sees only its own GPU, they all have number 0, and none can reach another's.
   void FindDeviceOwners() {
     for (const auto& [process, claims] : accepted_) {
@@ -140,6 +152,7 @@ class JobBuilder {
       for (const auto& membership : claim.memberships)
         by_device.try_emplace(membership.device, claim.rank);
       own_devices.insert(OwnDeviceOf(claim));
+      NoteGpu(claim);
       last_caller[claim.rank] = kNoThread;
       job_.programs[claim.rank].end = processes_.ends[process];
       job_.programs[claim.rank].process = log.id;

@@ -1,6 +1,7 @@
 #include "analysis/load/join.h"
 
 #include <algorithm>
+#include <csignal>
 #include "absl/strings/str_cat.h"
 #include "analysis/load/alignment.h"
 #include "analysis/load/attempts.h"
@@ -113,11 +114,16 @@ class PartJoiner {
           process < 0 ? kNever : supervisors_.part_endings[processes_.parts[process]]);
     }
     run_.first_signals = FirstSignals(parts_, processes_, RankProcesses());
+    run_.first_kills = FirstSignals(parts_, processes_, RankProcesses(), SIGKILL);
+    for (const int process : RankProcesses()) {
+      if (process >= 0 && run_.world_made_at.site == 0)
+        run_.world_made_at = processes_.logs[process].declared_at;
+    }
     run_.command_succeeded =
         !processes_.commands.empty() && std::ranges::all_of(processes_.commands, [&](int process) {
           return processes_.ends[process].IsGone() && !processes_.ends[process].Failed();
         });
-    run_.stalls = std::move(supervisors_.stalls);
+    run_.standstills = std::move(supervisors_.standstills);
     run_.lacks_part = parts_.size() < header().part.count;
     if (parts_.size() == 1 || options_.is_live) return;
     for (const PartLog& part : parts_) {

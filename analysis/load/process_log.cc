@@ -1,6 +1,7 @@
 #include "analysis/load/process_log.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -131,6 +132,7 @@ void ProcessLogBuilder::AddRemark(const Record& record) {
   switch (record.kind) {
     case Kind::kStep:
       log_.stepped = true;
+      ForgetFailedStoreWait();
       break;
     case Kind::kOrder:
       action.act = action.Has(kWaited) ? Act::kAwait : Act::kPost;
@@ -151,9 +153,25 @@ void ProcessLogBuilder::AddRemark(const Record& record) {
       action.act = record.kind == Kind::kError ? Act::kError : Act::kBadData;
       record.kind == Kind::kError ? action.set_function(name) : action.set_bad_source(name);
       action.set_result(record.result);
+      if (record.kind == Kind::kError) action.set_reason(InternText(record.number));
+      break;
+    case Kind::kStoreWait:
+      action.act = Act::kStoreWait;
+      action.set_label(name);
+      return PushOpen(action, record);
+    case Kind::kNewGroup:
+      if (Text(record.number).empty()) return;
+      action.act = Act::kNewGroup;
+      action.set_label(name).set_members(InternText(record.number));
+      break;
+    case Kind::kSignalHandled:
+      if (record.result <= 0 || record.result >= NSIG) return;
+      action.act = Act::kSignal;
+      action.set_signal(record.result);
       break;
     case Kind::kException:
-      action.act = Act::kThreadDied;
+    case Kind::kHandling:
+      action.act = record.kind == Kind::kHandling ? Act::kHandling : Act::kThreadDied;
       action.set_exception(name);
       break;
     case Kind::kState:
@@ -206,6 +224,7 @@ void ProcessLogBuilder::AddLifecycle(const Record& record) {
     case Kind::kRank:
       if (record.peer < kNoRank || record.peer >= kMaxRanks || record.amount > kMaxRanks) return;
       log_.declared = record;
+      log_.declared_at = {.site = PlaceOf(record.stack).site, .stack = PlaceOf(record.stack).stack};
       if (record.text != 0) log_.program = Text(record.text);
       return;
     case Kind::kException: {
@@ -246,6 +265,7 @@ void ProcessLogBuilder::Returned(const Record& record) {
   if (found == opened_.rend()) return;
   const Opened opened = *found;
   opened_.erase(std::next(found).base());
+  if (opened.kind == Kind::kStoreWait) return ReturnedFromStore(opened.first, record);
   if (opened.first < opened.end && log_.entries.Peek(opened.first).Has(kGloo)) {
     return ReturnedFromGloo(opened, record);
   }
@@ -430,6 +450,7 @@ void ProcessLogBuilder::AddFile(const Record& record) {
 ProcessLog ProcessLogBuilder::Finish(uint64_t now) && {
   while (!batches_.empty()) EndBatch({.thread = batches_.begin()->first});
   OpenPolls(log_.exit ? kNever : now);
+  if (!log_.exception && (!log_.exit || log_.exit->code == 0)) ForgetFailedStoreWait();
   // Only a thread that makes calls holds its rank up by waiting. In a process with several devices,
   // so does one that frees, since others may be kept from launching meanwhile.
   for (size_t i = log_.entries.SettledBefore(kNever); i < log_.entries.size(); ++i) {

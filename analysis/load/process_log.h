@@ -53,6 +53,7 @@ struct ProcessLog {
     Member member;
     int device;
     Rank rank;
+    TextId gpu = 0;  // The device's name on its host.
   };
 
   ProcessId id = 0;
@@ -65,6 +66,7 @@ struct ProcessLog {
   int launcher_world = 0;
   uint32_t restarts = 0;
   std::optional<Record> declared;  // Its `rank` record.
+  End declared_at;                 // Only the site and the stack of that record.
   std::vector<Membership> memberships;
   // Each `device` is the process's own number for it, or -1 for the CPU.
   Actions entries;
@@ -97,8 +99,7 @@ class ProcessLogBuilder {
 
   void Add(const Chunk& chunk);
   // `now` is the last time at which the process is known to have been alive, or 0. A thread that
-  // was
-  // still polling then counts as waiting.
+  // was still polling then counts as waiting.
   ProcessLog Finish(uint64_t now) &&;
 
  private:
@@ -153,6 +154,8 @@ class ProcessLogBuilder {
   void EndBatch(const Record& record);
   void AddQuery(const Record& record);
   void OpenPolls(uint64_t now);
+  void ReturnedFromStore(size_t index, const Record& record);
+  void ForgetFailedStoreWait();
 
   Action Make(Act act, const Record& record);
   Action MakeWait(Act act, const Record& record);
@@ -174,6 +177,7 @@ class ProcessLogBuilder {
   absl::flat_hash_map<uint32_t, TextId> texts_;
   std::map<uint32_t, TextId> threads_;
   std::vector<Opened> opened_;
+  std::optional<size_t> failed_store_wait_;          // Its entry, until the process gets over it.
   std::map<uint32_t, std::vector<Action>> batches_;  // By thread.
   std::map<uint32_t, Poll> polls_;                   // By thread.
   std::map<int, TextId> callers_;                    // By device: the first.

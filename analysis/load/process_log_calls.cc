@@ -43,13 +43,14 @@ bool ProcessLogBuilder::Join(const Record& init) {
   if (init.peer >= communicators[id->second].size) return false;
   communicators[id->second].joined.insert(init.peer);
   joined_[{init.object, init.device}] = id->second;
-  log_.memberships.push_back(
-      {id->second, Member{init.peer}, init.device, static_cast<Rank>(init.number)});
+  log_.memberships.push_back({id->second, Member{init.peer}, init.device,
+                              static_cast<Rank>(init.number), InternText(init.text)});
   return true;
 }
 
 void ProcessLogBuilder::AddCommunication(const Record& record) {
   log_.calling_threads.insert(ThreadOf(record));
+  if (record.kind == Kind::kCall || record.kind == Kind::kInit) ForgetFailedStoreWait();
   if (record.kind == Kind::kBatchBegin) {
     batches_[record.thread] = {};
     return;
@@ -219,6 +220,22 @@ void ProcessLogBuilder::ReturnedFromGloo(const Opened& opened, const Record& rec
              .set_failure(failure));
   }
   log_.entries.Set(opened.first, action);
+}
+
+// Programs poll a store with short timeouts, so only a failure that ends the process is kept.
+void ProcessLogBuilder::ReturnedFromStore(size_t index, const Record& record) {
+  ForgetFailedStoreWait();
+  log_.entries.Edit(index, [&](Action& wait) {
+    wait.end = record.time;
+    wait.set_failure(static_cast<GlooFailure>(record.result & 3));
+  });
+  failed_store_wait_ = index;
+  if (record.result == 0) ForgetFailedStoreWait();
+}
+
+void ProcessLogBuilder::ForgetFailedStoreWait() {
+  if (const std::optional<size_t> index = std::exchange(failed_store_wait_, std::nullopt))
+    log_.entries.Edit(*index, [](Action& wait) { wait.Cancel(); });
 }
 
 // It has finished, and so have its group's collectives before it.

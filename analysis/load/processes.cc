@@ -168,7 +168,7 @@ void MergeGrownCommunicators(Processes& processes, TapeContext& context) {
 }
 
 std::vector<uint64_t> FirstSignals(const std::vector<PartLog>& parts, const Processes& processes,
-                                   const std::vector<int>& rank_processes) {
+                                   const std::vector<int>& rank_processes, int signal) {
   // The ranks that kill() reaches, by part and argument. A POSIX process group is taken to be the
   // tree below its leader.
   std::multimap<std::pair<int, int>, Rank> reached;
@@ -183,7 +183,7 @@ std::vector<uint64_t> FirstSignals(const std::vector<PartLog>& parts, const Proc
   }
   std::vector<uint64_t> times(rank_processes.size(), kNever);
   const auto note = [&](const Record& record, int part, int sender) {
-    if (record.kind != Kind::kSignalled) return;
+    if (record.kind != Kind::kSignalled || (signal != 0 && record.result != signal)) return;
     // The supervisor signals whole trees.
     const int target = record.peer == -1               ? 0
                        : sender < 0 && record.peer > 0 ? -record.peer

@@ -33,8 +33,8 @@ Processes ListProcesses(std::vector<PartLog>& parts, bool job_was_ended);
 void MergeGrownCommunicators(Processes& processes, TapeContext& context);
 
 // For each rank, when another process or a supervisor first sent it a signal, or kNever.
-// `rank_processes` has the process of each rank, or -1.
+// `rank_processes` has the process of each rank, or -1. Unless `signal` is 0, only that one counts.
 std::vector<uint64_t> FirstSignals(const std::vector<PartLog>& parts, const Processes& processes,
-                                   const std::vector<int>& rank_processes);
+                                   const std::vector<int>& rank_processes, int signal = 0);
 
 }  // namespace ranktape

@@ -21,6 +21,14 @@ struct ProcessLifetime {
   uint64_t reaped = kNever;  // When another process collected its exit status.
 };
 
+// What the supervisors saw of processes that stood still. Each `End` is a `busy` one, with the time
+// and the main thread's stack.
+struct Standstills {
+  std::map<ProcessId, End> reports;  // The last time that each was reported as stalled.
+  std::map<ProcessId, std::vector<SideStack>> side_stacks;  // At that report, without their rank.
+  std::map<ProcessId, std::vector<End>> samples;            // Taken in silence, oldest first.
+};
+
 struct RecordedRun {
   History history;
   std::vector<ProcessLifetime> processes;  // Of all attempts, in the order in which they started.
@@ -34,8 +42,10 @@ struct RecordedRun {
   std::vector<uint64_t> part_ended_at;
   // By rank: when another process first sent it a signal.
   std::vector<uint64_t> first_signals;
-  // The supervisor's last report that a process stood still, as a `busy` end with its stack.
-  std::map<ProcessId, End> stalls;
+  std::vector<uint64_t> first_kills;  // The same for SIGKILL alone.
+  Standstills standstills;
+  // Where the ranks created their default group: only a site and a stack.
+  End world_made_at;
 
   // On a tape of several parts: the time of the last record of the first part that stops early.
   uint64_t part_stops_at = kNever;

@@ -32,6 +32,19 @@ End StallOf(const PartLog& part, const Record& report, Texts& texts) {
           .time = report.time};
 }
 
+void AddStack(const PartLog& part, const Record& record, Texts& texts, Standstills& standstills) {
+  const ProcessId process = ProcessInPart(part.number, record.object);
+  if (record.kind == Kind::kStalled) {
+    standstills.reports[process] = StallOf(part, record, texts);
+    standstills.side_stacks.erase(process);
+  } else if ((record.flags & (kThread | kHelper)) != 0) {
+    standstills.side_stacks[process].push_back(
+        {.is_helper = (record.flags & kHelper) != 0, .frames = part.TextOf(record)});
+  } else {
+    standstills.samples[process].push_back(StallOf(part, record, texts));
+  }
+}
+
 }  // namespace
 
 SupervisorLog ReadSupervisorLog(const std::vector<PartLog>& parts, TapeContext& context) {
@@ -44,8 +57,8 @@ SupervisorLog ReadSupervisorLog(const std::vector<PartLog>& parts, TapeContext& 
           AddEnding(index, record, log);
           break;
         case Kind::kStalled:
-          log.stalls[ProcessInPart(part.number, record.object)] =
-              StallOf(part, record, context.job.texts);
+        case Kind::kSampled:
+          AddStack(part, record, context.job.texts, log.standstills);
           break;
         case Kind::kUnsupported:
           if (std::ranges::count(log.unsupported, part.TextOf(record)) == 0)

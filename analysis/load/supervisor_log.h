@@ -2,12 +2,12 @@
 // it, which processes they reported as stalled, and what they could not record.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 #include "analysis/load/hosts/part_log.h"
+#include "analysis/load/recorded_run.h"
 
 namespace ranktape {
 
@@ -16,8 +16,7 @@ struct SupervisorLog {
   std::optional<Record> job_ending;
   // By part: when its supervisor began to end processes for any reason, or kNever.
   std::vector<uint64_t> part_endings;
-  // The last stall report of each process, as a `busy` end with its stack.
-  std::map<ProcessId, End> stalls;
+  Standstills standstills;
   // The functions that the job called and the simulator lacks, each once.
   std::vector<std::string> unsupported;
 };

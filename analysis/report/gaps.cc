@@ -219,6 +219,10 @@ std::string DescribeCaveat(const Caveat& caveat) {
     case kRemoteErrorWhilePartMissing:
       return NameRanks(caveat.ranks) +
              " got ncclRemoteError, and is not blamed while a part is missing";
+    case kRerunByChild:
+      return "a child process of " + NameRanks(caveat.ranks) +
+             " ran the job's set-up again and joined a group as that rank, as it does if a script "
+             "has no `if __name__ == \"__main__\":` guard";
     case kWentOnAfterStall:
       return NameRanks(caveat.ranks) + " had been reported as stalled earlier";
     case kStoppedByJob:

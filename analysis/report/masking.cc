@@ -64,6 +64,8 @@ void MaskSecrets(History& history) {
     fault.text = masker.Mask(fault.text, TextKind::kMessage);
   for (Library& library : history.libraries)
     library.path = masker.Mask(library.path, TextKind::kName);
+  for (SideStack& side : history.side_stacks)
+    side.frames = masker.Mask(side.frames, TextKind::kName);
   const auto mask = [&](std::string& text) { text = masker.Mask(text, TextKind::kMessage); };
   for (Caveat& notice : history.notices) notice.ForEachText(mask);
   for (Caveat& gap : history.gaps) gap.ForEachText(mask);

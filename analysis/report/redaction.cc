@@ -48,8 +48,9 @@ void RedactJob(Job& job, Redactor& redactor) {
   absl::flat_hash_set<TextId> said;
   for (const Program& program : job.programs) {
     said.insert(program.end.message);
-    for (const size_t index : program.actions.Find(AnyOf(Act::kThreadDied)))
-      said.insert(program.actions.Peek(index).exception());
+    for (const size_t index :
+         program.actions.Find(AnyOf(Act::kThreadDied, Act::kHandling, Act::kError)))
+      said.insert({program.actions.Peek(index).exception(), program.actions.Peek(index).reason()});
   }
   for (const TextId message : said) redactor.AddHostsOf(job.texts[message]);
   HiddenTexts paths(job.texts, redactor, &Redactor::Path);
@@ -88,10 +89,11 @@ Hider HiderOf(const std::string& kind) {
   for (const char* name : {"open", "rename", "remove", "link", "start", "rank", "sharedMemory"}) {
     if (kind == name) return &Redactor::Path;
   }
-  for (const char* name : {"call", "groupName", "state", "order"}) {
+  for (const char* name :
+       {"call", "groupName", "state", "order", "storeWait", "newGroup", "init"}) {
     if (kind == name) return &Redactor::Label;
   }
-  return kind == "stalled" ? &Redactor::Frames : &Redactor::Message;
+  return kind == "stalled" || kind == "sampled" ? &Redactor::Frames : &Redactor::Message;
 }
 
 // Also in the texts of other attempts, which a history leaves out.
@@ -142,6 +144,8 @@ void Redact(History& history, Redactor& redactor) {
   RedactJob(history.job, redactor);
   for (FaultStatus& fault : history.faults) fault.text = redactor.FaultText(fault.text);
   for (Library& library : history.libraries) library.path = redactor.Path(library.path);
+  for (SideStack& side : history.side_stacks) side.frames = redactor.Frames(side.frames);
+  for (Gpu& gpu : history.gpus) gpu.name = redactor.Label(gpu.name);
   for_each_caveat_text([&](std::string& text) { text = redactor.Message(text); });
   for (std::string& function : history.unsupported) function = redactor.Message(function);
 }

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/str_split.h"
 #include "analysis/report/diff/report.h"
 #include "analysis/report/masking.h"
 #include "analysis/report/report.h"
@@ -45,6 +46,8 @@ std::string ReportJson(const Verdict& unmasked) {
                {"summary", verdict.summary},
                {"chain", verdict.chain},
                {"stack", verdict.stack},
+               {"other_stacks", Json::array()},
+               {"gpus", verdict.gpus},
                {"fix", OrNull(verdict.fix)},
                {"reproduce", OrNull(verdict.reproduce)},
                {"confidence", verdict.is_confident ? "high" : "low"},
@@ -66,6 +69,11 @@ std::string ReportJson(const Verdict& unmasked) {
                                 {"site", OrNull(progress.site)}});
     // Apart, because it depends on timing, and `progress` is the same in a replay.
     json["completed"].push_back({{"ranks", progress.ranks}, {"calls", progress.completed}});
+  }
+  for (const SideStack& side : verdict.side_stacks) {
+    const std::vector<std::string> frames = absl::StrSplit(side.frames, '\n');
+    json["other_stacks"].push_back(
+        {{"rank", side.rank}, {"of", side.is_helper ? "helper" : "thread"}, {"stack", frames}});
   }
   for (const Hazard& hazard : verdict.hazards) {
     json["hazards"].push_back({{"cause", Name(hazard.cause)},

@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "analysis/report/diff/report.h"
@@ -11,6 +12,7 @@
 #include "analysis/report/sentences/phrases.h"
 #include "analysis/report/source_text.h"
 #include "base/words.h"
+#include "tape/job/sites.h"
 
 namespace ranktape {
 namespace {
@@ -19,6 +21,7 @@ constexpr size_t kMaxRows = 8;
 constexpr size_t kShownHolders = 3;
 constexpr size_t kShownHazards = 5;
 constexpr size_t kShownFrames = 12;
+constexpr size_t kShownSideStacks = 3;
 
 // The job stands still, and may yet go on.
 bool IsStall(const Verdict& verdict) {
@@ -82,6 +85,27 @@ std::vector<std::string> DescribeSite(const std::string& site,
     lines.push_back((lines.empty() ? "" : "from ") + line.site +
                     (line.text.empty() ? "" : "   " + line.text));
   return lines;
+}
+
+// "lightning/pytorch/core/module.py:520 in log"
+std::vector<std::string> DescribeLibraryFrames(const std::vector<std::string>& stack) {
+  constexpr std::string_view kPackages = "-packages/";
+  std::vector<std::string> frames = LibraryFramesOf(absl::StrJoin(stack, "\n"));
+  for (std::string& frame : frames) frame.erase(0, frame.rfind(kPackages) + kPackages.size());
+  return DescribeStack(frames);
+}
+
+// Those that are in the user's own code come first. The others mostly wait for work.
+std::vector<const SideStack*> ChooseSideStacks(const Verdict& verdict) {
+  std::vector<const SideStack*> chosen;
+  for (const bool wants_users : {true, false}) {
+    for (const SideStack& side : verdict.side_stacks) {
+      const std::vector<std::string> frames = absl::StrSplit(side.frames, '\n');
+      const bool is_users = IsUsersFrame(frames[0]);
+      if (is_users == wants_users && chosen.size() < kShownSideStacks) chosen.push_back(&side);
+    }
+  }
+  return chosen;
 }
 
 std::vector<std::string> ProgressTable(const Verdict& verdict) {
@@ -166,11 +190,21 @@ std::string ReportText(const Verdict& unmasked) {
     field("culprit",
           verdict.culprits.empty() ? "no rank is singled out" : NameRanks(verdict.culprits));
     fields("site", DescribeSite(verdict.site, verdict.stack));
+    if (const auto condition =
+            verdict.is_branch ? ReadCondition(verdict.site, verdict.stack) : std::nullopt)
+      field("", "under " + condition->site + "   " + condition->text);
+    fields("through", DescribeLibraryFrames(verdict.stack));
     if (verdict.step) field("step", absl::StrCat(*verdict.step));
     if (verdict.memory) fields("memory", DescribeMemory(*verdict.memory));
     if (!verdict.fix.empty()) field("usual fix", verdict.fix);
   }
   if (verdict.cause == Cause::kStall) fields("stack", DescribeStack(verdict.stack));
+  for (const SideStack* side : ChooseSideStacks(verdict))
+    fields(side->is_helper ? "helper" : "thread",
+           DescribeStack(absl::StrSplit(side->frames, '\n')));
+  if (verdict.side_stacks.size() > kShownSideStacks)
+    field("",
+          absl::StrCat("and ", verdict.side_stacks.size() - kShownSideStacks, " more; see --json"));
   const bool blames_library = verdict.cause == Cause::kNcclError ||
                               verdict.cause == Cause::kDeviceError ||
                               verdict.cause == Cause::kTransport;

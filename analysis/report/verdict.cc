@@ -37,7 +37,10 @@ std::vector<std::string> ChainOf(const Phrases& say, const Diagnosis& diagnosis,
   for (std::string& line : DescribeWaits(say, diagnosis.waits, diagnosis.culprits))
     chain.push_back(std::move(line));
   const History& history = say.history();
-  if (history.peers_failed) chain.emplace_back("Gloo then failed these waits, having lost a peer");
+  if (history.peers_failed) {
+    chain.push_back(std::string(finding.Find<fact::WaitInStore>() ? "the store" : "Gloo") +
+                    " then failed these waits, having lost a peer");
+  }
   if (history.ended_by_launcher) chain.emplace_back("the other ranks were then ended");
   if (history.gave_up) chain.emplace_back("a timeout or a signal then ended the job");
   for (const Aside& aside : finding.asides) chain.push_back(SentenceOfAside(say, aside));
@@ -66,6 +69,19 @@ std::string NoteOfGuess(const Phrases& say, const Finding& guess) {
     return "all calls agree, but if the ranks are meant to step together, then " + first;
   if (guess.chain.size() == 1) return "nothing failed, but " + first;
   return "nothing failed, but " + first + "; " + SentenceOfFact(say, guess.chain[1]);
+}
+
+// With no culprit, all ranks stand still alike, and the first speaks for them.
+void AddCulpritsDetails(const History& history, Verdict& verdict) {
+  const Rank shown = verdict.culprits.empty() ? 0 : verdict.culprits[0];
+  for (const SideStack& side : history.side_stacks) {
+    if (side.rank == shown) verdict.side_stacks.push_back(side);
+  }
+  for (const Rank rank : verdict.culprits) {
+    if (rank < 0 || rank >= std::ssize(history.gpus) || history.gpus[rank].name.empty())
+      return verdict.gpus.clear();
+    verdict.gpus.push_back(history.gpus[rank].name);
+  }
 }
 
 const char* SummaryOfHealthyRun(const History& history) {
@@ -103,7 +119,9 @@ Verdict VerdictOf(const History& history) {
     verdict.stack = absl::StrSplit(say.Text(finding.stack), '\n', absl::SkipEmpty());
     verdict.chain = ChainOf(say, diagnosis, finding);
     verdict.summary = SummaryOf(say, finding, verdict.chain);
+    verdict.is_branch = finding.StartsWith<fact::TookOtherBranch>() != nullptr;
     verdict.fix = AdviceFor(history, finding);
+    AddCulpritsDetails(history, verdict);
   } else if (diagnosis.undecided) {
     verdict.summary = Sentence(say, *diagnosis.undecided);
     verdict.chain = DescribeWaits(say, diagnosis.waits);

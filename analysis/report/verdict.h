@@ -39,9 +39,13 @@ struct Verdict {
   std::optional<uint64_t> step;  // How many optimizer steps the culprit had finished by then.
   int ranks = 0;                 // How many the job has.
   std::vector<Progress> progress;
-  std::string summary;              // One sentence.
-  std::vector<std::string> chain;   // Sentences that lead from the cause to the symptom.
-  std::vector<std::string> stack;   // The frames of the cause, innermost first.
+  std::string summary;             // One sentence.
+  std::vector<std::string> chain;  // Sentences that lead from the cause to the symptom.
+  std::vector<std::string> stack;  // The frames of the cause, innermost first.
+  bool is_branch = false;          // The site is a line that only some ranks ran.
+  // Of a stalled culprit's other threads and helpers.
+  std::vector<SideStack> side_stacks;
+  std::vector<std::string> gpus;    // By culprit: its GPU on its host. Empty if none is known.
   std::string fix;                  // Advice.
   std::optional<Memory> memory;     // Set if the cause is a rank's failed allocation.
   bool is_confident = true;         // The cause is neither unknown nor guessed, and nothing lacks.

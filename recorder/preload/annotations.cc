@@ -57,11 +57,11 @@ void Step(void* caller) {
   AfterStep(stack);
 }
 
-void EmitException(const char* message, const char* frames, Flags flags) {
+void EmitException(Kind kind, const char* message, const char* frames, Flags flags = 0) {
   if (session == nullptr) return;
   Emit({.stack = frames != nullptr ? StackOfText(frames) : WholeStack(),
         .text = TextId(message),
-        .kind = Kind::kException,
+        .kind = kind,
         .flags = flags});
 }
 
@@ -108,7 +108,10 @@ void ranktape_state(const char* name, const char* shape, int at_first_step) {
 void ranktape_declare_rank(int rank, int world_size) {
   if (session == nullptr || rank < 0 || world_size <= rank) return;
   DeclareRank(rank, world_size);
-  Emit({.amount = static_cast<uint64_t>(world_size), .peer = rank, .kind = Kind::kRank});
+  Emit({.amount = static_cast<uint64_t>(world_size),
+        .stack = GivenStack(),
+        .peer = rank,
+        .kind = Kind::kRank});
 }
 
 void ranktape_declare_device(int device, int rank) {
@@ -160,6 +163,25 @@ void ranktape_name_next_group(const char* group) {
 
 void ranktape_continue_call() { annotations.continues = true; }
 
+void ranktape_flag_call(uint32_t flags) { annotations.call_flags = flags & kGuardFlags; }
+
+void ranktape_new_group(const char* name, const char* members) {
+  if (!Recording()) return;
+  Emit({.stack = QuickStack(CALLER),
+        .text = TextId(name),
+        .number = TextId(members),
+        .kind = Kind::kNewGroup});
+}
+
+uint64_t ranktape_begin_store_wait(const char* key) {
+  if (!Recording()) return 0;
+  return Emit({.stack = QuickStack(CALLER), .text = TextId(key), .kind = Kind::kStoreWait});
+}
+
+void ranktape_end_store_wait(uint64_t wait, int failure) {
+  if (session != nullptr) EmitReturned(wait, failure);
+}
+
 void ranktape_set_segments(int on) { allocations_are_segments = on != 0; }
 
 ranktape_outcome ranktape_before_tensor(uint64_t bytes, int device) {
@@ -209,21 +231,33 @@ void ranktape_file_failed(const char* call, int fd, int flags, int error) {
   if (Recording()) FileFailed(call, fd, flags, error);
 }
 
-void ranktape_call_failed(const char* function, int result) {
+void ranktape_call_failed(const char* function, int result, const char* reason) {
   if (!Recording() || function == nullptr) return;
   Emit({.stack = QuickStack(CALLER),
         .text = TextId(function),
         .result = result,
+        .number = TextId(reason),
         .kind = Kind::kError,
         .flags = static_cast<Flags>(std::strncmp(function, "nccl", 4) == 0 ? kNccl : 0)});
 }
 
 void ranktape_exception(const char* message, const char* frames) {
-  EmitException(message, frames, 0);
+  EmitException(Kind::kException, message, frames);
 }
 
 void ranktape_thread_exception(const char* message, const char* frames) {
-  EmitException(message, frames, kThread);
+  EmitException(Kind::kException, message, frames, kThread);
+}
+
+void ranktape_handling(const char* message, const char* frames) {
+  EmitException(Kind::kHandling, message, frames);
+}
+
+// It runs inside signal handlers, where no stack can be read.
+void ranktape_signal_handled(int signal) {
+  if (session == nullptr || !IsOwnProcess()) return;
+  const KeepErrno keep;
+  Emit({.result = signal, .kind = Kind::kSignalHandled});
 }
 
 void ranktape_exit_site(const char* frames) {

@@ -20,6 +20,7 @@ struct Annotations {
   uint32_t group;
   bool continues;  // The next NCCL call is not the first of that framework call.
 
+  uint32_t call_flags;       // From ranktape_flag_call.
   uint32_t next_group;       // From ranktape_name_next_group.
   bool refuses_allocations;  // From ranktape_refuse_allocations.
   ranktape_outcome outcome;  // For ranktape_last_outcome.

@@ -11,6 +11,8 @@
 #include "recorder/pytorch/gloo/calls.h"
 #include "recorder/pytorch/gloo/waits.h"
 #include "recorder/pytorch/stacks.h"
+#include "recorder/pytorch/stores.h"
+#include "recorder/shared/annotate.h"
 #include "recorder/shared/gloo_calls.h"
 #include "recorder/shared/safe_reader.h"
 
@@ -52,13 +54,29 @@ bool ranktape_torch_hook_gloo(const OptionsLayout* layout) {
 }
 
 uint64_t ranktape_torch_begin_join(uint64_t identity, int member, int size, const char* name) {
+  HideStoreWaits(true);
   return ranktape_gloo_join(identity, member, size, name);
 }
 
 // `error` is null if the ranks met.
 void ranktape_torch_end_join(uint64_t sequence, const char* error) {
+  HideStoreWaits(false);
   ranktape_gloo_returned(sequence, error == nullptr ? GlooFailure::kNone : Classify(error),
                          "gloo:init");
+}
+
+bool ranktape_torch_hook_stores() { return Attempt(HookStores); }
+
+uint64_t ranktape_torch_begin_rendezvous() {
+  HideStoreWaits(true);
+  return ranktape_begin_store_wait("rendezvous");
+}
+
+// `error` is null if the store came up.
+void ranktape_torch_end_rendezvous(uint64_t sequence, const char* error) {
+  HideStoreWaits(false);
+  ranktape_end_store_wait(sequence,
+                          error == nullptr ? 0 : static_cast<int>(ClassifyStoreError(error)));
 }
 
 bool ranktape_torch_watch_gloo(uintptr_t holder, uint64_t identity, int size) {

@@ -26,6 +26,7 @@ int PyDict_SetItem(PyObject* dictionary, PyObject* key, PyObject* value);
 PyObject* PyObject_Call(PyObject* callable, PyObject* arguments, PyObject* keywords);
 PyObject* PyObject_CallFunctionObjArgs(PyObject* callable, ...);
 void PyErr_Fetch(PyObject** type, PyObject** value, PyObject** traceback);
+void PyErr_GetExcInfo(PyObject** type, PyObject** value, PyObject** traceback);
 void PyErr_NormalizeException(PyObject** type, PyObject** value, PyObject** traceback);
 void PyErr_Restore(PyObject* type, PyObject* value, PyObject* traceback);
 int PyException_SetTraceback(PyObject* exception, PyObject* traceback);

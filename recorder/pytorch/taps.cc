@@ -139,6 +139,25 @@ BuiltinFunction BuiltinEntry(size_t index, std::index_sequence<kIndex...> /*all*
   return std::array{&EnterBuiltin<kIndex>...}[index];
 }
 
+// All of pybind11's methods have this one C function.
+BuiltinFunction dispatcher = nullptr;
+PyObject* handling_hook = nullptr;
+const PyObject* latest_handled = nullptr;  // Only ever compared.
+
+PyObject* EnterIfHandling(PyObject* self, void* a, void* b, void* c) {
+  PyObject *type, *error, *traceback;
+  PyErr_GetExcInfo(&type, &error, &traceback);
+  const bool is_new =
+      std::exchange(latest_handled, error) != error && error != nullptr && error != &_Py_NoneStruct;
+  for (PyObject* object : {type, error, traceback}) Py_DecRef(object);
+  if (is_new && Py_IsInitialized() != 0) {
+    PyObject* result = PyObject_CallFunctionObjArgs(handling_hook, nullptr);
+    if (result == nullptr) return nullptr;
+    Py_DecRef(result);
+  }
+  return dispatcher(self, a, b, c);
+}
+
 }  // namespace
 
 extern "C" {
@@ -179,6 +198,15 @@ bool ranktape_torch_tap_builtin(MethodDefinition* definition, PyObject* begin) {
   definition->function =
       BuiltinEntry(builtin_count++, std::make_index_sequence<tapped_builtins.size()>());
   return true;
+}
+
+// A method with another C function than the first one's is left alone.
+void ranktape_torch_tap_if_handling(MethodDefinition* definition, PyObject* hook) {
+  if (dispatcher == nullptr) {
+    dispatcher = definition->function;
+    Py_IncRef(handling_hook = hook);
+  }
+  if (definition->function == dispatcher) definition->function = EnterIfHandling;
 }
 
 }  // extern "C"

@@ -71,6 +71,16 @@ RANKTAPE_API void ranktape_end_call(void);
 RANKTAPE_API void ranktape_name_next_group(const char* group);
 /* This thread's next NCCL call belongs to the same framework call as its last one. */
 RANKTAPE_API void ranktape_continue_call(void);
+/* This thread's next NCCL call gets these flags of tape.capnp: flagByRank, flagInLoop,
+ * flagPastLoop. */
+RANKTAPE_API void ranktape_flag_call(uint32_t flags);
+/* Records that this process takes part in creating a process group. `name` is what its members look
+ * for each other under, and `members` lists their global ranks, as in "0-3,8". */
+RANKTAPE_API void ranktape_new_group(const char* name, const char* members);
+/* These go around a wait for a key in a framework's store. The second takes what the first has
+ * returned, and 0 for success, 1 for a timeout, 2 for a lost connection or 3 for another error. */
+RANKTAPE_API uint64_t ranktape_begin_store_wait(const char* key);
+RANKTAPE_API void ranktape_end_store_wait(uint64_t wait, int failure);
 
 /* While this is on, the process's device allocations are recorded as segments of a tensor cache. A
  * memory fault then fails a tensor, and never a segment. */
@@ -106,13 +116,17 @@ RANKTAPE_API void ranktape_alias_paths(const char* first, const char* second);
  * "rename" or "remove", and its paths are the aliases. `fd` is for the calls that take a
  * descriptor, and `flags` is for "open". */
 RANKTAPE_API void ranktape_file_failed(const char* call, int fd, int flags, int error);
-RANKTAPE_API void ranktape_call_failed(const char* function, int result);
+RANKTAPE_API void ranktape_call_failed(const char* function, int result, const char* reason);
 
 /* Records the uncaught error that is ending the process. `frames` has one frame on each line,
  * innermost first. Null takes this thread's stack. */
 RANKTAPE_API void ranktape_exception(const char* message, const char* frames);
 /* The same, for an error that ends only this thread. */
 RANKTAPE_API void ranktape_thread_exception(const char* message, const char* frames);
+/* The same, for an error that this thread is handling as it makes its next call. */
+RANKTAPE_API void ranktape_handling(const char* message, const char* frames);
+/* Records that a handler of the program's own has taken this signal. */
+RANKTAPE_API void ranktape_signal_handled(int signal);
 /* Gives the stack from which the process is about to exit, or "" if no place in the program is
  * responsible. Only the first call counts. */
 RANKTAPE_API void ranktape_exit_site(const char* frames);

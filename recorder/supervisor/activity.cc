@@ -40,6 +40,7 @@ void Activity::Identify(const Record& record) {
     is_rank_ = record.kind == Kind::kRank && (record.flags & kHelper) == 0;
     if (record.text != 0) name_ = record.text;
   }
+  if (record.kind == Kind::kStart && parent_ == 0) parent_ = static_cast<int>(record.object);
   if (record.kind == Kind::kInit && !std::exchange(is_rank_, true))
     rank_ = static_cast<int>(record.number);
   const auto fault = static_cast<FaultKind>(record.peer);

@@ -29,6 +29,7 @@ class Activity {
   // is_rank tells the two apart.
   int rank() const { return rank_; }
   bool is_rank() const { return is_rank_; }
+  int parent() const { return parent_; }   // The pid of the process that started it.
   uint32_t name() const { return name_; }  // The id of the text that holds its name.
   // Whether an injected fault has stopped it or its stream, which no wait graph shows.
   bool is_blocked_by_fault() const { return is_blocked_by_fault_; }
@@ -60,6 +61,7 @@ class Activity {
   std::vector<Open> open_;  // Oldest first.
   bool is_worker_ = false;
   int rank_ = -1;
+  int parent_ = 0;
   bool is_rank_ = false;
   uint32_t name_ = 0;
   bool is_blocked_by_fault_ = false;

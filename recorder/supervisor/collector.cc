@@ -123,6 +123,11 @@ void Collector::Flush(Source& source, bool is_urgent) {
   const bool is_resolved = symbols_.Resolve(chunk.definitions, is_urgent ? kSymbolPatience : 0);
   if (!is_resolved && !is_urgent && !source.ring.IsHalfFull()) return;
   MaskExceptions(chunk);
+  // A replay's workers pass on the flags of the original calls.
+  if (!header_.replay) {
+    window_.Add({.process = chunk.process, .definitions = chunk.definitions});
+    guards_.Mark(chunk, window_, source.calls);
+  }
   const bool has_lost_more = std::exchange(source.lost, chunk.lost) != chunk.lost;
   if (!chunk.empty() || has_lost_more) {
     Append(chunk);
@@ -140,7 +145,7 @@ void Collector::Flush(Source& source, bool is_urgent) {
 // Tapes get attached to bug reports, and an exception's message often quotes a URL or a token.
 void Collector::MaskExceptions(Chunk& chunk) {
   for (const Record& record : chunk.records) {
-    if (record.kind != Kind::kException) continue;
+    if (record.kind != Kind::kException && record.kind != Kind::kHandling) continue;
     const auto message = std::ranges::find(chunk.definitions, record.text, &Definition::id);
     if (message != chunk.definitions.end())
       message->text = masker_.Mask(message->text, TextKind::kMessage);

@@ -16,6 +16,7 @@
 #include "base/privacy/secrets.h"
 #include "recorder/shared/session.h"
 #include "recorder/supervisor/activity.h"
+#include "recorder/supervisor/symbols/call_guards.h"
 #include "recorder/supervisor/symbols/symbols.h"
 #include "recorder/supervisor/tape_queue.h"
 #include "tape/format/ring_reader.h"
@@ -75,6 +76,7 @@ class Collector {
     // Slots before `position` can be released once that chunk is written.
     TapeQueue::Ticket ticket = 0;
     uint64_t position = 0;
+    CallGuards::Seen calls;
   };
 
   // The ring of a dead process, which is kept until its records are written.
@@ -98,6 +100,7 @@ class Collector {
   Session& session_;
   Window window_{kWindowLength, /*attempts=*/2};
   Symbols symbols_;
+  CallGuards guards_;
   Masker masker_;
   std::map<std::string, Source> sources_;         // By file name.
   std::map<std::string, FinishedRing> finished_;  // By file name.

@@ -22,6 +22,7 @@
 #include "recorder/supervisor/process/signal_relay.h"
 #include "recorder/supervisor/requests.h"
 #include "recorder/supervisor/symbols/static_nccl.h"
+#include "recorder/supervisor/watch/stack_sampler.h"
 #include "recorder/supervisor/watch/watchdog.h"
 
 namespace ranktape {
@@ -144,6 +145,7 @@ class Supervisor {
       if (relay_) relay_->Poll();
       is_behind = collector_.Poll(false);
       if (!recording_.replay) escapes_.Poll();
+      sampler_.Poll();
       StartFaultCommands();
       AnswerRequests(session_, collector_, [&](uint32_t fault, int rank) {
         if (member_ != nullptr) member_->Announce({fault, rank, host_});
@@ -311,6 +313,7 @@ class Supervisor {
   Collector collector_;
   EscapeDetector escapes_{children_, collector_};
   LocalMonitor monitor_{collector_};
+  StackSampler sampler_{collector_};
   Watchdog watchdog_;
   ClusterMember* member_ = nullptr;
   const uint64_t host_ = DigestOf(HostName());

@@ -36,6 +36,8 @@ Json Example() {
       .summary = "-",
       .chain = {"-"},
       .stack = {"-"},
+      .side_stacks = {{.frames = "-"}},
+      .gpus = {"-"},
       .memory = Memory{.kind = "-", .capacity = 1, .holders = {{.site = "-"}}},
       .hazards = {{.cause = Cause::kTornRead, .path = "-", .site = "-", .what = "-"}},
       .faults = {{.text = "-", .fired = true}},

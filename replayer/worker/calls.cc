@@ -80,6 +80,7 @@ void Calls::Place(const Instruction& call) {
 
 void Calls::Issue(const Action& call, const Buffers::Placed& placed, cudaStream_t stream) {
   if (call.Has(kContinues)) Annotate(ranktape_continue_call);
+  if (call.Has(kGuardFlags)) Annotate(ranktape_flag_call, call.flags);
   const bool is_framed =
       call.outer != Operation::kNone || call.shape() != 0 || MayBeUneven(call.operation);
   if (is_framed)

@@ -201,7 +201,19 @@ class Runner {
       case Act::kThreadDied:
         return Annotate(ranktape_thread_exception, context_.Text(action.exception()), nullptr);
       case Act::kError:
-        return Annotate(ranktape_call_failed, context_.Text(action.function()), action.result());
+        return Annotate(ranktape_call_failed, context_.Text(action.function()), action.result(),
+                        context_.Text(action.reason()));
+      case Act::kNewGroup:
+        return Annotate(ranktape_new_group, context_.Text(action.label()),
+                        context_.Text(action.members()));
+      case Act::kSignal:
+        return Annotate(ranktape_signal_handled, action.signal());
+      case Act::kHandling:
+        return Annotate(ranktape_handling, context_.Text(action.exception()), nullptr);
+      case Act::kStoreWait:
+        Annotate(ranktape_begin_store_wait, context_.Text(action.label()));
+        if (instruction.ends_turn) coordinator_.FinishTurn(action.turn);
+        return Finish({.how = End::How::kCut});
       default:  // What a history observed is not for a program to do.
         return;
     }

@@ -71,6 +71,11 @@ enum class Kind : uint16_t {
   kInterpreter,
   kOmitted,
   kOrder,
+  kStoreWait,
+  kNewGroup,
+  kSignalHandled,
+  kHandling,
+  kSampled,
 };
 
 enum class OpenMode : uint16_t { kRead, kWrite, kAppend, kUpdate };
@@ -132,6 +137,10 @@ inline constexpr Flags kMapped = 0x100000;
 inline constexpr Flags kSymbolic = 0x200000;
 inline constexpr Flags kPinned = 0x400000;
 inline constexpr Flags kEarlier = 0x800000;
+inline constexpr Flags kByRank = 0x1000000;
+inline constexpr Flags kInLoop = 0x2000000;
+inline constexpr Flags kPastLoop = 0x4000000;
+inline constexpr Flags kGuardFlags = kByRank | kInLoop | kPastLoop;
 
 struct Record {
   uint64_t sequence = 0;
@@ -221,6 +230,11 @@ constexpr KindFamily FamilyOf(Kind kind) {
     case Kind::kInterpreter:
     case Kind::kOmitted:
     case Kind::kOrder:
+    case Kind::kStoreWait:
+    case Kind::kNewGroup:
+    case Kind::kSignalHandled:
+    case Kind::kHandling:
+    case Kind::kSampled:
       return KindFamily::kOther;
   }
   return KindFamily::kOther;  // A tape may hold any number.
@@ -242,6 +256,7 @@ constexpr bool Opens(const Record& record) {
     case Kind::kCall:
     case Kind::kSync:
     case Kind::kOther:
+    case Kind::kStoreWait:
       return true;
     case Kind::kAlloc:
     case Kind::kFree:
@@ -256,6 +271,7 @@ constexpr bool Opens(const Record& record) {
 constexpr bool IsBackground(const Record& record) {
   return FamilyOf(record.kind) == KindFamily::kFile || record.kind == Kind::kSharedMemory ||
          record.kind == Kind::kReaped || record.kind == Kind::kOrder ||
+         record.kind == Kind::kSignalHandled || record.kind == Kind::kSampled ||
          (record.kind == Kind::kQuery && record.result != 0);
 }
 
@@ -269,7 +285,8 @@ constexpr bool ShowsWorker(const Record& record) {
 // Whether the record's `number` is the id of a second text, such as the new path of a rename.
 constexpr bool HasSecondText(const Record& record) {
   return record.kind == Kind::kRename || record.kind == Kind::kLink ||
-         record.kind == Kind::kLibrary || record.kind == Kind::kState;
+         record.kind == Kind::kLibrary || record.kind == Kind::kState ||
+         record.kind == Kind::kNewGroup || record.kind == Kind::kError;
 }
 
 // cudaErrorMemoryAllocation. This header cannot include CUDA's or NCCL's, so it repeats the few

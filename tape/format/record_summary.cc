@@ -88,6 +88,7 @@ void RecordSummary::Absorb(const Record& record) {
     case Kind::kLink:
     case Kind::kSharedMemory:
     case Kind::kOrder:
+    case Kind::kSampled:
       return;
     default:
       if (!Opens(record)) return KeepSample(record);

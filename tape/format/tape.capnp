@@ -188,7 +188,7 @@ enum Kind {
   rank @9;
   # The process says which rank it is. peer: its global rank. amount: the world size. With
   # flagHelper it is not a rank: peer is then the rank that it works for or -1, and text is its
-  # name.
+  # name. Its stack is where the process created its default group.
 
   parked @10;
   # A replay worker reached the end of a program that had not exited. flagWasBusy: the original
@@ -198,6 +198,8 @@ enum Kind {
   # Opens. The process creates a communicator. object: the communicator's identity, which is the
   # same on all its ranks. peer: this rank's number in it. amount: its size. number: the global
   # rank. flagGloo: it is a Gloo group. flagWaited: it is non-blocking, so the job polls it.
+  # text: the GPU as its host knows it, which is the device's entry in CUDA_VISIBLE_DEVICES or else
+  # its number.
 
   split @12;
   # Opens. The process splits a communicator. object: the parent. An `init` follows for the child.
@@ -217,8 +219,9 @@ enum Kind {
   # Opens. A collective, a send or a receive. object: the communicator. stream, operation, dtype and
   # reduction: the call's arguments. amount: NCCL's `count`. peer: the root or the other end, as a
   # rank in the communicator. number: the call's number on the communicator. outer and text: the
-  # framework's operation and the tensor's shape. It may have flagContinues and flagInGraph. With
-  # flagGloo, stream is the tag of a send or receive, and a peer of -1 means any sender.
+  # framework's operation and the tensor's shape. It may have flagContinues, flagInGraph,
+  # flagByRank, flagInLoop and flagPastLoop. With flagGloo, stream is the tag of a send or receive,
+  # and a peer of -1 means any sender.
 
   streamCreate @19;  # The process created `stream`. It may have flagBlocking.
   eventRecord @20;  # The event `object` was recorded on `stream`.
@@ -272,7 +275,8 @@ enum Kind {
 
   error @36;
   # A function failed. text: its name. result: its error code. It is a function of NCCL with
-  # flagNccl, of Gloo with flagGloo, and otherwise of CUDA.
+  # flagNccl, of Gloo with flagGloo, and otherwise of CUDA. number: the id of the text that
+  # ncclGetLastError gave, or 0.
 
   badData @37;
   # A replay worker found wrong data. text: the operation or the path that it came from.
@@ -335,6 +339,26 @@ enum Kind {
   order @54;
   # The thread has started another thread, or with flagWaited has waited for one. With a text, it is
   # a replay's `post` of that label, or with flagWaited its `await`.
+
+  storeWait @55;
+  # Opens. The main thread waits in the framework's key-value store, or for that store to come up.
+  # text: the key. The result is a GlooFailure.
+
+  newGroup @56;
+  # The process takes part in creating a process group, of which it need not be a member. text: the
+  # name under which the members will look for each other. number: the id of a text that lists their
+  # global ranks, such as "0-3,8".
+
+  signalHandled @57;  # A handler of the job's own has begun to run. result: the signal.
+
+  handling @58;
+  # The main thread is about to make a call while it handles an exception, as in a `finally` block.
+  # text: the exception's type and message. Its stack is the exception's.
+
+  sampled @59;
+  # From the supervisor: where a thread is in Python, after its rank has been idle for a while.
+  # object: the id of the rank's process. text: the frames, one on each line. With flagThread it is
+  # not the main thread, and with flagHelper it belongs to a process that the rank has started.
 }
 
 enum Operation {
@@ -424,3 +448,12 @@ const flagMapped :UInt32 = 0x100000;  # The file was read through mmap.
 const flagSymbolic :UInt32 = 0x200000;  # The link is a symbolic one.
 const flagPinned :UInt32 = 0x400000;  # Pinned host memory, which takes none of the device's.
 const flagEarlier :UInt32 = 0x800000;  # This helper stands for a process of an earlier run.
+
+const flagByRank :UInt32 = 0x1000000;
+# In the job's source, the call lies under a condition on the rank. The supervisor sets this flag
+# and the next two, and only on a process's first call from each stack.
+
+const flagInLoop :UInt32 = 0x2000000;
+# In the job's source, the call lies inside the loop that repeats the call before it.
+
+const flagPastLoop :UInt32 = 0x4000000;  # It lies outside that loop, and is not a barrier.

@@ -45,6 +45,10 @@ enum class Act : uint16_t {
   kOmittedCalls,  // Adds to its count of calls likewise.
   kState,         // Notes the type and shape of a parameter or of an optimizer's state.
   kOther,         // An NCCL function that ranktape has no rule for, and that has not returned.
+  kStoreWait,     // A wait in the framework's key-value store that never succeeded.
+  kNewGroup,      // The rank takes part in creating a process group, as a member or not.
+  kSignal,        // A signal arrived, and the program's own handler took it.
+  kHandling,      // The program makes its next call while it handles an exception.
   kOpen,
   kWrite,
   kRead,
@@ -100,12 +104,15 @@ inline constexpr Set kOmitted = 1U << 25;
 inline constexpr Set kMoment = 1U << 26;
 inline constexpr Set kFaultIndex = 1U << 27;
 inline constexpr Set kFinishedCalls = 1U << 28;
+inline constexpr Set kMembers = 1U << 29;
+inline constexpr Set kReason = 1U << 30;
+inline constexpr Set kSignalNumber = 1U << 31;
 
 // The fields of each of these sets share their storage, so an act can have only one of each set.
 inline constexpr Set kSubjects = kShape | kEventName | kAllocation | kPath | kFunction |
                                  kException | kBadSource | kStateName | kLabel;
-inline constexpr Set kSecondTexts = kNewPath | kStateType;
-inline constexpr Set kNumbers = kHandle | kTag | kFaultKind;
+inline constexpr Set kSecondTexts = kNewPath | kStateType | kMembers | kReason;
+inline constexpr Set kNumbers = kHandle | kTag | kFaultKind | kSignalNumber;
 inline constexpr Set kCodes = kOsError | kResult | kFailure;
 inline constexpr Set kQuantities =
     kCount | kBytes | kOmitted | kMoment | kFaultIndex | kFinishedCalls;
@@ -175,6 +182,10 @@ inline constexpr auto kActs = [] {
       {Act::kOmittedCalls, 0, kOmitted},
       {Act::kState, 0, kStateName | kStateType | kMoment},
       {Act::kOther, 0, kFunction},
+      {Act::kStoreWait, 0, kLabel | kFailure},
+      {Act::kNewGroup, 0, kLabel | kMembers},
+      {Act::kSignal, 0, kSignalNumber},
+      {Act::kHandling, 0, kException},
       {Act::kOpen, kFileWork, kPath | kHandle | kMode | kFile | kOsError},
       {Act::kWrite, kFileWork | kOnOpenFile, kTransfer},
       {Act::kRead, kFileWork | kOnOpenFile, kTransfer},
@@ -183,7 +194,7 @@ inline constexpr auto kActs = [] {
       {Act::kRename, kFileWork | kChangesPaths, kPath | kNewPath | kOsError},
       {Act::kRemove, kFileWork | kChangesPaths, kPath | kOsError},
       {Act::kLink, kFileWork | kChangesPaths, kPath | kNewPath | kOsError},
-      {Act::kError, 0, kFunction | kResult},
+      {Act::kError, 0, kFunction | kResult | kReason},
       {Act::kThreadDied, kForHelpers, kException},
       {Act::kBadData, kForHelpers, kBadSource | kResult},
       {Act::kFault, kForHelpers, kFaultKind | kFaultIndex},

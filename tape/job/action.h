@@ -92,7 +92,7 @@ struct Action {
   // The name of the CUDA or NCCL function that failed or has not come back.
   TextId function() const { return Get(field::kFunction, payload.subject_); }
   Action& set_function(TextId value) { return Put(field::kFunction, payload.subject_, value); }
-  // The type and message of the exception that ended a thread.
+  // The type and message of the exception that ended a thread, or that is being handled.
   TextId exception() const { return Get(field::kException, payload.subject_); }
   Action& set_exception(TextId value) { return Put(field::kException, payload.subject_, value); }
   // The path or the operation that wrong data came from.
@@ -101,7 +101,7 @@ struct Action {
   // The name of a parameter or of an optimizer's state.
   TextId state_name() const { return Get(field::kStateName, payload.subject_); }
   Action& set_state_name(TextId value) { return Put(field::kStateName, payload.subject_, value); }
-  // The name that pairs a kPost with a kAwait.
+  // The name that pairs a kPost with a kAwait, the key of a kStoreWait, or a kNewGroup's name.
   TextId label() const { return Get(field::kLabel, payload.subject_); }
   Action& set_label(TextId value) { return Put(field::kLabel, payload.subject_, value); }
   // The path that a rename or a link creates.
@@ -111,6 +111,17 @@ struct Action {
   TextId state_type() const { return Get(field::kStateType, payload.second_text_); }
   Action& set_state_type(TextId value) {
     return Put(field::kStateType, payload.second_text_, value);
+  }
+  // The global ranks of a new group, such as "0-3,8".
+  TextId members() const { return Get(field::kMembers, payload.second_text_); }
+  Action& set_members(TextId value) { return Put(field::kMembers, payload.second_text_, value); }
+  // NCCL's own words for an error.
+  TextId reason() const { return Get(field::kReason, payload.second_text_); }
+  Action& set_reason(TextId value) { return Put(field::kReason, payload.second_text_, value); }
+  // The signal that was handled.
+  int signal() const { return static_cast<int>(Get(field::kSignalNumber, payload.number_)); }
+  Action& set_signal(int value) {
+    return Put(field::kSignalNumber, payload.number_, static_cast<uint32_t>(value));
   }
   // The number that a kOpen and the later actions on that open file have in common.
   uint32_t handle() const { return Get(field::kHandle, payload.number_); }
@@ -131,7 +142,7 @@ struct Action {
   // The error code that CUDA or NCCL returned, such as kOutOfMemory.
   int32_t result() const { return Get(field::kResult, payload.code_); }
   Action& set_result(int32_t value) { return Put(field::kResult, payload.code_, value); }
-  // How a wait for Gloo failed.
+  // How a wait for Gloo or for the store failed.
   GlooFailure failure() const {
     return static_cast<GlooFailure>(Get(field::kFailure, payload.code_));
   }
@@ -180,7 +191,7 @@ struct Action {
                           : Uses(field::kBadSource) ? TextRole::kBadSource
                                                     : TextRole::kName;
     visit(payload.subject_, role);
-    visit(payload.second_text_, role);
+    visit(payload.second_text_, Uses(field::kReason) ? TextRole::kException : role);
     visit(stream, TextRole::kName);
     visit(thread, TextRole::kName);
     visit(site, TextRole::kFrames);

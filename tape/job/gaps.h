@@ -117,6 +117,7 @@ struct Caveat {
     // What diagnosis found while it removed the aftermath of a failure. Each sets `ranks`.
     kFailedAfterPartStopped,
     kRemoteErrorWhilePartMissing,
+    kRerunByChild,  // ranks: a child of each joined a group as that rank
     kWentOnAfterStall,
     kStoppedByJob,
     kExitCodeIgnored,

@@ -38,6 +38,19 @@ struct Future {
   bool is_whole = false;  // After these actions the rank would have exited.
 };
 
+// Where another thread of a stalled rank was, or a process that the rank had started.
+struct SideStack {
+  Rank rank = 0;
+  bool is_helper = false;
+  std::string frames;  // Innermost first, one on each line.
+};
+
+// The GPU on which a rank joined its first NCCL group.
+struct Gpu {
+  int host = 0;      // Equal for the ranks of one machine.
+  std::string name;  // Its number or UUID on that machine. Empty if unknown.
+};
+
 struct History {
   Job job;
   // By rank. Only a replay and the blocking model know any, since they have the whole program.
@@ -71,6 +84,10 @@ struct History {
   // reported as that.
   bool ranks_are_nameless = false;
   std::vector<Library> libraries;
+  std::vector<Gpu> gpus;  // By rank. Only a recorded tape has them.
+  std::vector<SideStack> side_stacks;
+  // How many ranks the launcher said that it was starting, or 0 if it did not say.
+  int launched = 0;
 
   // Calls are missing at unknown places, so the calls of different ranks cannot be paired.
   bool has_holes = false;

@@ -56,6 +56,7 @@ bool SurvivesSkip(const Action& action) {
   switch (action.act) {
     case Act::kInit:
     case Act::kSplit:
+    case Act::kNewGroup:
     case Act::kStream:
     case Act::kOmittedSteps:
     case Act::kOmittedCalls:

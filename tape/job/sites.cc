@@ -1,5 +1,6 @@
 #include "tape/job/sites.h"
 
+#include <algorithm>
 #include <string_view>
 
 #include "absl/strings/str_split.h"
@@ -23,6 +24,19 @@ bool IsRuntime(std::string_view file) {
          Contains(file, "/cuda_runtime.h:") || file.starts_with("/usr/include/") ||
          file.starts_with("/usr/lib/") ||
          (file.starts_with('<') && !file.starts_with("<string>") && !file.starts_with("<stdin>"));
+}
+
+// Every call passes through these, so they tell one from another no better than its kind does.
+bool IsPlumbing(std::string_view frame) {
+  constexpr std::string_view kPlumbing[] = {"/torch/distributed/distributed_c10d.py",
+                                            "/torch/distributed/c10d_logger.py",
+                                            "/torch/distributed/_functional_collectives.py",
+                                            "/torch/nn/modules/module.py",
+                                            "/torch/autograd/",
+                                            "/torch/utils/_",
+                                            "/torch/_",
+                                            "\twrap"};
+  return std::ranges::any_of(kPlumbing, [&](auto piece) { return Contains(frame, piece); });
 }
 
 }  // namespace
@@ -60,6 +74,25 @@ std::string CallerOf(const std::string& site, const std::string& stack) {
     is_past = is_past || own == site;
   }
   return "";
+}
+
+std::vector<std::string> LibraryFramesOf(const std::string& stack) {
+  std::vector<std::string> frames;
+  for (const std::string& frame : std::vector<std::string>(absl::StrSplit(stack, '\n'))) {
+    if (IsUsersFrame(frame)) {
+      if (frames.size() < 2) return frames;
+      // A framework knows better than PyTorch what a call is for.
+      const auto asker = std::find_if_not(frames.begin(), frames.end() - 1, IsRuntime);
+      return {frames.back(), asker != frames.end() - 1 ? *asker : frames.front()};
+    }
+    if (IsInstalled(frame) && !IsPlumbing(frame)) frames.push_back(frame);
+  }
+  return {};
+}
+
+std::string_view FunctionOf(std::string_view frame) {
+  const size_t tab = frame.find('\t');
+  return tab == frame.npos ? "" : frame.substr(tab + 1);
 }
 
 }  // namespace ranktape

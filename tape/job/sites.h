@@ -27,4 +27,12 @@ bool IsUsersFrame(const std::string& frame);
 // innermost first. Empty if there is none.
 std::string CallerOf(const std::string& site, const std::string& stack);
 
+// The frames of installed packages that say why a line made a call, outermost first: the function
+// that the line called, and the one that asked for the call, if that is another. Mere plumbing,
+// such as torch.distributed's own functions and autograd, is passed over.
+std::vector<std::string> LibraryFramesOf(const std::string& stack);
+
+// The function of a frame, or nothing if it is not known.
+std::string_view FunctionOf(std::string_view frame);
+
 }  // namespace ranktape

@@ -40,6 +40,10 @@ inline constexpr std::pair<std::string_view, Act> kVerbs[] = {
     {"link", Act::kLink},
     {"state", Act::kState},
     {"thread_dies", Act::kThreadDied},
+    {"store_wait", Act::kStoreWait},
+    {"new_group", Act::kNewGroup},
+    {"signal", Act::kSignal},
+    {"handling", Act::kHandling},
     {"omitted", Act::kOmittedSteps},
     {"omitted", Act::kOmittedCalls},
 };
@@ -59,6 +63,9 @@ inline constexpr std::pair<std::string_view, End::How> kEnds[] = {{"exit", End::
 // The words that say which allocator an `alloc` came from.
 inline constexpr std::pair<std::string_view, Flags> kLayers[] = {
     {"tensor", kTensor}, {"segment", kSegment}, {"pooled", kPooled}};
+// The words that say where a call lies in the job's source.
+inline constexpr std::pair<std::string_view, Flags> kGuardWords[] = {
+    {"by-rank", kByRank}, {"in-loop", kInLoop}, {"past-loop", kPastLoop}};
 // The names of the values of OpenMode, in order.
 inline constexpr std::array<std::string_view, 4> kModes = {"read", "write", "append", "update"};
 // The names of the values of StateMoment, in order.

@@ -58,6 +58,7 @@ class StatementParser {
     StreamKey();
     if (words_.Flag("graph")) action_.flags |= kInGraph;
     if (words_.Flag("lost")) action_.flags |= kLost;
+    for (const auto& [word, flag] : kGuardWords) action_.flags |= words_.Flag(word) ? flag : 0;
     if (operation == Operation::kBarrier) {
       action_.operation = Operation::kAllReduce;
       action_.outer = operation;
@@ -180,8 +181,21 @@ class StatementParser {
         if (job_.texts[action_.function()].starts_with("nccl")) action_.flags |= kNccl;
         ASSIGN_OR_RETURN(const uint64_t result, Number("its result", INT32_MAX));
         action_.set_result(static_cast<int32_t>(result));
+        action_.set_reason(job_.texts.Add(words_.Key({"reason"}).value_or("")));
         return absl::OkStatus();
       }
+      case Act::kStoreWait:
+        return Name("the key", &Action::set_label);
+      case Act::kNewGroup:
+        RETURN_IF_ERROR(Name("the group's name", &Action::set_label));
+        return Name("its ranks", &Action::set_members);
+      case Act::kSignal: {
+        ASSIGN_OR_RETURN(const std::string name, words_.Next("a signal such as TERM"));
+        ASSIGN_OR_RETURN(const int signal, words_.Placed(ParseSignal(name)));
+        action_.set_signal(signal);
+        return absl::OkStatus();
+      }
+      case Act::kHandling:
       case Act::kThreadDied:
         return Name("the exception", &Action::set_exception);
       case Act::kState:

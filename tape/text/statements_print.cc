@@ -31,8 +31,11 @@ std::string PrintTensor(const Job& job, const Action& call) {
 
 std::string PrintCall(const Job& job, const Action& call) {
   const OperationInfo& info = Info(call.operation);
-  const std::string place = GroupKey(job, call) + Key(job, "stream", call.stream) +
-                            (call.Has(kInGraph) ? " graph" : "") + (call.Has(kLost) ? " lost" : "");
+  std::string place = GroupKey(job, call) + Key(job, "stream", call.stream) +
+                      (call.Has(kInGraph) ? " graph" : "") + (call.Has(kLost) ? " lost" : "");
+  for (const auto& [word, flag] : kGuardWords) {
+    if (call.Has(flag)) place += " " + std::string(word);
+  }
   if (call.outer == Operation::kBarrier && call.operation == Operation::kAllReduce &&
       call.reduction == Reduction::kSum && !call.Has(kContinues)) {
     const bool usual = call.dtype == Dtype::kF32 && call.count() == 1;
@@ -102,7 +105,11 @@ std::string PrintArguments(const Job& job, const Action& action) {
       return absl::StrCat(" ", action.omitted(),
                           action.act == Act::kOmittedSteps ? " steps" : " calls");
     case Act::kError:
-      return absl::StrCat(name, " ", action.result());
+      return absl::StrCat(name, " ", action.result(), Key(job, "reason", action.reason()));
+    case Act::kNewGroup:
+      return name + " " + Quote(job.texts[action.members()]);
+    case Act::kSignal:
+      return " " + SignalName(action.signal());
     case Act::kStep:
     case Act::kCaptureEnd:
       return "";
@@ -130,7 +137,7 @@ std::string PrintAction(const Job& job, const Action& action) {
                             Key(job, "site", action.site);
   if (action.act == Act::kCall) return PrintCall(job, action) + place;
   // The job went on without what it had waited for.
-  if (action.act == Act::kSync && action.Failed()) return "";
+  if (action.failure() != GlooFailure::kNone && action.act != Act::kInit) return "";
   for (const auto& [verb, act] : kVerbs) {
     if (act != action.act) continue;
     std::string text = std::string(verb) + PrintArguments(job, action);

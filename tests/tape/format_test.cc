@@ -145,7 +145,12 @@ TEST(Layout, KindsAreNumberedAsInTheSchema) {
                                    {"link", kLink},
                                    {"interpreter", kInterpreter},
                                    {"omitted", kOmitted},
-                                   {"order", kOrder}});
+                                   {"order", kOrder},
+                                   {"storeWait", kStoreWait},
+                                   {"newGroup", kNewGroup},
+                                   {"signalHandled", kSignalHandled},
+                                   {"handling", kHandling},
+                                   {"sampled", kSampled}});
 }
 
 TEST(Layout, OperationsAreNumberedAsInTheSchema) {

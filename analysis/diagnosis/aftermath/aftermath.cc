@@ -1,6 +1,7 @@
 #include "analysis/diagnosis/aftermath/aftermath.h"
 
 #include <algorithm>
+#include "analysis/diagnosis/aftermath/absent_ranks.h"
 #include "analysis/diagnosis/aftermath/cutting.h"
 #include "analysis/diagnosis/aftermath/kills.h"
 #include "analysis/diagnosis/aftermath/lost_peers.h"
@@ -26,13 +27,28 @@ void CutWhatFollowsFailure(RecordedRun& run) {
   if (run.ended_for_hang) MarkRanksOfStuckThreads(history.job);
   CutWhereRanksGaveUp(history);
   if (history.gave_up) return;
-  const uint64_t killed = CutKilledRanks(history, run.first_signals);
+  const bool is_notice = SignalsGaveNotice(history.job, run.first_signals) &&
+                         std::ranges::min(run.first_kills) != kNever;
+  const uint64_t killed = CutKilledRanks(history, is_notice ? run.first_kills : run.first_signals);
   CutRanksThatLostAPeer(history, run.lacks_part);
   CutSiblingsOfFailedRanks(history);
   const uint64_t stopped = std::min(killed, run.job_ended_at);
   if (stopped != kNever && !history.ended_by_launcher && !history.peers_failed &&
       !history.reenacted && run.part_stops_at >= stopped) {
     MarkSilentRanks(history, stopped);
+  }
+}
+
+// A job that is stopped by hand may be in any wait, and a replay would stay in this one for good.
+void DropBriefStoreWaits(History& history) {
+  if (history.gave_up || history.stalled || history.peers_failed || history.ended_by_launcher ||
+      history.reenacted || history.is_running)
+    return;
+  for (Program& program : history.job.programs) {
+    for (const size_t index : program.actions.Find(AnyOf(Act::kStoreWait))) {
+      program.actions.Filter(index, [](const Action& wait) { return wait.act != Act::kStoreWait; });
+      break;
+    }
   }
 }
 
@@ -48,7 +64,10 @@ void CutAftermath(RecordedRun& run) {
   const bool was_stopped = !history.has_holes && CutRanksStoppedByJob(run);
   if (!history.has_holes && !was_stopped) CutWhatFollowsFailure(run);
   DropAbandonedMessages(history.job);
-  if (!was_stopped) MarkReportedStalls(history, run.stalls);
+  if (!was_stopped) MarkReportedStalls(history, run.standstills);
+  PlaceBusyRanks(history.job, run.standstills);
+  MarkAbsentRanks(run);
+  DropBriefStoreWaits(history);
 }
 
 }  // namespace ranktape

@@ -8,9 +8,6 @@
 namespace ranktape {
 namespace {
 
-// A launcher that ends a job signals all its ranks within this time.
-constexpr uint64_t kKilledTogether = kSecond;
-
 // A signal did not end a rank that still runs, or whose history stops before it.
 std::vector<uint64_t> SignalsBeforeEnd(const Job& job, std::vector<uint64_t> times) {
   for (Rank rank = 0; rank < job.ranks; ++rank) {
@@ -21,6 +18,27 @@ std::vector<uint64_t> SignalsBeforeEnd(const Job& job, std::vector<uint64_t> tim
 }
 
 }  // namespace
+
+bool WasKilledByFault(const Program& program) {
+  return std::ranges::any_of(program.actions.Find(AnyOf(Act::kFault)),
+                             [&](size_t index) { return program.actions.Peek(index).Has(kKills); });
+}
+
+bool SignalsGaveNotice(const Job& job, const std::vector<uint64_t>& first_signals) {
+  if (job.ranks == 0) return false;
+  const uint64_t first = std::ranges::min(first_signals);
+  bool went_on = false;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    const Program& program = job.programs[rank];
+    if (program.end.Failed() && program.end.time < first) return false;
+    if (first_signals[rank] > first + kKilledTogether || first == kNever) continue;
+    const std::vector<size_t> handled = program.actions.Find(AnyOf(Act::kSignal));
+    if (handled.empty()) return false;
+    went_on = went_on || program.actions.CountsBefore(handled[0]).calls <
+                             program.actions.CountsBefore(SIZE_MAX).calls;
+  }
+  return went_on;
+}
 
 uint64_t CutKilledRanks(History& history, const std::vector<uint64_t>& first_signals) {
   Job& job = history.job;
@@ -58,11 +76,7 @@ void CutSiblingsOfFailedRanks(History& history) {
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     const Program& program = job.programs[rank];
     if (!program.end.Failed()) continue;
-    const std::vector<size_t> faults = program.actions.Find(AnyOf(Act::kFault));
-    const bool was_killed = std::any_of(faults.begin(), faults.end(), [&](size_t index) {
-      return program.actions.Peek(index).Has(kKills);
-    });
-    if (was_killed || UnrecoveredError(job, rank)) {
+    if (WasKilledByFault(program) || UnrecoveredError(job, rank)) {
       explained.insert(program.process);
     } else {
       unmarked.push_back(rank);

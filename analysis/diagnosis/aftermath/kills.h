@@ -11,6 +11,17 @@
 
 namespace ranktape {
 
+// A launcher that ends a job signals all its ranks within this time.
+inline constexpr uint64_t kKilledTogether = kSecond;
+
+// Whether an injected fault killed or stopped the program.
+bool WasKilledByFault(const Program& program);
+
+// Whether the first signals only gave notice, as a scheduler's do before a preemption: no rank had
+// failed, all that were signalled handled it, and some went on to make calls. The job's end then
+// begins with the SIGKILL that follows.
+bool SignalsGaveNotice(const Job& job, const std::vector<uint64_t>& first_signals);
+
 // Cuts each rank that was signalled after another had failed, or together with all the others.
 // `first_signals` has, by rank, when another process first signalled it, or kNever. Returns the
 // time of the first cut, or kNever.

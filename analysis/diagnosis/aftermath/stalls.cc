@@ -10,6 +10,15 @@ namespace {
 // A job that is stopped by hand is most likely in an ordinary wait. One this long was not ordinary.
 constexpr uint64_t kLongSilence = 3 * kSecond;
 
+// Files may be what a rank is busy with, and a signal comes at any time.
+uint64_t LastProgress(const Program& program) {
+  for (size_t i = program.actions.size(); i-- > 0;) {
+    const Action& action = program.actions.Peek(i);
+    if (!action.IsFile() && action.act != Act::kSignal) return program.actions[i].start;
+  }
+  return 0;
+}
+
 }  // namespace
 
 void MarkSilentRanks(History& history, uint64_t time) {
@@ -20,19 +29,17 @@ void MarkSilentRanks(History& history, uint64_t time) {
     const Program& program = job.programs[rank];
     if (program.end.how != End::How::kCut || program.process == 0) continue;
     const std::optional<Action>& blocked = graph.BlockedIn(rank);
-    // Files may be what it is busy with.
-    size_t count = program.actions.size();
-    while (count > 0 && program.actions.Peek(count - 1).IsFile()) --count;
-    const uint64_t last = count == 0 ? 0 : program.actions[count - 1].start;
-    if (!blocked && last + kLongSilence < time) silent.push_back(rank);
-    if (blocked && graph.IsWaiting(rank) && blocked->start + kLongSilence < time)
+    if (!blocked && LastProgress(program) + kLongSilence < time) silent.push_back(rank);
+    if (blocked && (graph.IsWaiting(rank) || blocked->act == Act::kStoreWait) &&
+        blocked->start + kLongSilence < time)
       history.gave_up = true;
   }
   if (!history.gave_up) return;
   for (const Rank rank : silent) job.programs[rank].end.how = End::How::kBusy;
 }
 
-void MarkReportedStalls(History& history, const std::map<ProcessId, End>& stalls) {
+void MarkReportedStalls(History& history, const Standstills& standstills) {
+  const std::map<ProcessId, End>& stalls = standstills.reports;
   if (stalls.empty()) return;
   Job& job = history.job;
   const WaitGraph graph(job, job.rendezvous);
@@ -52,11 +59,31 @@ void MarkReportedStalls(History& history, const std::map<ProcessId, End>& stalls
       continue;
     }
     history.stalled = true;
+    if (const auto sides = standstills.side_stacks.find(program.process);
+        sides != standstills.side_stacks.end()) {
+      for (const SideStack& side : sides->second)
+        history.side_stacks.emplace_back(side).rank = rank;
+    }
     // A rank whose own calls cannot finish may be blocked in a launch, which is not recorded.
     if (!graph.BlockedIn(rank) && !graph.OldestUnfinished(rank)) program.end = stall->second;
   }
   if (!went_on.empty())
     history.notices.push_back({.kind = Caveat::Kind::kWentOnAfterStall, .ranks = went_on});
+}
+
+void PlaceBusyRanks(Job& job, const Standstills& standstills) {
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    Program& program = job.programs[rank];
+    const auto samples = standstills.samples.find(program.process);
+    if (program.end.how != End::How::kBusy || program.end.site != 0 ||
+        samples == standstills.samples.end())
+      continue;
+    for (const End& sample : samples->second) {
+      if (sample.time < LastProgress(program) || sample.time > program.end.time) continue;
+      program.end.site = sample.site;
+      program.end.stack = sample.stack;
+    }
+  }
 }
 
 void MarkRanksOfStuckThreads(Job& job) {

@@ -6,8 +6,7 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include "tape/job/history.h"
+#include "analysis/load/recorded_run.h"
 
 namespace ranktape {
 
@@ -15,9 +14,12 @@ namespace ranktape {
 // seconds by then, sets `gave_up`, and ranks that had been silent for as long become `busy`.
 void MarkSilentRanks(History& history, uint64_t time);
 
-// `stalls` has the supervisor's last stall report of each process, as a `busy` end with its stack.
-// That becomes the end of the process's ranks that have neither gone on since nor wait for a call.
-void MarkReportedStalls(History& history, const std::map<ProcessId, End>& stalls);
+// The supervisor's last report that a process stood still becomes the end of the process's ranks
+// that have neither gone on since nor wait for a call.
+void MarkReportedStalls(History& history, const Standstills& standstills);
+
+// Gives each `busy` rank that has no site the stack that was last sampled while it was idle.
+void PlaceBusyRanks(Job& job, const Standstills& standstills);
 
 // Where one thread drives several ranks and blocks in a call of one, the others cannot go on
 // either. They become `busy`, so that a replay with a process for each rank hangs in the same way.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/diagnosis/aftermath/cutting.h"
+#include "analysis/diagnosis/aftermath/kills.h"
 #include "analysis/diagnosis/aftermath/stalls.h"
 #include "analysis/diagnosis/errors/errors.h"
 #include "model/wait_graph.h"
@@ -12,15 +13,7 @@
 namespace ranktape {
 namespace {
 
-// A driver that stops all its workers does so within this time.
-constexpr uint64_t kStoppedTogether = kSecond;
-
 bool Succeeded(const End& end) { return end.how == End::How::kExited && end.code == 0; }
-
-bool WasKilledByFault(const Program& program) {
-  return std::ranges::any_of(program.actions.Find(AnyOf(Act::kFault)),
-                             [&](size_t index) { return program.actions.Peek(index).Has(kKills); });
-}
 
 bool ExitedAfterItsWork(const Job& job, Rank rank) {
   const Program& program = job.programs[rank];
@@ -34,7 +27,8 @@ bool ExitedAfterItsWork(const Job& job, Rank rank) {
 bool MayHaveHung(const RecordedRun& run, History cut, const std::vector<Rank>& stopped) {
   const auto [first, last] =
       std::ranges::minmax(stopped, {}, [&](Rank rank) { return run.first_signals[rank]; });
-  if (!run.stalls.empty() || run.first_signals[last] > run.first_signals[first] + kStoppedTogether)
+  if (!run.standstills.reports.empty() ||
+      run.first_signals[last] > run.first_signals[first] + kKilledTogether)
     return true;
   MarkSilentRanks(cut, run.first_signals[first]);
   return cut.gave_up;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "analysis/diagnosis/calls/groups.h"
 #include "analysis/diagnosis/hazards.h"
 #include "analysis/diagnosis/waits/waits.h"
 #include "model/model.h"
@@ -83,6 +84,13 @@ void FindThreadRaces(const Job& job, Rank rank,
 std::vector<HazardFinding> FindCallHazards(const Job& job) {
   std::vector<HazardFinding> hazards;
   if (std::optional<HazardFinding> hazard = FindSendHazard(job)) hazards.push_back(*hazard);
+  if (const std::optional<Finding> groups = FindGroupsThatDiffer(job)) {
+    hazards.push_back({.cause = Cause::kMismatch,
+                       .basis = Basis::kInferred,
+                       .site = groups->site,
+                       .stack = groups->stack,
+                       .fact = *groups->StartsWith<fact::GroupsDiffer>()});
+  }
   std::map<std::pair<TextId, TextId>, HazardFinding> races;
   for (Rank rank = 0; rank < job.ranks; ++rank) FindThreadRaces(job, rank, races);
   for (const auto& [sites, hazard] : races) hazards.push_back(hazard);

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/diagnosis/calls/differences.h"
 #include "analysis/diagnosis/calls/edits.h"
 #include "analysis/diagnosis/calls/handled_errors.h"
 #include "analysis/diagnosis/calls/routines.h"
@@ -49,17 +50,17 @@ class ChannelCheck {
     fails_ = broken || AwaitsAStuckMember();
     if (channel_.purpose == Purpose::kCollectives)
       FindSilentShifts(broken ? broken->slot : channel_.slots.size());
+    const bool is_first = findings_.empty();
     if (broken) {
       const Partition rest =
-          findings_.empty() ? *broken : view_.PartitionAt(broken->slot, By::kTerms, diverged_);
+          is_first ? *broken : view_.PartitionAt(broken->slot, By::kTerms, diverged_);
       if (rest.sides.size() > 1) findings_.push_back(Explain(rest));
     }
-    if (fails_ &&
-        (findings_.empty() || findings_[0].cause == Cause::kEarlyExit ||
-         (findings_[0].culprits.empty() && !findings_[0].StartsWith<fact::ThreadsRaced>()))) {
+    if (fails_ && (findings_.empty() || IsOpenToRoutine(findings_[0]))) {
       if (std::optional<Finding> finding = FindBreakOfRoutine(history_, view_))
         findings_ = {*finding};
     }
+    if (broken && is_first) NameBranch(view_, *broken, findings_[0]);
     for (Finding& finding : findings_) {
       finding.outcome = OutcomeOf(broken);
       finding.group = channel_.group;
@@ -73,6 +74,13 @@ class ChannelCheck {
   }
 
  private:
+  // Whether counting the calls of each step may name a better culprit.
+  bool IsOpenToRoutine(const Finding& finding) const {
+    if (finding.cause == Cause::kEarlyExit) return true;
+    if (finding.lacks_majority) return job_.ranks > 2;
+    return finding.culprits.empty() && !finding.StartsWith<fact::ThreadsRaced>();
+  }
+
   // The first in which calls disagree, or that a member left without.
   std::optional<Partition> FirstBrokenSlot() const {
     size_t slot =
@@ -227,11 +235,13 @@ class ChannelCheck {
         const Edit edit = FindEdit(SequenceOfSide(most), SequenceOfSide(odd), slot);
         if (!IsConvincing(edit, most, odd, slot)) continue;
         const Partition pair{slot, {most, odd}};
-        Finding finding = Blame(pair, edit, ExplainEdit(edit, most, odd, slot, has_majority),
-                                has_majority ? odd.ranks : std::vector<Rank>{});
+        Finding finding =
+            Blame(pair, edit, Difference(view_, slot, most, odd, has_majority).Explain(edit),
+                  has_majority ? odd.ranks : std::vector<Rank>{});
         // If the calls are equal and nothing failed, only step counts say that the ranks differ.
         if (!fails_ && IsSameCall(*odd.call, *most.call) && !finding.Find<fact::FellOutOfStep>())
           finding.basis = Basis::kGuessed;
+        if (finding.basis != Basis::kGuessed) NameBranch(view_, pair, finding);
         finding.chain.emplace_back(fact::WrongCallsPaired{channel_.group});
         findings_.push_back(std::move(finding));
         diverged_.resize(channel_.members.size(), !has_majority);
@@ -249,9 +259,9 @@ class ChannelCheck {
                           (edit.kind == Edit::kMissing && edit.resumes);
     if (std::optional<Finding> error = FindHandledError(view_, partition, is_local)) return *error;
     if (finding.cause == Cause::kEarlyExit) return finding;
-    finding.culprits = minority;
-    if (finding.cause == Cause::kMismatch && edit.kind == Edit::kReplaced && !minority.empty())
-      finding.chain = {fact::CallsDiffer{channel_.group, minority, finding.site}};
+    if (!finding.lacks_majority) finding.culprits = minority;
+    if (finding.StartsWith<fact::CallsDiffer>() && !finding.culprits.empty())
+      finding.chain = {fact::CallsDiffer{channel_.group, finding.culprits, finding.site}};
     const Side* raced = edit.kind == Edit::kReplaced || edit.kind == Edit::kSwapped
                             ? RacingThread(partition)
                             : nullptr;
@@ -260,7 +270,8 @@ class ChannelCheck {
                           Basis::kInferred);
       finding.culprits.clear();
       finding.chain = {fact::ThreadsRaced{channel_.group}};
-    } else if (minority.empty() && finding.cause == Cause::kMismatch && !AllSitesAgree(partition)) {
+    } else if (finding.culprits.empty() && finding.cause == Cause::kMismatch &&
+               !AllSitesAgree(partition)) {
       finding.site = finding.stack = 0;
     }
     return finding;
@@ -298,74 +309,22 @@ class ChannelCheck {
     });
   }
 
-  Finding Mismatch(const Side& side, size_t slot) const {
-    Finding finding =
-        FindingAt(job_, view_.Where(side.members[0], slot), Cause::kMismatch, Basis::kObserved);
-    finding.chain = {fact::CallsDiffer{channel_.group}};
-    return finding;
-  }
-
-  Finding ExplainEdit(const Edit& edit, const Side& most, const Side& odd, size_t slot,
-                      bool has_majority) const {
-    Finding finding = Mismatch(odd, slot);
-    finding.basis = Basis::kInferred;
-    const bool is_missing = edit.kind == Edit::kMissing;
-    if (edit.kind == Edit::kSwapped) {
-      finding.chain = {fact::CallMadeEarly{odd.ranks, edit.call, most.ranks}};
-      return finding;
-    }
-    const Side& maker = is_missing ? most : odd;
-    if (has_majority && is_missing) {
-      finding.cause = Cause::kMissingCall;
-      finding.chain = {fact::CallsLeftOut{odd.ranks, edit.call, edit.calls}};
-    } else if (has_majority) {
-      finding.cause = Cause::kExtraCall;
-      finding.chain = {fact::CallsAdded{odd.ranks, edit.call, edit.calls}};
-    } else {
-      // Either side may be wrong. But a call that is part of the loop was left out, and not added.
-      if (view_.IsRoutine(maker.members[0], slot)) finding.cause = Cause::kMissingCall;
-      finding.chain = {fact::CallsMadeBySome{maker.ranks, edit.call, edit.calls}};
-    }
-    if (finding.cause == Cause::kMismatch) return finding;
-    finding.where.action = std::min(finding.where.action, edit.action);
-    finding.site = edit.call->site;
-    finding.stack = edit.call->stack;
-    return finding;
-  }
-
-  // What is left to say where no edit lines the calls up.
-  Finding Classify(const Partition& partition, const Side& odd, bool has_majority) const {
-    const Side& most = partition.Largest();
+  // A side that has left while no majority has. Nothing if there is none, or several other sides.
+  std::optional<Finding> FindEarlyExit(const Partition& partition) const {
     const Side& last = partition.sides.back();
-    if (last.call == nullptr && partition.sides.size() == 2 && !(has_majority && &last == &most)) {
-      Finding finding = FindingAtEnd(job_, last.ranks[0], Cause::kEarlyExit, Basis::kObserved);
-      finding.culprits = last.ranks;
-      finding.chain = {fact::LeftGroupEarly{last.ranks, job_.programs[last.ranks[0]].end.IsGone()}};
-      return finding;
-    }
-    Finding finding = Mismatch(odd.call != nullptr ? odd : most, partition.slot);
-    const auto left_loop = [&](const Side& left, const Side& stayed) {
-      return left.call == nullptr ||
-             (stayed.call != nullptr && view_.IsRoutine(stayed.members[0], partition.slot) &&
-              left.call->outer == Operation::kBarrier && stayed.call->outer != Operation::kBarrier);
-    };
-    if (has_majority && left_loop(most, odd)) {
-      finding.cause = Cause::kExtraCall;
-      finding.basis = Basis::kInferred;
-      finding.chain = {fact::CallNeverMatched{odd.ranks}};
-    } else if (has_majority && odd.call != nullptr && left_loop(odd, most)) {
-      finding.cause = Cause::kMissingCall;
-      finding.site = most.call->site;
-      finding.stack = most.call->stack;
-      finding.basis = Basis::kInferred;
-      finding.chain = {fact::LeftLoopEarly{odd.ranks}};
-    }
+    if (last.call != nullptr || partition.sides.size() != 2 ||
+        (&last == &partition.Largest() && !partition.Minority().empty()))
+      return std::nullopt;
+    Finding finding = FindingAtEnd(job_, last.ranks[0], Cause::kEarlyExit, Basis::kObserved);
+    finding.culprits = last.ranks;
+    finding.chain = {fact::LeftGroupEarly{last.ranks, job_.programs[last.ranks[0]].end.IsGone()}};
     return finding;
   }
 
   Finding Explain(const Partition& partition) {
     const Side& most = partition.Largest();
     const std::vector<Rank> minority = partition.Minority();
+    if (const auto exit = FindEarlyExit(partition)) return Blame(partition, {}, *exit, minority);
     const bool has_majority = !minority.empty();
     const bool can_align = channel_.purpose == Purpose::kCollectives && most.call != nullptr &&
                            (has_majority || partition.sides.size() == 2);
@@ -378,13 +337,19 @@ class ChannelCheck {
                       ? FindEdit(SequenceOfSide(most), SequenceOfSide(odd), partition.slot)
                       : Edit{};
       if (edit.kind == Edit::kStepCount || (!edit.holds && edit.matched < 2)) edit = {};
-      const Finding finding = edit.kind != Edit::kReplaced
-                                  ? ExplainEdit(edit, most, odd, partition.slot, has_majority)
-                                  : Classify(partition, odd, has_majority);
+      const Difference difference(view_, partition.slot, most, odd, has_majority);
+      Finding finding = difference.Mismatch();
+      // An edit after which nothing lines up is only a guess from the ranks' earlier calls.
+      if (edit.matched == 0 || edit.kind == Edit::kReplaced)
+        finding =
+            has_majority || partition.sides.size() == 2 ? difference.ExplainWithoutEdit() : finding;
+      if (edit.kind != Edit::kReplaced && finding.cause == Cause::kMismatch)
+        finding = difference.Explain(edit);
       if (!first) first = finding, first_edit = edit;
-      if (finding.cause != first->cause)
-        first = Mismatch(odd.call != nullptr ? odd : most, partition.slot);
+      if (finding.cause != first->cause) first = difference.Mismatch();
     }
+    // Several sides, of which none is a majority, leave nobody to compare with.
+    if (first && !has_majority && partition.sides.size() > 2) first->lacks_majority = false;
     return Blame(partition, first_edit, first.value_or(Finding{}), minority);
   }
 

@@ -78,15 +78,17 @@ struct KeptUsualCalls {
   bool operator==(const KeptUsualCalls&) const = default;
 };
 
-// The ranks made a call after the majority had left the loop or the job.
+// The ranks made `call` after the majority had left the loop or the job.
 struct CallNeverMatched {
   std::vector<Rank> ranks;
+  const Action* call = nullptr;
   bool operator==(const CallNeverMatched&) const = default;
 };
 
-// The ranks reached a barrier while the majority made another of its loop's calls.
+// The ranks reached a call past a loop, while the others made that loop's `call` again.
 struct LeftLoopEarly {
   std::vector<Rank> ranks;
+  const Action* call = nullptr;
   bool operator==(const LeftLoopEarly&) const = default;
 };
 
@@ -95,6 +97,64 @@ struct LeftGroupEarly {
   std::vector<Rank> ranks;
   bool has_exited = false;  // They exited with code 0. Otherwise they only gave up the group.
   bool operator==(const LeftGroupEarly&) const = default;
+};
+
+// The ranks ran a line that `others` did not run, or passed by one that the others ran.
+struct TookOtherBranch {
+  std::vector<Rank> ranks;
+  std::vector<Rank> others;
+  TextId site = 0;
+  bool ran_it = false;
+  bool is_routine = false;  // Both sides had run the line in each of their earlier steps.
+  bool operator==(const TookOtherBranch&) const = default;
+};
+
+// In the middle of a step, the ranks went back to the top of their loop.
+struct SkippedBatch {
+  std::vector<Rank> ranks;
+  uint64_t step = 0;
+  TextId last_site = 0;     // The last line that they ran of the batch.
+  TextId skipped_site = 0;  // The line that their peers ran next.
+  bool operator==(const SkippedBatch&) const = default;
+};
+
+// The ranks made their next call from a `finally` or `except` block, while this was unwinding.
+struct RaisedBeforeCall {
+  std::vector<Rank> ranks;
+  TextId exception = 0;
+  TextId site = 0;
+  bool operator==(const RaisedBeforeCall&) const = default;
+};
+
+// Shortly before their calls diverged, ranks handled a signal.
+struct SignalHandled {
+  struct InStep {
+    std::vector<Rank> ranks;
+    uint64_t step = 0;
+    bool operator==(const InStep&) const = default;
+  };
+  int signal = 0;
+  std::vector<InStep> steps;
+  std::vector<Rank> others;  // Those that did not get it.
+  bool operator==(const SignalHandled&) const = default;
+};
+
+// The ranks took part in creating groups, but not in the same ones.
+struct GroupsDiffer {
+  struct Side {
+    std::vector<Rank> ranks;
+    TextId members = 0;  // Of the group that these ranks created.
+    bool operator==(const Side&) const = default;
+  };
+  std::vector<Side> sides;
+  TextId site = 0;
+  bool operator==(const GroupsDiffer&) const = default;
+};
+
+// Ranks that had created different groups under one name ended up in this communicator together.
+struct WrongRanksJoined {
+  int group = 0;
+  bool operator==(const WrongRanksJoined&) const = default;
 };
 
 // Two threads of each rank call into one group, and a different one came first on different ranks.
@@ -156,6 +216,7 @@ using AboutCalls =
     std::variant<CallsDiffer, MembersDisagree, CallsLeftOut, CallsAdded, CallsMadeBySome,
                  CallMadeEarly, KeptUsualCalls, CallNeverMatched, LeftLoopEarly, LeftGroupEarly,
                  ThreadsRaced, FaultChangedCall, CallsStillPaired, FellOutOfStep, WrongCallsPaired,
-                 SkippedDifferentBatches, BatchesMixed, StepsMixed, WrongData>;
+                 SkippedDifferentBatches, BatchesMixed, StepsMixed, WrongData, TookOtherBranch,
+                 SkippedBatch, RaisedBeforeCall, SignalHandled, GroupsDiffer, WrongRanksJoined>;
 
 }  // namespace ranktape::fact

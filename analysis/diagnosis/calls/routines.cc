@@ -158,7 +158,7 @@ class RoutineCheck {
       finding.culprits = {partner.rank};
       finding.chain = {fact::KeptUsualCalls{partner.rank, step, &call, cause == Cause::kExtraCall}};
     }
-    if (job_.ranks == 2) finding.culprits.clear();
+    finding.lacks_majority = job_.ranks == 2;
     return finding;
   }
 

@@ -16,7 +16,7 @@ namespace ranktape {
 // For a channel whose calls hung or disagreed. Finds the step from which one member has made more
 // calls than the other, and blames the member that departed from its usual count in that step.
 // Returns nothing if both did, or if the channel does not have two members. In a job of only two
-// ranks the finding names the call, but no culprit.
+// ranks, no third can confirm it, and the finding has `lacks_majority`.
 std::optional<Finding> FindBreakOfRoutine(const History& history, const ChannelView& view);
 
 }  // namespace ranktape

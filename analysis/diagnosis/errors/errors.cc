@@ -227,7 +227,8 @@ Finding BlameError(const Job& job, Position where, bool went_on, Basis basis) {
                                                       : Cause::kDeviceError;
     finding.is_symptom = action.Has(kNccl) && action.result() == kNcclRemoteError;
     finding.chain = {fact::LibraryCallFailed{where.program, action.Has(kNccl), action.result(),
-                                             action.function(), action.site, reaction}};
+                                             action.function(), action.site, reaction,
+                                             action.reason()}};
     if (action.act == Act::kError && !action.Has(kNccl)) AddCapture(program, where.action, finding);
   }
   return finding;

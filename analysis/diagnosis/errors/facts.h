@@ -47,7 +47,15 @@ struct LibraryCallFailed {
   TextId function = 0;
   TextId site = 0;
   Reaction reaction = Reaction::kNone;
+  TextId reason = 0;  // NCCL's own words.
   bool operator==(const LibraryCallFailed&) const = default;
+};
+
+// Members of one NCCL group use the same GPU, which NCCL refuses.
+struct RanksShareGpu {
+  std::vector<Rank> ranks;
+  std::string gpu;
+  bool operator==(const RanksShareGpu&) const = default;
 };
 
 // The call that failed was made during the capture of a CUDA graph, which forbids it.
@@ -162,6 +170,7 @@ using AboutErrors =
     std::variant<AllocationFailed, FileCallFailed, LibraryCallFailed, ForbiddenInCapture,
                  ThreadDied, ProgramFailed, ExitedWhileJoining, ThenFailed, ErrorBlamesPeer,
                  DeviceUnusable, AllocationsKeptFailing, LoadedBeforeFailure, LoadedWrongShape,
-                 StateShapes, MemoryFragmented, MemoryGrew, DeviceFull, OthersFilledDevice>;
+                 StateShapes, MemoryFragmented, MemoryGrew, DeviceFull, OthersFilledDevice,
+                 RanksShareGpu>;
 
 }  // namespace ranktape::fact

@@ -79,6 +79,30 @@ struct NeverJoinedNextRun {
   bool operator==(const NeverJoinedNextRun&) const = default;
 };
 
+// The job's size counts these ranks, and the tape has no process that is one of them.
+struct NeverJoined {
+  std::vector<Rank> ranks;
+  int launched = 0;  // If the launcher started too few ranks, how many. Otherwise 0.
+  bool operator==(const NeverJoined&) const = default;
+};
+
+// The ranks wait for a key in the framework's store, which another rank would have to set.
+struct WaitInStore {
+  std::vector<Rank> ranks;
+  TextId key = 0;
+  TextId site = 0;
+  bool operator==(const WaitInStore&) const = default;
+};
+
+// The idle ranks could not create a file because it exists, and no process that is still at work
+// has created it.
+struct LockNotHeld {
+  std::vector<Rank> ranks;
+  TextId path = 0;
+  TextId site = 0;
+  bool operator==(const LockNotHeld&) const = default;
+};
+
 // The ranks are alive and issue no more calls.
 struct RanksIdle {
   enum class State : uint8_t {
@@ -147,10 +171,11 @@ struct LaunchBlockedByFree {
   bool operator==(const LaunchBlockedByFree&) const = default;
 };
 
-using AboutWaits = std::variant<WaitCycle, CallsInOtherOrder, FewerGroups, GroupBegunBySome,
-                                GroupSkipped, ExitedWithCallsPending, MatchingCallsStuck,
-                                CallStuckAfterError, OldestUnfinishedCall, NeverJoinedNextRun,
-                                RanksIdle, LastAction, LastFileWork, LastFileUseFailed, NobodyWaits,
-                                BusyRanksAwaited, FreeWaitsForGpu, LaunchBlockedByFree>;
+using AboutWaits =
+    std::variant<WaitCycle, CallsInOtherOrder, FewerGroups, GroupBegunBySome, GroupSkipped,
+                 ExitedWithCallsPending, MatchingCallsStuck, CallStuckAfterError,
+                 OldestUnfinishedCall, NeverJoinedNextRun, RanksIdle, LastAction, LastFileWork,
+                 LastFileUseFailed, NobodyWaits, BusyRanksAwaited, FreeWaitsForGpu,
+                 LaunchBlockedByFree, NeverJoined, WaitInStore, LockNotHeld>;
 
 }  // namespace ranktape::fact

@@ -72,6 +72,37 @@ std::optional<fact::LastFileUseFailed> LastFileFailure(const Job& job, Rank rank
   return fact::LastFileUseFailed{last.os_error(), last.path(), last.site};
 }
 
+// A lock file is taken by creating it, which fails while it exists. Whoever waits for it then only
+// asks whether it still does, and that is not recorded.
+std::optional<fact::LockNotHeld> FindLockNotHeld(const Job& job, const std::vector<Rank>& idle) {
+  const auto refused = [&](size_t program) -> const Action* {
+    const Actions& actions = job.programs[program].actions;
+    const std::vector<size_t> deeds = actions.Find(kFileActs | AnyOf(Act::kCall, Act::kStep));
+    const Action* last = deeds.empty() ? nullptr : &actions.Peek(deeds.back());
+    return last != nullptr && last->act == Act::kOpen && last->os_error() == EEXIST ? last
+                                                                                    : nullptr;
+  };
+  const Action* lock = refused(idle[0]);
+  if (lock == nullptr) return std::nullopt;
+  const auto waits_for_it = [&](size_t program) {
+    const Action* own = refused(program);
+    return own != nullptr && own->path() == lock->path();
+  };
+  if (!std::ranges::all_of(idle, waits_for_it)) return std::nullopt;
+  for (size_t p = 0; p < job.programs.size(); ++p) {
+    const Actions& actions = job.programs[p].actions;
+    if (job.programs[p].end.IsGone() || waits_for_it(p)) continue;
+    bool holds_it = false;
+    for (const size_t index : actions.Find(AnyOf(Act::kOpen, Act::kRemove))) {
+      const Action& use = actions.Peek(index);
+      if (use.path() == lock->path() && !use.Failed())
+        holds_it = use.act == Act::kOpen && (holds_it || use.mode != OpenMode::kRead);
+    }
+    if (holds_it) return std::nullopt;
+  }
+  return fact::LockNotHeld{idle, lock->path(), lock->site};
+}
+
 // A helper whose failure the rank has not got past: it left a file unfinished, or the rank has
 // finished no step since.
 std::optional<size_t> FailedHelper(const History& history, Rank rank) {
@@ -129,6 +160,12 @@ Finding ExplainIdleRanks(const History& history, const WaitGraph& graph,
     stall.chain = {fact::NeverJoinedNextRun{ranks}};
     return stall;
   }
+  if (const Program& first = job.programs[ranks[0]]; first.actions.empty() && first.process == 0 &&
+                                                     !history.reenacted &&
+                                                     history.engine != "imported") {
+    stall.chain = {fact::NeverJoined{ranks, history.launched <= ranks[0] ? history.launched : 0}};
+    return stall;
+  }
   using State = fact::RanksIdle::State;
   const State state = IsFrozen(job.programs[ranks[0]]) ? State::kFrozen
                       : graph.BlockedIn(ranks[0])      ? State::kBlocked
@@ -156,6 +193,11 @@ Finding ExplainIdleRanks(const History& history, const WaitGraph& graph,
     return *cause;
   }
   if (std::optional<Finding> free = FindFreeInTheWay(job, graph, ranks)) return *free;
+  if (const auto lock = FindLockNotHeld(job, ranks)) {
+    stall.basis = Basis::kInferred;
+    stall.chain.insert(stall.chain.begin(), *lock);
+    return stall;
+  }
   if (const auto activity = LastActivity(job, ranks[0])) stall.chain.push_back(*activity);
   if (const auto failure = LastFileFailure(job, ranks[0])) stall.chain.emplace_back(*failure);
   if (is_all) stall.chain.emplace_back(fact::NobodyWaits{});

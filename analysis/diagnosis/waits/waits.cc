@@ -7,6 +7,7 @@
 #include "analysis/diagnosis/errors/errors.h"
 #include "analysis/diagnosis/waits/cycles.h"
 #include "analysis/diagnosis/waits/idle_ranks.h"
+#include "analysis/diagnosis/waits/store_waits.h"
 
 namespace ranktape {
 namespace {
@@ -54,6 +55,9 @@ std::optional<Finding> FindUnseenError(const Job& job, const WaitGraph& graph) {
 std::optional<Finding> ExplainStandstill(const History& history, const WaitGraph& graph) {
   const Job& job = history.job;
   if (auto error = history.is_running ? std::nullopt : FindUnseenError(job, graph)) return error;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    if (WaitsInStore(graph, rank)) return ExplainStoreWaits(history, graph);
+  }
   std::vector<Rank> busy;
   std::vector<Rank> in_calls;   // Blocked on calls that ought to have finished.
   std::vector<Rank> in_device;  // Blocked with none outstanding.

@@ -51,6 +51,7 @@ std::optional<EventKind> EventKindOf(const Action& action) {
       return EventKind::kGap;
     case Act::kError:
     case Act::kThreadDied:
+    case Act::kHandling:
     case Act::kBadData:
     case Act::kFault:
       return EventKind::kError;
@@ -65,6 +66,7 @@ std::optional<EventKind> EventKindOf(const Action& action) {
     case Act::kLink:
       return EventKind::kWrite;
     case Act::kClose:
+    case Act::kSignal:
     case Act::kCaptureBegin:
     case Act::kCaptureEnd:
       return EventKind::kOther;

@@ -1,16 +1,20 @@
-// Chooses the advice that a verdict shows as its "usual fix". Facts that call for advice of their
-// own come first, such as two threads that race. Otherwise the advice is that of the cause.
+// Gives the usual fix for a failure or a hazard, in a sentence or two.
+//
+// The advice comes from the facts of the finding, and never from the name of its cause alone. A
+// `missing-call` in DDP's backward pass needs another fix than one at the end of the data. Where
+// the facts select no advice, there is none.
 #pragma once
 
 #include <string>
 
-#include "analysis/diagnosis/finding.h"
-#include "analysis/diagnosis/hazards.h"
+#include "analysis/diagnosis/diagnosis.h"
 
 namespace ranktape {
 
-// A full sentence, or an empty string if there is no advice.
 std::string AdviceFor(const History& history, const Finding& finding);
 std::string AdviceFor(const HazardFinding& hazard);
+
+// The part for calls that diverged, in advice_for_calls.cc. Null if it has none.
+const char* AdviceForCalls(const Job& job, const Finding& finding);
 
 }  // namespace ranktape

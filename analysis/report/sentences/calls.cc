@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/report/sentences/sentences.h"
+#include "base/words.h"
 
 namespace ranktape {
 namespace {
@@ -61,12 +62,55 @@ std::string Word(const Phrases& say, const fact::KeptUsualCalls& kept) {
          (kept.others_added ? " added " : " left out ") + say.Call(kept.call);
 }
 
-std::string Word(const Phrases&, const fact::CallNeverMatched& call) {
-  return NameRanks(call.ranks) + " made a call that the others never made";
+std::string Word(const Phrases& say, const fact::CallNeverMatched& call) {
+  return NameRanks(call.ranks) + " made a call that the others never made" + say.Inside(call.call);
 }
 
-std::string Word(const Phrases&, const fact::LeftLoopEarly& left) {
-  return NameRanks(left.ranks) + " left a loop before the others";
+std::string Word(const Phrases& say, const fact::LeftLoopEarly& left) {
+  return NameRanks(left.ranks) + " left a loop before the others" + say.Inside(left.call);
+}
+
+std::string Word(const Phrases& say, const fact::TookOtherBranch& branch) {
+  const std::string who = NameRanks(branch.ranks) + " took another branch and ";
+  if (branch.ran_it)
+    return who + "ran " + say.Text(branch.site) + ", which " + NameRanks(branch.others) +
+           " did not";
+  return who + "did not run " + say.Text(branch.site) + ", which " + NameRanks(branch.others) +
+         (branch.is_routine ? " and every earlier step ran" : " ran");
+}
+
+std::string Word(const Phrases& say, const fact::SkippedBatch& skip) {
+  return InStep(skip.step) + NameRanks(skip.ranks) + " skipped a batch, and went back to the top " +
+         "of the loop between " + say.Text(skip.last_site) + " and " + say.Text(skip.skipped_site);
+}
+
+std::string Word(const Phrases& say, const fact::RaisedBeforeCall& raised) {
+  return NameRanks(raised.ranks) + " blocked in a `finally` or `except` block, having failed" +
+         say.At(raised.site) + " with " + say.Text(raised.exception);
+}
+
+std::string Word(const Phrases&, const fact::SignalHandled& handled) {
+  std::string text;
+  for (size_t i = 0; i < std::min(handled.steps.size(), kMaxSidesShown); ++i) {
+    absl::StrAppend(&text, i > 0 ? ", " : "", NameRanks(handled.steps[i].ranks),
+                    i > 0 ? "" : " got SIG" + SignalName(handled.signal), " in step ",
+                    handled.steps[i].step);
+  }
+  return text + (handled.others.empty() ? "" : ", and " + NameRanks(handled.others) + " did not");
+}
+
+std::string Word(const Phrases& say, const fact::GroupsDiffer& differ) {
+  std::string text = "the ranks created different groups under one name" + say.At(differ.site);
+  for (size_t i = 0; i < std::min(differ.sides.size(), kMaxSidesShown); ++i) {
+    absl::StrAppend(&text, i > 0 ? ", " : ": ", NameRanks(differ.sides[i].ranks), " that of ",
+                    say.Text(differ.sides[i].members));
+  }
+  return text + (differ.sides.size() > kMaxSidesShown ? ", and so on" : "");
+}
+
+std::string Word(const Phrases& say, const fact::WrongRanksJoined& joined) {
+  return NameRanks(say.job().groups[joined.group].members) +
+         " then met in a group that none of them had asked for";
 }
 
 std::string Word(const Phrases&, const fact::LeftGroupEarly& left) {

@@ -55,7 +55,12 @@ std::string Word(const Phrases& say, const fact::FileCallFailed& error) {
 std::string Word(const Phrases& say, const fact::LibraryCallFailed& error) {
   return absl::StrCat(say.Who(error.program), " got error ", error.result, ResultName(error),
                       " from ", say.Text(error.function), say.At(error.site),
-                      AndReacted(error.reaction));
+                      AndReacted(error.reaction), error.reason == 0 ? "" : ": ",
+                      say.Text(error.reason));
+}
+
+std::string Word(const Phrases&, const fact::RanksShareGpu& shared) {
+  return NameRanks(shared.ranks) + " all use GPU " + shared.gpu;
 }
 
 std::string Word(const Phrases& say, const fact::ForbiddenInCapture& call) {

@@ -11,6 +11,10 @@ std::string Word(const Phrases& say, const fact::SendNeedsBuffering& send) {
          absl::StrJoin(DescribeWaits(say, send.waits), "; ");
 }
 
+std::string Word(const Phrases& say, const fact::GroupsDiffer& differ) {
+  return Sentence(say, fact::AboutCalls(differ)) + ", so the wrong ranks may meet";
+}
+
 std::string Word(const Phrases& say, const fact::ThreadsMayRace& race) {
   return "two threads of " + say.Who(race.rank) + " make " + say.Call(race.first) + " and " +
          say.Call(race.second) + " with no recorded ordering, so another rank may swap them";

@@ -62,6 +62,11 @@ std::string Word(const Phrases&, const fact::LowConfidence& doubt) {
          " may lie in what is missing";
 }
 
+std::string Word(const Phrases&, const fact::NoMajority&) {
+  return "confidence is low: the ranks make no majority, and the culprit is the one that departed "
+         "from the routine";
+}
+
 }  // namespace
 
 std::string Sentence(const Phrases& say, const fact::WhyUndecided& any) {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/words.h"
+#include "tape/job/sites.h"
 #include "tape/text/text.h"
 
 namespace ranktape {
@@ -62,6 +63,12 @@ std::string Phrases::Who(size_t program) const {
 }
 
 std::string Phrases::At(TextId site) const { return AtSite(job_, site); }
+
+std::string Phrases::Inside(const Action* call) const {
+  const std::vector<std::string> frames = LibraryFramesOf(Text(call->stack));
+  if (frames.empty() || FunctionOf(frames[0]).empty()) return "";
+  return ", inside " + std::string(FunctionOf(frames[0])) + "()" + At(call->site);
+}
 
 std::string Phrases::LastSeenAt(TextId site) const {
   return site == 0 ? "" : ", last seen" + At(site);

@@ -32,6 +32,8 @@ class Phrases {
   std::string Who(size_t program) const;
   // " at train.py:41", or nothing if the site is unknown.
   std::string At(TextId site) const;
+  // ", inside generate() at train.py:31", if a package made the call. Otherwise nothing.
+  std::string Inside(const Action* call) const;
   // ", last seen at train.py:41", or nothing if the site is unknown.
   std::string LastSeenAt(TextId site) const;
   // "exited with code 1", "was killed by SIGKILL" or "failed with KeyError: 'loss'"

@@ -59,6 +59,26 @@ std::string Word(const Phrases&, const fact::NeverJoinedNextRun& absent) {
   return NameRanks(absent.ranks) + " finished one run, and never joined the next";
 }
 
+std::string Word(const Phrases& say, const fact::NeverJoined& absent) {
+  const std::string who = absl::StrCat(NameRanks(absent.ranks), " of ", say.job().ranks);
+  if (absent.launched == 0)
+    return who + " never joined the job, and no recorded process is such a rank";
+  return absl::StrCat(who, absent.ranks.size() == 1 ? " was" : " were",
+                      " never started: the launcher started only ", absent.launched);
+}
+
+std::string Word(const Phrases& say, const fact::WaitInStore& wait) {
+  const std::string& key = say.Text(wait.key);
+  return NameRanks(wait.ranks) + (wait.ranks.size() == 1 ? " waits" : " wait") +
+         (key == "rendezvous" ? " in the rendezvous" : " in the store for the key " + key) +
+         say.At(wait.site);
+}
+
+std::string Word(const Phrases& say, const fact::LockNotHeld& lock) {
+  return NameRanks(lock.ranks) + (lock.ranks.size() == 1 ? " waits" : " wait") +
+         " for the lock file " + say.Text(lock.path) + ", which no live process of the job holds";
+}
+
 std::string Word(const Phrases& say, const fact::RanksIdle& idle) {
   using State = fact::RanksIdle::State;
   const char* how = idle.state == State::kFrozen  ? " was stopped and"

@@ -1,6 +1,7 @@
 // NCCL's collectives, sends and receives, and the batches that hold them.
 
 #include <algorithm>
+#include <utility>
 
 #include "recorder/preload/annotations.h"
 #include "recorder/preload/cuda/device_calls.h"
@@ -42,7 +43,7 @@ template <typename Hook, typename... Real>
                    .peer = call.peer,
                    .kind = Kind::kCall,
                    .outer = annotations.outer,
-                   .flags = static_cast<Flags>(continues ? kContinues : 0),
+                   .flags = (continues ? kContinues : 0) | std::exchange(annotations.call_flags, 0),
                    .device = communicator->device,
                    .operation = call.operation,
                    .dtype = static_cast<Dtype>(call.dtype),

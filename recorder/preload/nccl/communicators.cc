@@ -1,6 +1,9 @@
 #include "recorder/preload/nccl/communicators.h"
 
 #include <unistd.h>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
 
 #include <algorithm>
 #include <utility>
@@ -173,11 +176,22 @@ void NameCommunicator(Communicator& communicator, uint32_t name) {
         .device = communicator.device});
 }
 
+// Returns the id of a text with the device's entry in CUDA_VISIBLE_DEVICES, or else its number.
+static uint32_t GpuName(int device) {
+  char number[16];
+  std::snprintf(number, sizeof number, "%d", device);
+  const char* entry = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (entry == nullptr) return TextId(number);
+  for (; device > 0 && *entry != '\0'; ++entry) device -= *entry == ',' ? 1 : 0;
+  return TextId(entry, std::strcspn(entry, ","));
+}
+
 uint64_t EmitInit(const CommunicatorSpec& spec, uint32_t stack) {
   thread.makes_calls = true;
   const uint64_t sequence = Emit({.object = spec.identity,
                                   .amount = static_cast<uint64_t>(spec.size),
                                   .stack = stack,
+                                  .text = GpuName(spec.device),
                                   .peer = spec.member,
                                   .number = static_cast<uint32_t>(spec.rank),
                                   .kind = Kind::kInit,

@@ -3,6 +3,9 @@
 An exit status alone does not say why a rank died. This module puts the exception's type, the first
 line of its message and its stack on the tape, also for children of multiprocessing. It works
 without PyTorch.
+
+Under PyTorch it also records an exception that is being handled when the rank makes a collective
+call. In `finally: barrier()`, the rank may block for good before the exception is ever printed.
 """
 
 from __future__ import annotations
@@ -26,6 +29,9 @@ _MAX_FRAMES = 256
 # A server may start, and lose, a thread for each request.
 _MAX_THREADS = 64
 
+# The methods of a ProcessGroup that may wait for other ranks begin with these.
+_CALLS = ("all", "barrier", "broadcast", "gather", "monitored", "recv", "reduce", "scatter", "send")
+
 _reported_pid = 0
 _ended_threads = 0
 
@@ -36,6 +42,27 @@ def install() -> None:
     _watch_exits()
     _watch_threads()
     _watch_children()
+
+
+@native.once
+def watch_calls() -> None:
+    with guard.recording(_SUBJECT):
+        group = sys.modules["torch.distributed"].ProcessGroup
+        methods = [
+            method
+            for name, method in vars(group).items()
+            if name.lstrip("_").startswith((*_CALLS, "shutdown"))
+        ]
+        taps.before_if_handling(methods, _SUBJECT, _calling_from_handler)
+
+
+def _calling_from_handler() -> None:
+    error = sys.exc_info()[1]
+    # The end of a loader's data is no error, and an interrupt is on the tape as a signal.
+    if error is None or isinstance(error, (StopIteration, GeneratorExit, KeyboardInterrupt)):
+        return
+    if _is_main_thread():
+        native.recorder.ranktape_handling(_describe(error), _frames(error))
 
 
 def report_uncaught() -> None:

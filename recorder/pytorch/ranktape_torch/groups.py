@@ -1,18 +1,26 @@
 """Follows `init_process_group` and `new_group`.
 
-It tells the recorder this process's global rank, and hands the backends of each new process group
-to the native hooks under the group's name: Gloo's through gloo.py, and NCCL's to backends.cc.
+It tells the recorder this process's global rank and the members of each new process group. It hands
+the group's backends to the native hooks under the group's name: Gloo's through gloo.py, and NCCL's
+to backends.cc.
 """
 
 from __future__ import annotations
 
 import functools
+import hashlib
 import inspect
+import itertools
 from typing import Any
 
-from ranktape_torch import gloo, guard, native, taps, tensors
+from ranktape_torch import exceptions, gloo, guard, native, stores, taps, tensors
 
 SUBJECT = "shapes and group names"
+# A longer list of members is cut, and ends with a digest of the whole.
+_MAX_MEMBERS_TEXT = 120
+
+# How many default groups the process has made. Names of groups start again with each.
+_worlds = 0
 
 
 def install() -> None:
@@ -23,6 +31,8 @@ def install() -> None:
     c10d: Any = torch.distributed.distributed_c10d
     with guard.recording("ranks"):
         taps.around(c10d._update_default_pg, "ranks", _setting_default)
+    with guard.recording(stores.SUBJECT):
+        stores.install()
     with guard.recording(gloo.SUBJECT):
         gloo.install(c10d)
         making = functools.partial(_making, c10d._new_process_group_helper)
@@ -50,10 +60,28 @@ def _setting_default(pg: Any) -> taps.Around:
         tensors.follow_world(on_cpu=all(map(gloo.is_gloo, _backends(pg))))
 
 
+def _list_ranks(ranks: list[int]) -> str:
+    """Such as "0-3,8", in the order given."""
+    runs = (list(run) for _, run in itertools.groupby(enumerate(ranks), lambda at: at[1] - at[0]))
+    text = ",".join(f"{run[0][1]}-{run[-1][1]}" if run[1:] else f"{run[0][1]}" for run in runs)
+    if len(text) <= _MAX_MEMBERS_TEXT:
+        return text
+    digest = hashlib.blake2b(text.encode(), digest_size=4).hexdigest()
+    return f"{text[:_MAX_MEMBERS_TEXT].rpartition(',')[0]},...{digest}"
+
+
 def _making(function: Any, *args: Any, **kwargs: Any) -> taps.Around:
+    global _worlds
+    stores.follow_keys()
+    exceptions.watch_calls()
     given = inspect.signature(function).bind(*args, **kwargs).arguments
     rank, size, members = given["group_rank"], given["group_size"], given["global_ranks_in_group"]
-    if not members:
+    if members:
+        key = given["group_name"] + (f"@{_worlds}" if _worlds > 1 else "")
+        listed = _list_ranks([int(member) for member in members])
+        native.recorder.ranktape_new_group(native.encode(key), native.encode(listed))
+    else:
+        _worlds += 1
         gloo.begin_world(given["store"], rank, size)
         # Not left until the group exists, since the rendezvous may never end.
         if rank is not None:
@@ -73,11 +101,13 @@ def _registering(group_name: str, group: Any) -> taps.Around:
             _watch(backend, name)
 
 
-def _watch(backend: object, name: str) -> None:
+def _watch(backend: Any, name: str) -> None:
     kind = type(backend).__name__
     if "fake" in kind.lower():
         return  # A fake group makes no calls.
-    # The preload sees NCCL's calls by itself.
+    # torchcomms wraps a library of its own choice, and the preload sees NCCL's calls by itself.
+    if kind == "_BackendWrapper" and backend.get_comm().get_backend() == "nccl":
+        return
     if "nccl" in kind.lower():
         subject = SUBJECT
     else:

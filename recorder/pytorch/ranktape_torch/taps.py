@@ -55,6 +55,19 @@ def around(function: Any, subject: str, hook: Callable[..., Around]) -> None:
         raise guard.UnsupportedError(f"{function!r} is not a function")
 
 
+def before_if_handling(methods: list[Any], subject: str, hook: Callable[[], None]) -> None:
+    """Runs `hook` once for each exception that is being handled as one of these methods is called.
+
+    The methods must be pybind11's. A call with no exception runs no Python, so they may be hot.
+    """
+    callback = ctypes.py_object(uncompiled(subject, hook))
+    for method in methods:
+        function = getattr(method, "__func__", None)
+        if isinstance(function, types.BuiltinFunctionType):
+            definition = ctypes.byref(native.definition(function))
+            _library().ranktape_torch_tap_if_handling(definition, callback)
+
+
 def _begin(subject: str, hook: Callable[..., Around], /, *args: Any, **kwargs: Any) -> object:
     try:
         running = hook(*args, **kwargs)

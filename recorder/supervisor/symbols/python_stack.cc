@@ -17,6 +17,7 @@ namespace {
 constexpr int kAttempts = 400;
 constexpr int kAttemptsPerPause = 8;
 constexpr useconds_t kPause = 2000;
+constexpr int kMaxPythonThreads = 64;
 
 // Copies each block once, which also keeps neighbouring frames from the same instant.
 class ProcessMemory {
@@ -73,7 +74,10 @@ std::vector<std::string> ReadOnce(int pid, const python::Layout& layout, const R
 std::vector<std::string> ReadPythonStack(int pid, const Record& interpreter) {
   const python::Layout* layout = python::LayoutOf(interpreter.stream);
   if (layout == nullptr || interpreter.kind != Kind::kInterpreter) return {};
-  if (ProcessMemory(pid).Read<uintptr_t>(interpreter.object + layout->thread_top) == 0) return {};
+  ProcessMemory memory(pid);
+  bool has_frames = false;
+  python::Interpreter(*layout, memory).Walk(interpreter.object, [&](auto&&) { has_frames = true; });
+  if (!has_frames) return {};
   // A sound reading can still join the halves of two stacks, but hardly twice in the same way.
   std::map<std::vector<std::string>, int> seen;
   for (int attempt = 1; attempt <= kAttempts; ++attempt) {
@@ -82,6 +86,19 @@ std::vector<std::string> ReadPythonStack(int pid, const Record& interpreter) {
     if (attempt % kAttemptsPerPause == 0) usleep(kPause);
   }
   return seen.empty() ? std::vector<std::string>() : seen.begin()->first;
+}
+
+// In every release, a thread's state begins with a pointer to that of the next newer thread.
+std::vector<std::vector<std::string>> ReadOtherPythonStacks(int pid, const Record& interpreter) {
+  std::vector<std::vector<std::string>> stacks;
+  Record other = interpreter;
+  for (int count = 0; count < kMaxPythonThreads; ++count) {
+    other.object = ProcessMemory(pid).Read<uintptr_t>(other.object);
+    if (other.object == 0) break;
+    if (auto stack = ReadPythonStack(pid, other); !stack.empty())
+      stacks.push_back(std::move(stack));
+  }
+  return stacks;
 }
 
 }  // namespace ranktape

@@ -14,4 +14,7 @@ namespace ranktape {
 // says where CPython's state lies in memory.
 std::vector<std::string> ReadPythonStack(int pid, const Record& interpreter);
 
+// The same for each of the process's other threads that is in Python code.
+std::vector<std::vector<std::string>> ReadOtherPythonStacks(int pid, const Record& interpreter);
+
 }  // namespace ranktape

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "analysis/input.h"
 #include "recorder/supervisor/symbols/python_stack.h"
+#include "recorder/supervisor/watch/stack_sampler.h"
 #include "tape/format/parts.h"
 
 namespace ranktape {
@@ -67,6 +68,7 @@ LiveState LocalMonitor::ReadLiveState(uint32_t part, const std::vector<ProcessId
     if (const std::optional<Record>& interpreter = activity.interpreter())
       stack = absl::StrJoin(ReadPythonStack(PidOf(process), *interpreter), "\n");
     collector_.Note({.object = process, .kind = Kind::kStalled}, stack);
+    SampleThreadsAndHelpers(collector_, process);
   }
   return live;
 }
