@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "analysis/diagnosis/calls/changed_calls.h"
+#include "analysis/diagnosis/calls/departures.h"
 #include "analysis/diagnosis/calls/divergence.h"
 #include "analysis/diagnosis/calls/groups.h"
 #include "analysis/diagnosis/calls/triggers.h"
@@ -24,6 +25,7 @@ namespace {
 constexpr size_t kMaxAsides = 2;
 // Of the programs that failed, so many are traced through their files.
 constexpr size_t kMaxTraced = 64;
+constexpr size_t kMaxTracedBack = 16;
 
 bool IsAboutCalls(Cause cause) { return FamilyOf(cause) == CauseFamily::kDifferentCalls; }
 
@@ -74,7 +76,7 @@ class Candidates {
       findings = FindTornReads(job_, files_);
       AddFileRaces(findings);
       for (Finding& finding : FindDivergences(history_, graph_))
-        findings.push_back(WithTrigger(job_, graph_, WithChangedCall(job_, std::move(finding))));
+        findings.push_back(TracedBack(std::move(finding)));
     }
     std::erase_if(findings, [&](const Finding& finding) { return SetAsideIfGuessed(finding); });
     AddFailures(findings);
@@ -94,7 +96,7 @@ class Candidates {
     if (first && first->outcome != Outcome::kCorruption)
       return WithBusyRanks(WithBadData(*first, findings));
     if (auto waits = history_.has_holes ? std::nullopt : ExplainWaits(history_, graph_))
-      return WithTrigger(job_, graph_, WithChangedCall(job_, *waits));
+      return TracedBack(*waits);
     if (first) return first;
     if (std::optional<Finding> changed = FindChangedCall(job_)) return changed;
     if (std::optional<Finding> bad_data = FindBadData()) return bad_data;
@@ -104,6 +106,15 @@ class Candidates {
     // A launcher that was stopped along with its ranks has not failed.
     const bool has_ended = RanksWithoutEnd(job_).empty() || history_.engine == "imported";
     return has_ended ? FindFailedCommand() : std::nullopt;
+  }
+
+  // Comparing whole programs takes long, and a hang in one group leads to one in many others.
+  Finding TracedBack(Finding finding) {
+    finding = WithChangedCall(job_, std::move(finding));
+    if (finding.StartsWith<fact::FaultChangedCall>()) return finding;
+    if (++traced_back_ > kMaxTracedBack) return finding;
+    finding = WithFirstDeparture(history_, std::move(finding));
+    return WithTrigger(job_, graph_, std::move(finding));
   }
 
   // Ranks that created different groups fail in many ways, by which of them happen to meet.
@@ -295,6 +306,7 @@ class Candidates {
   Ordering& ordering_;
   std::map<ProcessId, int> ranks_by_process_;
   std::vector<Finding> guesses_;
+  size_t traced_back_ = 0;
 };
 
 }  // namespace

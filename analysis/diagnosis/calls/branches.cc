@@ -197,8 +197,15 @@ std::optional<Restart> FindRestart(const Job& job, Rank ahead, Rank behind) {
     if (first || back == a.begin() || next == b.end()) continue;
     const auto is_same = [&](size_t index) { return own.Peek(index).site == own.Peek(*back).site; };
     if (std::none_of(a.begin(), back, is_same)) continue;
-    first = {
-        {static_cast<size_t>(ahead), *back}, step, own.Peek(back[-1]).site, other.Peek(*next).site};
+    const auto call = std::ranges::find_if(other_steps[step], [&, from = *next](size_t index) {
+      return index >= from && other.Peek(index).act == Act::kCall;
+    });
+    if (call == other_steps[step].end()) continue;
+    first = {{static_cast<size_t>(ahead), *back},
+             step,
+             own.Peek(back[-1]).site,
+             other.Peek(*next).site,
+             &other.Peek(*call)};
   }
   return unlike == 1 || 2 * unlike <= steps ? first : std::nullopt;
 }

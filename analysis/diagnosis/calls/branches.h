@@ -43,6 +43,7 @@ struct Restart {
   uint64_t step = 0;
   TextId last_site = 0;
   TextId skipped_site = 0;
+  const Action* left_out = nullptr;  // The first call that it thereby skipped.
 };
 
 // Finds the first step in which the rank `ahead` began two batches where the rank `behind` began

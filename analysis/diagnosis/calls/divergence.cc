@@ -26,6 +26,8 @@ constexpr size_t kAgreedAgain = 4;
 // After so many slots that differ by design, so many calls and steps must line up after an edit.
 constexpr int kOftenUneven = 3;
 constexpr size_t kLongMatch = 64;
+// So many calls and steps that line up after an edit outweigh the ranks' own pasts.
+constexpr size_t kProvingMatch = 16;
 
 fact::MembersDisagree Disagreement(const Partition& partition) {
   fact::MembersDisagree disagreement;
@@ -60,7 +62,8 @@ class ChannelCheck {
       if (std::optional<Finding> finding = FindBreakOfRoutine(history_, view_))
         findings_ = {*finding};
     }
-    if (broken && is_first) NameBranch(view_, *broken, findings_[0]);
+    if (broken && is_first && channel_.purpose == Purpose::kCollectives)
+      NameBranch(*broken, findings_[0]);
     for (Finding& finding : findings_) {
       finding.outcome = OutcomeOf(broken);
       finding.group = channel_.group;
@@ -74,6 +77,22 @@ class ChannelCheck {
   }
 
  private:
+  Difference Between(const Side& most, const Side& odd, size_t slot, bool has_majority) const {
+    const auto party_of = [&](const Side& side) {
+      Party party{.ranks = side.ranks, .call = side.call};
+      for (size_t i = 0; i < std::min(side.members.size(), kPlacesOfParty); ++i)
+        party.places.push_back(view_.Where(side.members[i], slot));
+      return party;
+    };
+    return {job_, party_of(most), party_of(odd), has_majority};
+  }
+
+  void NameBranch(const Partition& partition, Finding& finding) const {
+    const Side& most = partition.Largest();
+    const Side& odd = partition.sides[&most == partition.sides.data() ? 1 : 0];
+    Between(most, odd, partition.slot, !partition.Minority().empty()).NameBranch(finding);
+  }
+
   // Whether counting the calls of each step may name a better culprit.
   bool IsOpenToRoutine(const Finding& finding) const {
     if (finding.cause == Cause::kEarlyExit) return true;
@@ -235,13 +254,13 @@ class ChannelCheck {
         const Edit edit = FindEdit(SequenceOfSide(most), SequenceOfSide(odd), slot);
         if (!IsConvincing(edit, most, odd, slot)) continue;
         const Partition pair{slot, {most, odd}};
-        Finding finding =
-            Blame(pair, edit, Difference(view_, slot, most, odd, has_majority).Explain(edit),
-                  has_majority ? odd.ranks : std::vector<Rank>{});
+        const Difference difference = Between(most, odd, slot, has_majority);
+        Finding finding = Blame(pair, edit, difference.Explain(edit),
+                                has_majority ? odd.ranks : std::vector<Rank>{});
         // If the calls are equal and nothing failed, only step counts say that the ranks differ.
         if (!fails_ && IsSameCall(*odd.call, *most.call) && !finding.Find<fact::FellOutOfStep>())
           finding.basis = Basis::kGuessed;
-        if (finding.basis != Basis::kGuessed) NameBranch(view_, pair, finding);
+        if (finding.basis != Basis::kGuessed) difference.NameBranch(finding);
         finding.chain.emplace_back(fact::WrongCallsPaired{channel_.group});
         findings_.push_back(std::move(finding));
         diverged_.resize(channel_.members.size(), !has_majority);
@@ -271,7 +290,7 @@ class ChannelCheck {
       finding.culprits.clear();
       finding.chain = {fact::ThreadsRaced{channel_.group}};
     } else if (finding.culprits.empty() && finding.cause == Cause::kMismatch &&
-               !AllSitesAgree(partition)) {
+               !finding.StartsWith<fact::CallsMadeBySome>() && !AllSitesAgree(partition)) {
       finding.site = finding.stack = 0;
     }
     return finding;
@@ -315,6 +334,10 @@ class ChannelCheck {
     if (last.call != nullptr || partition.sides.size() != 2 ||
         (&last == &partition.Largest() && !partition.Minority().empty()))
       return std::nullopt;
+    // It has not left early if the program lets it pass that call by.
+    if (Between(partition.sides[0], last, partition.slot, false).ExplainWithoutEdit().cause !=
+        Cause::kMismatch)
+      return std::nullopt;
     Finding finding = FindingAtEnd(job_, last.ranks[0], Cause::kEarlyExit, Basis::kObserved);
     finding.culprits = last.ranks;
     finding.chain = {fact::LeftGroupEarly{last.ranks, job_.programs[last.ranks[0]].end.IsGone()}};
@@ -337,12 +360,14 @@ class ChannelCheck {
                       ? FindEdit(SequenceOfSide(most), SequenceOfSide(odd), partition.slot)
                       : Edit{};
       if (edit.kind == Edit::kStepCount || (!edit.holds && edit.matched < 2)) edit = {};
-      const Difference difference(view_, partition.slot, most, odd, has_majority);
+      const Difference difference = Between(most, odd, partition.slot, has_majority);
       Finding finding = difference.Mismatch();
-      // An edit after which nothing lines up is only a guess from the ranks' earlier calls.
-      if (edit.matched == 0 || edit.kind == Edit::kReplaced)
-        finding =
-            has_majority || partition.sides.size() == 2 ? difference.ExplainWithoutEdit() : finding;
+      // An edit is little more than a guess while little is known of what follows it.
+      const bool is_proved = edit.kind != Edit::kReplaced && edit.matched > 0 &&
+                             (edit.kind == Edit::kSwapped || edit.matched >= kProvingMatch ||
+                              (SequenceOfSide(most).ends && SequenceOfSide(odd).ends));
+      if (!is_proved && (has_majority || partition.sides.size() == 2))
+        finding = difference.ExplainWithoutEdit();
       if (edit.kind != Edit::kReplaced && finding.cause == Cause::kMismatch)
         finding = difference.Explain(edit);
       if (!first) first = finding, first_edit = edit;

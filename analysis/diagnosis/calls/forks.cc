@@ -1,79 +1,15 @@
 #include "analysis/diagnosis/calls/forks.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "analysis/diagnosis/calls/arrivals.h"
 #include "analysis/diagnosis/calls/branches.h"
 #include "base/source_file.h"
 
 namespace ranktape {
 namespace {
-
-// A call is routine if the rank has made it within so many steps. The first step holds the set-up,
-// and so counts only while there is no other.
-constexpr uint64_t kRoutineSteps = 2;
-// In a stretch with no steps, it is routine if it is among so many calls.
-constexpr size_t kRoutineCalls = 4096;
-
-// Sizes may change from step to step, so they do not count.
-bool IsFromSamePlace(const Action& a, const Action& b) {
-  return b.act == Act::kCall && std::tie(a.site, a.operation, a.outer, a.group) ==
-                                    std::tie(b.site, b.operation, b.outer, b.group);
-}
-
-// A rank at its call.
-class Arrival {
- public:
-  Arrival(const Job& job, Position where)
-      : where_(where),
-        actions_(job.programs[where.program].actions),
-        steps_(actions_.CountsBefore(where.action).steps) {}
-
-  Position where() const { return where_; }
-  uint64_t steps() const { return steps_; }
-  const Action& call() const { return actions_.Peek(where_.action); }
-
-  bool IsRoutine() const {
-    const uint64_t reach = std::clamp<uint64_t>(steps_, 2, kRoutineSteps + 1);
-    size_t calls = 0;
-    for (size_t i = where_.action, steps = 0; i-- > 0 && steps < reach && calls < kRoutineCalls;) {
-      const Action& earlier = actions_.Peek(i);
-      if (IsFromSamePlace(call(), earlier)) return true;
-      steps += earlier.act == Act::kStep ? 1 : 0;
-      calls += earlier.act == Act::kCall ? 1 : 0;
-    }
-    return false;
-  }
-
-  // Only a rank's first call from a place has them.
-  Flags Guards() const {
-    for (size_t i = where_.action + 1; i-- > 0;) {
-      const Action& earlier = actions_.Peek(i);
-      if (earlier.Has(kGuardFlags) && IsFromSamePlace(call(), earlier))
-        return earlier.flags & kGuardFlags;
-    }
-    return 0;
-  }
-
-  // Whether its call before this one came from the same line, with no other line or step between.
-  // The line then has a loop of its own, as generate() has.
-  bool IsStillOnItsLine() const {
-    for (size_t i = where_.action; i-- > 0;) {
-      const Action& earlier = actions_.Peek(i);
-      if (earlier.act == Act::kCall) return earlier.site == call().site;
-      if (earlier.act == Act::kStep) break;
-      if (earlier.act == Act::kAlloc && earlier.site != 0 && earlier.site != call().site) break;
-    }
-    return false;
-  }
-
- private:
-  Position where_;
-  const Actions& actions_;
-  uint64_t steps_;
-};
 
 // Whether `a` is further down than `b` in one file.
 bool IsBelow(const Job& job, const Action& a, const Action& b) {
@@ -102,6 +38,22 @@ Fork::Kind JudgeRareCall(const Job& job, const Arrival& rare, const Arrival& rou
   return is_barrier || IsBelow(job, rare.call(), routine.call()) ? Fork::kLeftLoop : Fork::kUnclear;
 }
 
+// A loop's last call leads both back to its first and on to what follows, so two ranks that have
+// each come their way before differ in how often they went round. Any other way is a short cut.
+Fork JudgeRoutineCalls(const Arrival& a, const Arrival& b) {
+  const bool a_knows_way = a.HasComeThisWay(b);
+  const bool b_knows_way = b.HasComeThisWay(a);
+  if (a_knows_way != b_knows_way) {
+    const Arrival& strayed = a_knows_way ? b : a;
+    const bool repeats = strayed.CallsSinceLast() == 1 && strayed.IsStillOnItsLine();
+    return {Fork::kDetour, a_knows_way != repeats};
+  }
+  if (!a_knows_way || a.CallsSinceLast() == b.CallsSinceLast()) return {};
+  const bool is_a_rarer = a.CallsSinceLast() > b.CallsSinceLast();
+  const bool is_inside = ((is_a_rarer ? a : b).Guards() & (kInLoop | kByRank)) != 0;
+  return {is_inside ? Fork::kDetour : Fork::kLeftLoop, is_a_rarer};
+}
+
 }  // namespace
 
 Fork JudgeFork(const Job& job, Position first, Position second) {
@@ -112,7 +64,7 @@ Fork JudgeFork(const Job& job, Position first, Position second) {
     return {};
   const bool is_a_routine = a.IsRoutine();
   const bool is_b_routine = b.IsRoutine();
-  if (is_a_routine && is_b_routine) return {};
+  if (is_a_routine && is_b_routine) return JudgeRoutineCalls(a, b);
   if (is_a_routine != is_b_routine) {
     const Fork::Kind kind = is_b_routine ? JudgeRareCall(job, a, b) : JudgeRareCall(job, b, a);
     return {kind, is_b_routine, kind == Fork::kDetour};

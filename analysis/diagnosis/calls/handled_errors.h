@@ -20,4 +20,8 @@ std::optional<Finding> FindHandledError(const ChannelView& view, const Partition
 // hangs, and yet calls of different batches were paired in between, so the outcome is `corruption`.
 std::optional<Finding> FindSkipsThatCancel(const ChannelView& view);
 
+// Blames an error that came before `where` in the same step, unless the rank carried on with its
+// batch.
+std::optional<Finding> FindErrorInStep(const Job& job, Position where);
+
 }  // namespace ranktape

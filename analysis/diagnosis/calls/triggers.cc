@@ -76,9 +76,7 @@ std::optional<fact::SignalHandled> RecentSignal(const Job& job, const Finding& f
 }  // namespace
 
 Finding WithTrigger(const Job& job, const WaitGraph& graph, Finding finding) {
-  if (FamilyOf(finding.cause) == CauseFamily::kOther ||
-      finding.StartsWith<fact::FaultChangedCall>())
-    return finding;
+  if (FamilyOf(finding.cause) == CauseFamily::kOther) return finding;
   if (std::optional<Finding> cause = FindUnwinding(job, graph, finding)) return *cause;
   const std::optional<fact::SignalHandled> handled = RecentSignal(job, finding);
   if (!handled) return finding;

@@ -66,7 +66,7 @@ std::string Phrases::At(TextId site) const { return AtSite(job_, site); }
 
 std::string Phrases::Inside(const Action* call) const {
   const std::vector<std::string> frames = LibraryFramesOf(Text(call->stack));
-  if (frames.empty() || FunctionOf(frames[0]).empty()) return "";
+  if (frames.size() < 2 || FunctionOf(frames[0]).empty()) return "";
   return ", inside " + std::string(FunctionOf(frames[0])) + "()" + At(call->site);
 }
 
