@@ -56,6 +56,10 @@ ProcessLogBuilder::Place ProcessLogBuilder::PlaceOf(uint32_t stack) {
       if ((bytes += Text(frame).size() + 1) > kMaxStackBytes) break;
       frames.push_back(Text(frame));
     }
+    // A hook of the PyTorch adapter is no part of the job.
+    while (!frames.empty() && !context_.own_folder.empty() &&
+           frames[0].starts_with(context_.own_folder + "/python/ranktape_torch/"))
+      frames.erase(frames.begin());
     const std::string text = absl::StrJoin(frames, "\n");
     entry->second = {Intern(SiteOf(absl::StrSplit(text, '\n'), context_.own_folder)), Intern(text)};
   }

@@ -153,7 +153,7 @@ void Difference::NameBranch(Finding& finding) const {
   const Party& odd = std::ranges::count(most_.ranks, blamed[0]) > 0 ? most_ : odd_;
   const Party& most = OtherThan(odd);
   const bool is_ahead = left_loop != nullptr || finding.cause == Cause::kEarlyExit;
-  const bool is_early = finding.StartsWith<fact::CallsAdded>() && !IsChosenByRank(job_, odd);
+  const bool is_early = finding.StartsWith<fact::CallsAdded>() != nullptr;
   if ((is_ahead || is_early) && TraceToSkippedBatch(odd, finding)) return;
   if (is_ahead || finding.StartsWith<fact::CallNeverMatched>()) return;
 

@@ -11,13 +11,6 @@
 namespace ranktape {
 namespace {
 
-// Whether `a` is further down than `b` in one file.
-bool IsBelow(const Job& job, const Action& a, const Action& b) {
-  const SourcePlace first = ParseSourcePlace(job.texts[a.site]);
-  const SourcePlace second = ParseSourcePlace(job.texts[b.site]);
-  return first.path == second.path && first.line > second.line;
-}
-
 // Where a framework makes all calls from one line, the job's callbacks show whether a rank has left
 // the loop. It has not if both ranks have run the same one since their last step.
 bool WentOnTogether(const Job& job, const Arrival& rare, const Arrival& routine) {
@@ -55,6 +48,12 @@ Fork JudgeRoutineCalls(const Arrival& a, const Arrival& b) {
 }
 
 }  // namespace
+
+bool IsBelow(const Job& job, const Action& a, const Action& b) {
+  const SourcePlace first = ParseSourcePlace(job.texts[a.site]);
+  const SourcePlace second = ParseSourcePlace(job.texts[b.site]);
+  return first.path == second.path && first.line > second.line;
+}
 
 Fork JudgeFork(const Job& job, Position first, Position second) {
   const Arrival a(job, first);

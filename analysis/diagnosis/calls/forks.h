@@ -20,6 +20,9 @@ struct Fork {
   bool is_its_own_doing = false;
 };
 
+// Whether the site of `a` is further down than that of `b` in one file.
+bool IsBelow(const Job& job, const Action& a, const Action& b);
+
 // Both positions must be calls.
 Fork JudgeFork(const Job& job, Position first, Position second);
 

@@ -2,49 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
+#include "analysis/diagnosis/calls/recovery.h"
 #include "analysis/diagnosis/errors/errors.h"
 
 namespace ranktape {
 namespace {
-
-// Whether the program has ever allocated on that line with success.
-bool IsRoutineLine(const Actions& actions, TextId site) {
-  return std::ranges::any_of(actions.Find(AnyOf(Act::kAlloc)), [&](size_t index) {
-    return actions.Peek(index).site == site && !actions.Peek(index).Failed();
-  });
-}
-
-// Whether the program went on with its batch after a failed allocation, as it does if it retries
-// with less, or asks the other ranks whether to skip. A program that skips the batch alone goes
-// back to a line that it has run in this step. If the batch had only just begun, the two look
-// alike. `diverged` is the call that went wrong.
-bool CarriedOn(const Program& program, size_t error, size_t diverged) {
-  const Actions& actions = program.actions;
-  const Action& failed = actions.Peek(error);
-  if (failed.act != Act::kAlloc || failed.site == 0 || WasSkippedOn(program, error)) return false;
-  std::set<TextId> before;
-  for (size_t i = error; i-- > 0 && actions.Peek(i).act != Act::kStep;) {
-    const Action& action = actions.Peek(i);
-    if (action.act == Act::kAlloc || action.act == Act::kCall) before.insert(action.site);
-  }
-  before.erase(0);
-  before.erase(failed.site);
-  std::set<TextId> after;
-  for (size_t i = error + 1; i < actions.size(); ++i) {
-    const Action& next = actions.Peek(i);
-    if (next.act == Act::kStep) return after.size() > after.count(next.site) && !before.empty();
-    if (next.act != Act::kCall && (next.act != Act::kAlloc || next.Failed() || next.site == 0))
-      continue;
-    if (before.contains(next.site)) return false;
-    if (next.act == Act::kCall)
-      return before.empty() ? after.empty() && i < diverged && IsRoutineLine(actions, failed.site)
-                            : i < diverged || !after.empty();
-    after.insert(next.site);
-  }
-  return !before.empty() && !after.empty();
-}
 
 // The indices of the member's failed actions before the slot. Programs get over the failure of a
 // file all the time, so only one since the call before counts, and only if it lost data.
@@ -53,7 +16,7 @@ std::vector<size_t> ErrorsBefore(const ChannelView& view, size_t member, size_t 
   std::vector<size_t> errors = DeviceErrors(view.job().programs[where.program]);
   const Program& program = view.job().programs[where.program];
   std::erase_if(errors, [&](size_t index) {
-    return index >= where.action || CarriedOn(program, index, where.action);
+    return index >= where.action || CarriedOn(view.job(), program, index);
   });
   const size_t since = slot == 0 ? 0 : view.Where(member, slot - 1).action;
   for (const size_t index : program.actions.Find(kFailedActs)) {
@@ -184,7 +147,7 @@ std::optional<Finding> FindHandledError(const ChannelView& view, const Partition
 std::optional<Finding> FindErrorInStep(const Job& job, Position where) {
   const Program& program = job.programs[where.program];
   for (const size_t error : DeviceErrors(program)) {
-    if (error < where.action && !CarriedOn(program, error, where.action) &&
+    if (error < where.action && !CarriedOn(job, program, error) &&
         CountsBefore(job, {where.program, error}).steps == CountsBefore(job, where).steps)
       return BlameError(job, {where.program, error}, true, Basis::kInferred);
   }

@@ -1,6 +1,7 @@
 #include "recorder/supervisor/symbols/call_guards.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -41,10 +42,17 @@ std::vector<SourceFile::Guard> CallGuards::GuardsOf(const SourcePlace& place) {
   return files_.try_emplace(place.path, place.path).first->second.GuardsOf(place.line);
 }
 
-bool CallGuards::DependsOnRank(const Places& call) {
+// A condition that the call before had to pass too does not set this one apart.
+bool CallGuards::DependsOnRank(const Places& before, const Places& call) {
+  std::set<std::pair<std::string, size_t>> passed;
+  for (const SourcePlace& place : before) {
+    for (const SourceFile::Guard guard : GuardsOf(place)) passed.emplace(place.path, guard.line);
+  }
   for (const SourcePlace& place : call) {
     for (const SourceFile::Guard guard : GuardsOf(place)) {
-      if (!guard.is_loop && NamesRank(files_.at(place.path).Line(guard.line))) return true;
+      if (!guard.is_loop && !passed.contains({place.path, guard.line}) &&
+          NamesRank(files_.at(place.path).Line(guard.line)))
+        return true;
     }
   }
   return false;
@@ -76,9 +84,9 @@ void CallGuards::Mark(Chunk& chunk, const Window& window, Seen& seen) {
     entry->second = !is_new;
     if (!is_new) continue;
     const Places call = UsersPlaces(window.Frames(chunk.process, record.stack));
-    if (DependsOnRank(call)) record.flags |= kByRank;
-    if (before != 0 && seen.repeats.at(before))
-      record.flags |= PlaceInLoop(UsersPlaces(window.Frames(chunk.process, before)), call);
+    const Places previous = UsersPlaces(window.Frames(chunk.process, before));
+    if (DependsOnRank(previous, call)) record.flags |= kByRank;
+    if (before != 0 && seen.repeats.at(before)) record.flags |= PlaceInLoop(previous, call);
     // That is where a barrier is taken to be anyway.
     if (record.outer == Operation::kBarrier) record.flags &= ~kPastLoop;
   }

@@ -33,7 +33,7 @@ class CallGuards {
  private:
   using Places = std::vector<SourcePlace>;  // The user's own frames, outermost first.
 
-  bool DependsOnRank(const Places& call);
+  bool DependsOnRank(const Places& before, const Places& call);
   Flags PlaceInLoop(const Places& before, const Places& call);
   std::vector<SourceFile::Guard> GuardsOf(const SourcePlace& place);
 
