@@ -7,6 +7,7 @@
 #include "analysis/diagnosis/errors/memory.h"
 #include "analysis/diagnosis/errors/resume.h"
 #include "analysis/diagnosis/errors/shared_gpu.h"
+#include "analysis/diagnosis/errors/unused_parameters.h"
 #include "analysis/diagnosis/first_cause.h"
 
 namespace ranktape {
@@ -129,6 +130,7 @@ class DiagnosisBuilder {
     const Actions& actions = job_.programs[where.program].actions;
     if (finding.cause == Cause::kException && where.action >= actions.size())
       TraceShapeError(job_, finding);
+    if (finding.StartsWith<fact::ProgramFailed>()) TraceUnusedParameters(job_, finding);
     if (finding.cause == Cause::kNcclError) TraceSharedGpu(history_, finding);
     if (finding.cause == Cause::kOom && job_.IsRank(where.program) &&
         where.action < actions.size() && actions.Peek(where.action).act == Act::kAlloc)

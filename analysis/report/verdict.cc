@@ -119,6 +119,7 @@ Verdict VerdictOf(const History& history) {
     verdict.stack = absl::StrSplit(say.Text(finding.stack), '\n', absl::SkipEmpty());
     verdict.chain = ChainOf(say, diagnosis, finding);
     verdict.summary = SummaryOf(say, finding, verdict.chain);
+    verdict.lacks_majority = finding.lacks_majority;
     verdict.is_branch = finding.StartsWith<fact::TookOtherBranch>() != nullptr;
     verdict.fix = AdviceFor(history, finding);
     AddCulpritsDetails(history, verdict);

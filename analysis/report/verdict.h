@@ -49,6 +49,7 @@ struct Verdict {
   std::string fix;                  // Advice.
   std::optional<Memory> memory;     // Set if the cause is a rank's failed allocation.
   bool is_confident = true;         // The cause is neither unknown nor guessed, and nothing lacks.
+  bool lacks_majority = false;      // The culprits are named only for breaking their own routine.
   bool blames_earlier_run = false;  // The cause lies in an earlier attempt of the job.
   std::string
       reproduce;  // A command that replays the failure. Whoever knows the tape's path sets it.

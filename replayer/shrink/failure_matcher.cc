@@ -58,6 +58,7 @@ std::optional<Verdict> FailureMatcher::Match(const Case& smaller, const Plan& pl
   const bool is_alike = verdict.outcome == failure_.outcome && verdict.cause == failure_.cause &&
                         verdict.site == failure_.site && verdict.AllFaultsFired() &&
                         verdict.culprits.empty() == failure_.culprits.empty() &&
+                        verdict.lacks_majority <= failure_.lacks_majority &&
                         std::ranges::all_of(verdict.culprits, was_culprit) &&
                         std::ranges::all_of(verdict.progress, waited_there) &&
                         HasSameCycle(smaller, history, verdict) &&

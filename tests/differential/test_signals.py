@@ -166,3 +166,27 @@ def test_suspending_and_continuing(tmp_path, send):
         finally:
             to_group(process, signal.SIGCONT)
     assert process.returncode == 0
+
+
+def test_the_job_is_shown_its_own_handlers(tmp_path):
+    job = """
+import ctypes, signal
+libc = ctypes.CDLL(None)
+libc.signal.restype = ctypes.c_void_p
+libc.signal.argtypes = ctypes.c_int, ctypes.c_void_p
+handler = ctypes.CFUNCTYPE(None, ctypes.c_int)
+first, second = handler(lambda n: print("first", n)), handler(lambda n: print("second", n))
+address = lambda function: ctypes.cast(function, ctypes.c_void_p).value
+print(libc.signal(signal.SIGUSR1, address(first)))
+libc["raise"](signal.SIGUSR1)
+saved = (ctypes.c_void_p * 32)()
+libc.sigaction(signal.SIGUSR1, None, saved)
+print(saved[0] == address(first), libc.signal(signal.SIGUSR1, address(second)) == address(first))
+libc["raise"](signal.SIGUSR1)
+libc.sigaction(signal.SIGUSR1, saved, saved)
+libc["raise"](signal.SIGUSR1)
+print(saved[0] == address(second), libc.signal(signal.SIGUSR1, 1) == address(first))
+libc["raise"](signal.SIGUSR1)
+"""
+    outcome = same([sys.executable, "-c", job], tmp_path)
+    assert "True True\nsecond 10\nfirst 10\nTrue True\n" in outcome.stdout

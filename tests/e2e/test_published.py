@@ -104,7 +104,7 @@ def test_the_schemas_have_every_key_and_word(tmp_path):
         """The runner lists all that it knows for a word that is like none of them."""
         (tmp_path / "scenario.yaml").write_text(text)
         listed = run("test", tmp_path).stderr.rpartition("one of")[2]
-        return set(re.findall(r"[a-z-]+", listed))
+        return set(re.findall(r"[a-z_-]+", listed))
 
     keys = SCENARIO.schema["properties"]
     assert offered("zzzzzzzz: 1") == set(keys)

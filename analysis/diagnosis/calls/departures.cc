@@ -220,8 +220,10 @@ Finding WithFirstDeparture(const History& history, Finding finding) {
   if (!all) return finding;
 
   std::optional<Finding> first = CompareRanks(job, *all);
-  if (!first && (is_cycle || is_open || finding.StartsWith<fact::LeftLoopEarly>() ||
-                 finding.StartsWith<fact::CallNeverMatched>())) {
+  const bool is_of_terms = finding.StartsWith<fact::CallsDiffer>() && finding.site != 0;
+  if (!first &&
+      (is_cycle || (is_open && !is_of_terms) || finding.StartsWith<fact::LeftLoopEarly>() ||
+       finding.StartsWith<fact::CallNeverMatched>())) {
     first = CompareSteps(job, *all);
     if (first) first->lacks_majority = is_open;
   }

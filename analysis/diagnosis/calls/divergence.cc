@@ -58,7 +58,7 @@ class ChannelCheck {
           is_first ? *broken : view_.PartitionAt(broken->slot, By::kTerms, diverged_);
       if (rest.sides.size() > 1) findings_.push_back(Explain(rest));
     }
-    if (fails_ && (findings_.empty() || IsOpenToRoutine(findings_[0]))) {
+    if (fails_ && (findings_.empty() || IsOpenToRoutine(findings_[0], broken))) {
       if (std::optional<Finding> finding = FindBreakOfRoutine(history_, view_))
         findings_ = {*finding};
     }
@@ -94,7 +94,14 @@ class ChannelCheck {
   }
 
   // Whether counting the calls of each step may name a better culprit.
-  bool IsOpenToRoutine(const Finding& finding) const {
+  bool IsOpenToRoutine(const Finding& finding, const std::optional<Partition>& broken) const {
+    // No shift brings about a call that its rank has never made, in the place of a like one.
+    if (broken && finding.StartsWith<fact::CallsDiffer>() &&
+        (AllSitesAgree(*broken) || channel_.purpose != Purpose::kCollectives) &&
+        std::ranges::any_of(broken->sides, [&](const Side& side) {
+          return side.call != nullptr && !view_.IsRoutine(side.members[0], broken->slot);
+        }))
+      return false;
     if (finding.cause == Cause::kEarlyExit) return true;
     if (finding.lacks_majority) return job_.ranks > 2;
     return finding.culprits.empty() && !finding.StartsWith<fact::ThreadsRaced>();

@@ -61,8 +61,14 @@ Fork JudgeFork(const Job& job, Position first, Position second) {
   if (a.call().site == b.call().site && a.call().operation == b.call().operation &&
       a.call().outer == b.call().outer)
     return {};
-  const bool is_a_routine = a.IsRoutine();
-  const bool is_b_routine = b.IsRoutine();
+  bool is_a_routine = a.IsRoutine();
+  bool is_b_routine = b.IsRoutine();
+  // A call of every few steps is routine beside one that was never made.
+  if (!is_a_routine && !is_b_routine && ((a.Guards() | b.Guards()) & kByRank) == 0 &&
+      (a.CallsSinceLast() == SIZE_MAX) != (b.CallsSinceLast() == SIZE_MAX)) {
+    is_a_routine = a.CallsSinceLast() != SIZE_MAX;
+    is_b_routine = !is_a_routine;
+  }
   if (is_a_routine && is_b_routine) return JudgeRoutineCalls(a, b);
   if (is_a_routine != is_b_routine) {
     const Fork::Kind kind = is_b_routine ? JudgeRareCall(job, a, b) : JudgeRareCall(job, b, a);

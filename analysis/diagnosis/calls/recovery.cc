@@ -21,6 +21,14 @@ bool IsAllocationOnLine(const Action& action) {
   return action.act == Act::kAlloc && !action.Failed() && !action.Has(kSegment) && action.site != 0;
 }
 
+// A line of the set-up does not.
+bool RunsAgain(const Actions& actions, size_t error, TextId site) {
+  for (size_t i = error; i < std::min(actions.size(), error + kActionsSearched); ++i) {
+    if (actions.Peek(i).site == site) return true;
+  }
+  return false;
+}
+
 // Whether `end`, a call or a step, has come next after that line when its allocation succeeded.
 bool UsuallyFollows(const Actions& actions, size_t error, const Action& end) {
   const TextId site = actions.Peek(error).site;
@@ -51,8 +59,9 @@ bool CarriedOn(const Job& job, const Program& program, size_t error) {
   for (size_t i = error; i-- > 0 && !EndsStretch(actions.Peek(i));) {
     const Action& action = actions.Peek(i);
     if (!IsAllocationOnLine(action) || action.site == failed.site) continue;
-    before.insert(action.site);
-    may_be_top = may_be_top && !IsBelow(job, failed, action);
+    if (!before.insert(action.site).second) continue;
+    may_be_top =
+        may_be_top && !(IsBelow(job, failed, action) && RunsAgain(actions, error, action.site));
   }
   if (may_be_top) before.insert(failed.site);
   for (size_t i = error + 1; i < actions.size(); ++i) {

@@ -1,6 +1,7 @@
 #include "analysis/diagnosis/calls/routines.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "analysis/diagnosis/calls/edits.h"
@@ -40,12 +41,16 @@ class RoutineCheck {
     std::map<size_t, std::vector<size_t>> agreed;  // By count: the steps.
     std::optional<size_t> since;
     int64_t lead = 0;
+    std::array<bool, 2> made_more = {};
     for (size_t step = 0; step < last; ++step) {
       if (a.Count(step) == b.Count(step)) agreed[a.Count(step)].push_back(step);
+      if (a.Count(step) != b.Count(step)) made_more[a.Count(step) < b.Count(step) ? 1 : 0] = true;
       lead += std::ssize(a.steps[step].calls) - std::ssize(b.steps[step].calls);
       since = lead == 0 ? std::nullopt : std::optional(since.value_or(step));
     }
-    if (agreed.empty()) return std::nullopt;
+    // If each has been ahead at times, they take their steps at their own pace.
+    if (agreed.empty() || (made_more[0] && made_more[1] && 3 * CountAgreed(agreed) < 2 * last))
+      return std::nullopt;
     if (!since && !a.HasFinished(last) && !b.HasFinished(last)) return CheckEnding(last);
     const size_t step = since.value_or(last);
     const size_t lacking = a.Count(step) < b.Count(step) ? 0 : 1;
@@ -68,6 +73,20 @@ class RoutineCheck {
   }
 
  private:
+  static size_t CountAgreed(const std::map<size_t, std::vector<size_t>>& agreed) {
+    size_t count = 0;
+    for (const auto& [calls, steps] : agreed) count += steps.size();
+    return count;
+  }
+
+  // Whether the member made equally many calls in all its other finished steps but the first.
+  static bool IsSteady(const CallsByStep& calls, size_t step, size_t example) {
+    for (size_t other = 1; calls.HasFinished(other); ++other) {
+      if (other != step && calls.Count(other) != calls.Count(example)) return false;
+    }
+    return step > 1 || calls.HasFinished(step + 1);
+  }
+
   static size_t Total(const CallsByStep& calls) {
     size_t total = 0;
     for (const CallsByStep::Step& step : calls.steps) total += step.calls.size();
@@ -158,7 +177,8 @@ class RoutineCheck {
       finding.culprits = {partner.rank};
       finding.chain = {fact::KeptUsualCalls{partner.rank, step, &call, cause == Cause::kExtraCall}};
     }
-    finding.lacks_majority = job_.ranks == 2;
+    finding.lacks_majority =
+        job_.ranks == 2 || !IsSteady(odd, step, example) || !IsSteady(partner, step, example);
     return finding;
   }
 

@@ -15,8 +15,8 @@ namespace ranktape {
 
 // For a channel whose calls hung or disagreed. Finds the step from which one member has made more
 // calls than the other, and blames the member that departed from its usual count in that step.
-// Returns nothing if both did, or if the channel does not have two members. In a job of only two
-// ranks, no third can confirm it, and the finding has `lacks_majority`.
+// Returns nothing if both did, or if the channel does not have two members. The finding has
+// `lacks_majority` in a job of only two ranks, or if the counts have varied in other steps too.
 std::optional<Finding> FindBreakOfRoutine(const History& history, const ChannelView& view);
 
 }  // namespace ranktape

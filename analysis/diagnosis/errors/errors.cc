@@ -6,6 +6,7 @@
 #include <cstring>
 #include <string>
 
+#include "analysis/diagnosis/calls/recovery.h"
 #include "base/files.h"
 #include "tape/job/exception_messages.h"
 
@@ -254,6 +255,8 @@ std::optional<Finding> UnrecoveredError(const Job& job, size_t index) {
     // It called on, and then failed of something that names neither memory nor DDP's reducer.
     if (called_since && action.act == Act::kAlloc &&
         !MayFollowFromOom(job.texts[program.end.message]))
+      continue;
+    if (called_since && action.Failed() && program.end.message == 0 && CarriedOn(job, program, i))
       continue;
     if (IsDeviceError(action) || FailedInSetUp(program, i) ||
         (!called_since && IsFatalFileError(job, program, i)))

@@ -70,7 +70,9 @@ const char* AdviceForFailedCall(const Job& job, const Finding& finding) {
 }
 
 const char* AdviceForDeath(const Job& job, const Finding& finding) {
-  const auto* failure = finding.StartsWith<fact::ProgramFailed>();
+  const auto* failure = finding.StartsWith<fact::TookOtherBranch>()
+                            ? finding.Find<fact::ProgramFailed>()
+                            : finding.StartsWith<fact::ProgramFailed>();
   if (failure == nullptr) return nullptr;
   const Program& program = job.programs[failure->program];
   if (MessageIs(job.texts[program.end.message], MessageKind::kUnfinishedReduction))

@@ -105,9 +105,15 @@ TEST(Alignment, LinesAndStepsThatDifferByDesignAreNone) {
   EXPECT_EQ(Brief("ranks 2\n" + Calls("0", "ab.ab.") + Calls("1", "ba.ba.")), "ok");
 }
 
-TEST(Alignment, WithNoMajorityNamesTheCallAndNoRank) {
-  EXPECT_EQ(Brief("ranks 2\n" + Calls("0", "ab.ab.ab.|") + Calls("1", "ab.a.ab.|")),
-            "hang missing-call [] b:1");
+TEST(Alignment, WithNoMajorityNamesTheRankThatBrokeItsRoutineAtLowConfidence) {
+  const Verdict verdict = Judge("ranks 2\n" + Calls("0", "ab.ab.ab.|") + Calls("1", "ab.a.ab.|"));
+  EXPECT_EQ(Brief(verdict), "hang missing-call [1] b:1");
+  EXPECT_FALSE(verdict.is_confident);
+}
+
+TEST(Alignment, WithNoMajorityAndNoRoutineNamesNoRank) {
+  EXPECT_THAT(Judge("ranks 2\n" + Calls("0", "ab.ab.|") + Calls("1", "a.a.|")).culprits,
+              testing::IsEmpty());
 }
 
 TEST(Alignment, AnErrorIsBlamedOnlyForWhatFollowsIt) {
@@ -177,10 +183,10 @@ TEST(Routine, ShowsWhichEndOfAMessageIsWrong) {
   EXPECT_EQ(Brief(tape("2110", "1111")), "ok");
 }
 
-TEST(Routine, NamesNoRankInAJobOfTwo) {
+TEST(Routine, NamesTheRankInAJobOfTwo) {
   EXPECT_EQ(Brief("ranks 2\n" + Steps(0, "send f32[8] peer=1 site=send:1", "1011") +
                   Steps(1, "recv f32[8] peer=0", "1111")),
-            "hang missing-call [] send:1");
+            "hang missing-call [0] send:1");
 }
 
 TEST(Routine, IsWeighedAgainstWhatOtherPairsDid) {

@@ -43,6 +43,19 @@ def fake_backend():
     dist.destroy_process_group()
 
 
+def torchcomms_backend():
+    class _BackendWrapper:
+        """Has the methods of torchcomms' class that the adapter asks."""
+
+        def get_comm(self):
+            return self
+
+        def get_backend(self):
+            return "nccl"
+
+    sys.modules["ranktape_torch.groups"]._watch(_BackendWrapper(), "world")
+
+
 def checked_calls():
     dist.set_debug_level(dist.DebugLevel.DETAIL)
 
@@ -59,7 +72,7 @@ def run(change):
 
 if __name__ == "__main__":
     changes = [moved_field, renamed_parameter, unseen_constructor, fake_backend, checked_calls]
-    for change in [unchanged, *changes]:
+    for change in [unchanged, *changes, torchcomms_backend]:
         process = multiprocessing.get_context("fork").Process(target=run, args=(change,))
         process.start()
         process.join()

@@ -64,6 +64,10 @@ def test_the_adapter_loads_without_autoload(unknown):
     assert unknown["unchanged"] == ([], ["world"], 2)
 
 
+def test_torchcomms_on_nccl_is_no_gap(unknown):
+    assert unknown["torchcomms_backend"] == unknown["unchanged"]
+
+
 def test_the_checks_of_debug_mode_have_their_own_group(unknown):
     notices, names, _ = unknown["checked_calls"]
     assert (notices, names) == ([], ["world", "world.checks"])
