@@ -121,7 +121,8 @@ class Candidates {
   std::optional<Finding> WithGroups(std::optional<Finding> symptom) const {
     std::optional<Finding> groups = FindGroupsThatDiffer(job_);
     if (!groups) return symptom;
-    const bool stands_still = history_.stalled || history_.gave_up;
+    const bool stands_still = history_.stalled || history_.gave_up ||
+                              (history_.reenacted && !ListWaits(job_, graph_).by_rank.empty());
     if (!symptom && !stands_still)
       return groups->outcome == Outcome::kCorruption ? groups : symptom;
     if (!MayFollowFromGroups(job_, symptom.value_or(Finding{}))) return symptom;

@@ -69,8 +69,12 @@ struct MayPublishEarly {
   FileAccess write;
 };
 
-// GroupsDiffer of calls/facts.h is a hazard too, in a run where the right ranks happened to meet.
-using AboutHazard = std::variant<GroupsDiffer, SendNeedsBuffering, ThreadsMayRace,
+// Ranks created different groups under one name, and the right ones happened to meet.
+struct WrongRanksMayMeet {
+  GroupsDiffer groups;
+};
+
+using AboutHazard = std::variant<WrongRanksMayMeet, SendNeedsBuffering, ThreadsMayRace,
                                  ReadMayOverlapWrite, RivalChanges, PathMayVanish, MayPublishEarly>;
 
 }  // namespace fact

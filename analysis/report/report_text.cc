@@ -101,7 +101,8 @@ std::vector<const SideStack*> ChooseSideStacks(const Verdict& verdict) {
   for (const bool wants_users : {true, false}) {
     for (const SideStack& side : verdict.side_stacks) {
       const std::vector<std::string> frames = absl::StrSplit(side.frames, '\n');
-      const bool is_users = IsUsersFrame(frames[0]);
+      const auto frame = std::ranges::find_if(frames, IsUsersFrame);
+      const bool is_users = frame != frames.end() && std::ranges::count(verdict.stack, *frame) == 0;
       if (is_users == wants_users && chosen.size() < kShownSideStacks) chosen.push_back(&side);
     }
   }

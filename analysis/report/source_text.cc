@@ -32,7 +32,8 @@ std::vector<SourceLine> ReadSourceLines(const std::string& site,
     const std::string own = SiteOf({frame}, "");
     const bool is_next =
         lines.empty() ? own == site : IsUsersFrame(frame) && !frame.ends_with("\t<module>");
-    if (is_next && lines.size() < kMaxLines) lines.push_back({own, ReadLine(frame)});
+    if (is_next && lines.size() < kMaxLines && (lines.empty() || lines.back().site != own))
+      lines.push_back({own, ReadLine(frame)});
   }
   if (lines.empty()) lines.push_back({site, ReadLine(site)});
   return lines;

@@ -250,6 +250,7 @@ class Runner {
       if (state.device.is_used()) state.device.Synchronize({.flags = kDevice});
     }
     coordinator_.ParkIfEnding();
+    if (end.site != 0) Annotate(ranktape_exit_site, context_.Text(end.site));
     // Without unwinding, which would close files that the program left open.
     std::exit(0);
   }

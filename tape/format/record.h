@@ -140,7 +140,8 @@ inline constexpr Flags kEarlier = 0x800000;
 inline constexpr Flags kByRank = 0x1000000;
 inline constexpr Flags kInLoop = 0x2000000;
 inline constexpr Flags kPastLoop = 0x4000000;
-inline constexpr Flags kGuardFlags = kByRank | kInLoop | kPastLoop;
+inline constexpr Flags kConditional = 0x8000000;
+inline constexpr Flags kGuardFlags = kByRank | kInLoop | kPastLoop | kConditional;
 
 struct Record {
   uint64_t sequence = 0;

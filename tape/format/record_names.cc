@@ -9,10 +9,10 @@ namespace {
 
 // By bit.
 constexpr const char* kFlagNames[] = {
-    "continues", "blocking", "device",  "event",   "waited",  "tensor",  "segment",
-    "pooled",    "nccl",     "helper",  "command", "busy",    "keeps",   "skips",
-    "kills",     "gap",      "onHost",  "may",     "inGraph", "thread",  "mapped",
-    "symbolic",  "pinned",   "earlier", "byRank",  "inLoop",  "pastLoop"};
+    "continues", "blocking", "device",  "event",   "waited",  "tensor",   "segment",
+    "pooled",    "nccl",     "helper",  "command", "busy",    "keeps",    "skips",
+    "kills",     "gap",      "onHost",  "may",     "inGraph", "thread",   "mapped",
+    "symbolic",  "pinned",   "earlier", "byRank",  "inLoop",  "pastLoop", "conditional"};
 
 }  // namespace
 

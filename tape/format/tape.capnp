@@ -220,8 +220,8 @@ enum Kind {
   # reduction: the call's arguments. amount: NCCL's `count`. peer: the root or the other end, as a
   # rank in the communicator. number: the call's number on the communicator. outer and text: the
   # framework's operation and the tensor's shape. It may have flagContinues, flagInGraph,
-  # flagByRank, flagInLoop and flagPastLoop. With flagGloo, stream is the tag of a send or receive,
-  # and a peer of -1 means any sender.
+  # and flagByRank or the flags that follow it. With flagGloo, stream is the tag of a send or
+  # receive, and a peer of -1 means any sender.
 
   streamCreate @19;  # The process created `stream`. It may have flagBlocking.
   eventRecord @20;  # The event `object` was recorded on `stream`.
@@ -346,8 +346,8 @@ enum Kind {
 
   newGroup @56;
   # The process takes part in creating a process group, of which it need not be a member. text: the
-  # name under which the members will look for each other. number: the id of a text that lists their
-  # global ranks, such as "0-3,8".
+  # name under which the members will look for each other, which may be followed by "@" and a mark
+  # of its world. number: the id of a text that lists their global ranks, such as "0-3,8".
 
   signalHandled @57;  # A handler of the job's own has begun to run. result: the signal.
 
@@ -451,9 +451,12 @@ const flagEarlier :UInt32 = 0x800000;  # This helper stands for a process of an 
 
 const flagByRank :UInt32 = 0x1000000;
 # In the job's source, the call lies under a condition on the rank. The supervisor sets this flag
-# and the next two, and only on a process's first call from each stack.
+# and the next three, and only on a process's first call from each stack.
 
 const flagInLoop :UInt32 = 0x2000000;
 # In the job's source, the call lies inside the loop that repeats the call before it.
 
 const flagPastLoop :UInt32 = 0x4000000;  # It lies outside that loop, and is not a barrier.
+
+const flagConditional :UInt32 = 0x8000000;
+# It lies under a condition that does not name the rank, but may differ between ranks.

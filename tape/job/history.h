@@ -66,6 +66,7 @@ struct History {
   bool ended_by_launcher = false;
   // Ranks were waiting, until a timeout or a signal from outside ended the job.
   bool gave_up = false;
+  bool timed_out = false;  // It was a timeout.
   // One rank died or left, and Gloo then failed the waits of the others.
   bool peers_failed = false;
 

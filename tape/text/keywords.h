@@ -64,8 +64,10 @@ inline constexpr std::pair<std::string_view, End::How> kEnds[] = {{"exit", End::
 inline constexpr std::pair<std::string_view, Flags> kLayers[] = {
     {"tensor", kTensor}, {"segment", kSegment}, {"pooled", kPooled}};
 // The words that say where a call lies in the job's source.
-inline constexpr std::pair<std::string_view, Flags> kGuardWords[] = {
-    {"by-rank", kByRank}, {"in-loop", kInLoop}, {"past-loop", kPastLoop}};
+inline constexpr std::pair<std::string_view, Flags> kGuardWords[] = {{"by-rank", kByRank},
+                                                                     {"in-loop", kInLoop},
+                                                                     {"past-loop", kPastLoop},
+                                                                     {"conditional", kConditional}};
 // The names of the values of OpenMode, in order.
 inline constexpr std::array<std::string_view, 4> kModes = {"read", "write", "append", "update"};
 // The names of the values of StateMoment, in order.

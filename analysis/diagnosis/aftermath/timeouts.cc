@@ -103,6 +103,7 @@ void CutWhereRanksGaveUp(History& history) {
     if (!GaveUp(before, *setback)) continue;
     history.job = std::move(before);
     history.gave_up = true;
+    history.timed_out = setback->looks_like_timeout;
     return;
   }
 }

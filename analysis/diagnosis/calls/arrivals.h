@@ -28,7 +28,7 @@ class Arrival {
   bool IsRoutine() const;
   // How many calls ago it last made this one, or SIZE_MAX.
   size_t CallsSinceLast() const;
-  // The call's kByRank, kInLoop and kPastLoop, which only the first call from a place carries.
+  // The call's kGuardFlags, which only the first call from a place carries.
   Flags Guards() const;
   // Whether its call before this one came from the same line, with no other line or step between.
   // The line then has a loop of its own, as generate() has.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "analysis/diagnosis/errors/errors.h"
 
@@ -116,6 +117,16 @@ std::vector<size_t> Runs(const Actions& actions, std::vector<size_t> marks) {
   return marks;
 }
 
+// Whether `own` is `other` with one line's allocations made twice over.
+bool RepeatsOneLine(const Actions& own_actions, const std::vector<size_t>& own,
+                    const Actions& other_actions, const std::vector<size_t>& other) {
+  std::map<TextId, std::pair<size_t, size_t>> counts;
+  for (const size_t index : own) ++counts[own_actions.Peek(index).site].first;
+  for (const size_t index : other) ++counts[other_actions.Peek(index).site].second;
+  std::erase_if(counts, [](const auto& line) { return line.second.first == line.second.second; });
+  return counts.size() == 1 && counts.begin()->second.first == 2 * counts.begin()->second.second;
+}
+
 }  // namespace
 
 std::vector<const Action*> LinesOfStep(const Job& job, Position end, uint64_t steps) {
@@ -187,8 +198,11 @@ std::optional<Restart> FindRestart(const Job& job, Rank ahead, Rank behind) {
     for (const size_t index : b) b_sites.insert(other.Peek(index).site);
     std::erase_if(a, [&](size_t index) { return !b_sites.contains(own.Peek(index).site); });
     std::erase_if(b, [&](size_t index) { return !a_sites.contains(other.Peek(index).site); });
-    a = Runs(own, std::move(a));
-    b = Runs(other, std::move(b));
+    // A batch that is dropped after its first line shows only in how often that line allocates.
+    if (!RepeatsOneLine(own, a, other, b)) {
+      a = Runs(own, std::move(a));
+      b = Runs(other, std::move(b));
+    }
     if (a.size() == b.size()) continue;
     if (a.size() < b.size()) return std::nullopt;
     ++unlike;
@@ -196,7 +210,7 @@ std::optional<Restart> FindRestart(const Job& job, Rank ahead, Rank behind) {
         a, b, [&](size_t x, size_t y) { return own.Peek(x).site == other.Peek(y).site; });
     if (first || back == a.begin() || next == b.end()) continue;
     const auto is_same = [&](size_t index) { return own.Peek(index).site == own.Peek(*back).site; };
-    if (std::none_of(a.begin(), back, is_same)) continue;
+    if (own.Peek(*back).act == Act::kCall || std::none_of(a.begin(), back, is_same)) continue;
     const auto call = std::ranges::find_if(other_steps[step], [&, from = *next](size_t index) {
       return index >= from && other.Peek(index).act == Act::kCall;
     });

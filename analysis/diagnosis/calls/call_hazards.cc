@@ -89,7 +89,7 @@ std::vector<HazardFinding> FindCallHazards(const Job& job) {
                        .basis = Basis::kInferred,
                        .site = groups->site,
                        .stack = groups->stack,
-                       .fact = *groups->StartsWith<fact::GroupsDiffer>()});
+                       .fact = fact::WrongRanksMayMeet{*groups->StartsWith<fact::GroupsDiffer>()}});
   }
   std::map<std::pair<TextId, TextId>, HazardFinding> races;
   for (Rank rank = 0; rank < job.ranks; ++rank) FindThreadRaces(job, rank, races);

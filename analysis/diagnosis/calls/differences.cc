@@ -127,20 +127,27 @@ Finding Difference::ExplainWithoutEdit() const {
 // A rank that skips a batch runs a step ahead, and so comes early to whatever is not in every step.
 bool Difference::TraceToSkippedBatch(const Party& ahead, Finding& finding) const {
   const Party& behind = OtherThan(ahead);
-  if (behind.call == nullptr || ahead.ranks.size() > behind.ranks.size()) return false;
-  const std::optional<Restart> restart = FindRestart(job_, ahead.ranks[0], behind.ranks[0]);
+  if (behind.call == nullptr) return false;
+  std::optional<Restart> restart;
+  for (const Position place : ahead.places) {
+    const auto own = FindRestart(job_, static_cast<Rank>(place.program), behind.ranks[0]);
+    if (!own) return false;
+    if (!restart || own->step < restart->step) restart = own;
+  }
   if (!restart) return false;
   finding.cause = Cause::kMissingCall;
   finding.basis = Basis::kInferred;
   finding.culprits = ahead.ranks;
-  finding.lacks_majority = !has_majority_;
+  finding.lacks_majority = !has_majority_ || &ahead == &most_;
   finding.where = restart->where;
   finding.site = restart->left_out->site;
   finding.stack = restart->left_out->stack;
-  finding.chain = {
-      fact::SkippedBatch{ahead.ranks, restart->step, restart->last_site, restart->skipped_site},
-      fact::CallsLeftOut{ahead.ranks, restart->left_out},
-      fact::FellOutOfStep{ahead.ranks, behind.ranks}};
+  finding.chain = {fact::SkippedBatch{{static_cast<Rank>(restart->where.program)},
+                                      restart->step,
+                                      restart->last_site,
+                                      restart->skipped_site},
+                   fact::CallsLeftOut{ahead.ranks, restart->left_out},
+                   fact::FellOutOfStep{ahead.ranks, behind.ranks}};
   return true;
 }
 
@@ -155,7 +162,12 @@ void Difference::NameBranch(Finding& finding) const {
   const bool is_ahead = left_loop != nullptr || finding.cause == Cause::kEarlyExit;
   const bool is_early = finding.StartsWith<fact::CallsAdded>() != nullptr;
   if ((is_ahead || is_early) && TraceToSkippedBatch(odd, finding)) return;
-  if (is_ahead || finding.StartsWith<fact::CallNeverMatched>()) return;
+  // The majority may be the ones that skipped.
+  if (finding.StartsWith<fact::CallNeverMatched>()) {
+    TraceToSkippedBatch(most, finding);
+    return;
+  }
+  if (is_ahead) return;
 
   const std::optional<Branch> branch = FindBranch(job_, odd.places[0], most.places);
   if (!branch || branch->line->site == finding.site ||

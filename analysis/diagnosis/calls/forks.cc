@@ -24,6 +24,7 @@ bool WentOnTogether(const Job& job, const Arrival& rare, const Arrival& routine)
 Fork::Kind JudgeRareCall(const Job& job, const Arrival& rare, const Arrival& routine) {
   const Flags guards = rare.Guards();
   if ((guards & kByRank) != 0 || WentOnTogether(job, rare, routine)) return Fork::kDetour;
+  if ((guards & kConditional) != 0 && !routine.IsStillOnItsLine()) return Fork::kDetour;
   if ((guards & kPastLoop) != 0) return Fork::kLeftLoop;
   if ((guards & kInLoop) != 0) return routine.IsStillOnItsLine() ? Fork::kLeftLoop : Fork::kDetour;
   const bool is_barrier =
@@ -43,7 +44,7 @@ Fork JudgeRoutineCalls(const Arrival& a, const Arrival& b) {
   }
   if (!a_knows_way || a.CallsSinceLast() == b.CallsSinceLast()) return {};
   const bool is_a_rarer = a.CallsSinceLast() > b.CallsSinceLast();
-  const bool is_inside = ((is_a_rarer ? a : b).Guards() & (kInLoop | kByRank)) != 0;
+  const bool is_inside = ((is_a_rarer ? a : b).Guards() & (kInLoop | kByRank | kConditional)) != 0;
   return {is_inside ? Fork::kDetour : Fork::kLeftLoop, is_a_rarer};
 }
 
@@ -74,12 +75,12 @@ Fork JudgeFork(const Job& job, Position first, Position second) {
     const Fork::Kind kind = is_b_routine ? JudgeRareCall(job, a, b) : JudgeRareCall(job, b, a);
     return {kind, is_b_routine, kind == Fork::kDetour};
   }
-  // Where both lie under conditions on the rank, each stands in for the other.
-  for (const Flags guard : {kByRank, kInLoop}) {
+  // Where both lie under conditions, each stands in for the other.
+  for (const Flags guard : {kByRank, kConditional, kInLoop}) {
     const bool has_a = (a.Guards() & guard) != 0;
     const bool has_b = (b.Guards() & guard) != 0;
     if (has_a != has_b) return {Fork::kDetour, has_a, guard == kByRank};
-    if (has_a && guard == kByRank) return {};
+    if (has_a && guard != kInLoop) return {};
   }
   // A rank that has run the other's line without making that call has passed it by.
   for (const auto& [maker, passer] : {std::pair(&a, &b), std::pair(&b, &a)}) {

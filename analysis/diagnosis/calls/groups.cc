@@ -23,7 +23,8 @@ std::optional<int> FindWrongCommunicator(const Job& job, TextId name,
                                          const MakersByMembers& asked) {
   for (int id = 1; id < std::ssize(job.groups); ++id) {
     const Group& group = job.groups[id];
-    const std::string& wanted = job.texts[name];
+    // PyTorch's own name for it comes before the mark of its world.
+    const std::string wanted = job.texts[name].substr(0, job.texts[name].find('@'));
     if (group.name != wanted && !group.name.starts_with(wanted + "-")) continue;
     const auto is_asked_by_all = [&](const auto& entry) {
       return std::ranges::all_of(group.members, [&](Rank rank) {

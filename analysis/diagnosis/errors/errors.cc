@@ -63,26 +63,31 @@ bool MayReportWrite(const Job& job, size_t rank, const Action& write) {
 std::optional<Position> ReportedWrite(const Job& job, size_t index) {
   // Without steps, it must be among the last calls. Gathering and spreading a result takes four.
   constexpr uint64_t kMaxCallsSince = 8;
-  const Actions& actions = job.programs[index].actions;
-  const Counts at_end = actions.CountsBefore(actions.size());
-  const auto search = [&](size_t writer) -> std::optional<Position> {
+  const auto search = [&](size_t rank, size_t writer) -> std::optional<Position> {
+    const Actions& actions = job.programs[rank].actions;
     const Actions& own = job.programs[writer].actions;
     if (!own.Any(kFailedActs)) return std::nullopt;
+    const Counts at_end = actions.CountsBefore(actions.size());
     for (const size_t i : own.Find(kFailedActs)) {
       if (!IsLostWrite(own.Peek(i))) continue;
       const Counts then =
-          actions.CountsBefore(writer == index ? i : actions.SettledBefore(own[i].start));
+          actions.CountsBefore(writer == rank ? i : actions.SettledBefore(own[i].start));
       const bool is_recent = at_end.steps > 0 ? then.steps == at_end.steps
                                               : at_end.calls <= then.calls + kMaxCallsSince;
       if (is_recent && MayReportWrite(job, index, own.Peek(i))) return Position{writer, i};
     }
     return std::nullopt;
   };
-  std::optional<Position> found = search(index);
+  std::optional<Position> found = search(index, index);
   for (size_t p = job.ranks; !found && job.IsRank(index) && p < job.programs.size(); ++p) {
     if (job.programs[p].owner == static_cast<Rank>(index) && !job.programs[p].is_earlier)
-      found = search(p);
+      found = search(index, p);
   }
+  // This exception passes on another rank's failure, and that rank may not have got to raise its
+  // own.
+  const bool passes_on =
+      MessageIs(job.texts[job.programs[index].end.message], MessageKind::kCheckpointFailed);
+  for (size_t p = 0; !found && passes_on && job.IsRank(p); ++p) found = search(p, p);
   return found;
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -145,6 +146,15 @@ struct LastFileUseFailed {
   bool operator==(const LastFileUseFailed&) const = default;
 };
 
+// Another thread or a helper of an idle rank stands at a line of the user's own code.
+struct SideWorkStands {
+  Rank rank = 0;
+  bool is_helper = false;
+  bool is_loader = false;  // It is a DataLoader's worker, and the rank is inside that DataLoader.
+  std::string site;
+  bool operator==(const SideWorkStands&) const = default;
+};
+
 // All ranks are idle, so none of them waits for another.
 struct NobodyWaits {
   bool operator==(const NobodyWaits&) const = default;
@@ -176,6 +186,6 @@ using AboutWaits =
                  ExitedWithCallsPending, MatchingCallsStuck, CallStuckAfterError,
                  OldestUnfinishedCall, NeverJoinedNextRun, RanksIdle, LastAction, LastFileWork,
                  LastFileUseFailed, NobodyWaits, BusyRanksAwaited, FreeWaitsForGpu,
-                 LaunchBlockedByFree, NeverJoined, WaitInStore, LockNotHeld>;
+                 LaunchBlockedByFree, NeverJoined, WaitInStore, LockNotHeld, SideWorkStands>;
 
 }  // namespace ranktape::fact

@@ -4,7 +4,9 @@
 #include <cerrno>
 #include <csignal>
 
+#include "absl/strings/str_split.h"
 #include "analysis/diagnosis/errors/errors.h"
+#include "tape/job/sites.h"
 
 namespace ranktape {
 namespace {
@@ -103,6 +105,24 @@ std::optional<fact::LockNotHeld> FindLockNotHeld(const Job& job, const std::vect
   return fact::LockNotHeld{idle, lock->path(), lock->site};
 }
 
+// A forked helper that is idle has only its parent's lines on its stack.
+std::optional<fact::SideWorkStands> FindSideWork(const History& history, Rank rank) {
+  const std::string& own = history.job.texts[history.job.programs[rank].end.stack];
+  const auto is_in_loader = [](const std::string& stack) {
+    return stack.find("/torch/utils/data/") != std::string::npos;
+  };
+  for (const SideStack& side : history.side_stacks) {
+    const std::vector<std::string> frames = absl::StrSplit(side.frames, '\n');
+    const auto frame = std::ranges::find_if(frames, IsUsersFrame);
+    if (side.rank != rank || frame == frames.end() || frame->starts_with('<') ||
+        own.find(*frame) != std::string::npos)
+      continue;
+    return fact::SideWorkStands{
+        rank, side.is_helper, is_in_loader(own) && is_in_loader(side.frames), SiteOf({*frame}, "")};
+  }
+  return std::nullopt;
+}
+
 // A helper whose failure the rank has not got past: it left a file unfinished, or the rank has
 // finished no step since.
 std::optional<size_t> FailedHelper(const History& history, Rank rank) {
@@ -198,6 +218,7 @@ Finding ExplainIdleRanks(const History& history, const WaitGraph& graph,
     stall.chain.insert(stall.chain.begin(), *lock);
     return stall;
   }
+  if (const auto side = FindSideWork(history, ranks[0])) stall.chain.emplace_back(*side);
   if (const auto activity = LastActivity(job, ranks[0])) stall.chain.push_back(*activity);
   if (const auto failure = LastFileFailure(job, ranks[0])) stall.chain.emplace_back(*failure);
   if (is_all) stall.chain.emplace_back(fact::NobodyWaits{});

@@ -158,6 +158,9 @@ const char* AdviceForGroupsAndWaits(const History& history, const Finding& findi
   }
   if (finding.StartsWith<fact::LockNotHeld>())
     return "If no other job is using that lock file, delete it: a job that was killed left it.";
+  if (const auto* side = finding.Find<fact::SideWorkStands>(); side != nullptr && side->is_loader)
+    return "The rank waits for a batch. Find why its loader's worker stands at that line; with "
+           "num_workers=0 the same code runs in the rank itself.";
   if (finding.StartsWith<fact::MatchingCallsStuck>())
     return "Test the links with nccl-tests, and try NCCL_P2P_DISABLE=1 or NCCL_IB_DISABLE=1.";
   if (finding.StartsWith<fact::WaitCycle>() && !finding.Find<fact::WaitInStore>())
@@ -166,7 +169,7 @@ const char* AdviceForGroupsAndWaits(const History& history, const Finding& findi
   if (idle != nullptr && idle->state == fact::RanksIdle::State::kBlocked &&
       history.engine == "imported")
     return "Look on that GPU for a kernel that never ends, and for Xid errors in dmesg.";
-  if (idle != nullptr && idle->state == fact::RanksIdle::State::kOnCpu && history.gave_up &&
+  if (idle != nullptr && idle->state == fact::RanksIdle::State::kOnCpu && history.timed_out &&
       !finding.culprits.empty())
     return "If this work is only slow, do it before the job starts or on all ranks, or give the "
            "process group a longer timeout.";
@@ -190,7 +193,7 @@ std::string AdviceFor(const History& history, const Finding& finding) {
 
 std::string AdviceFor(const HazardFinding& hazard) {
   if (std::holds_alternative<fact::ThreadsMayRace>(hazard.fact)) return kAdviceForThreads;
-  if (std::holds_alternative<fact::GroupsDiffer>(hazard.fact)) return kAdviceForGroups;
+  if (std::holds_alternative<fact::WrongRanksMayMeet>(hazard.fact)) return kAdviceForGroups;
   if (std::holds_alternative<fact::SendNeedsBuffering>(hazard.fact)) return kAdviceForSends;
   return hazard.cause == Cause::kTornRead ? kAdviceForTornReads : kAdviceForPaths;
 }

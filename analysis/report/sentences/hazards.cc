@@ -11,8 +11,8 @@ std::string Word(const Phrases& say, const fact::SendNeedsBuffering& send) {
          absl::StrJoin(DescribeWaits(say, send.waits), "; ");
 }
 
-std::string Word(const Phrases& say, const fact::GroupsDiffer& differ) {
-  return Sentence(say, fact::AboutCalls(differ)) + ", so the wrong ranks may meet";
+std::string Word(const Phrases& say, const fact::WrongRanksMayMeet& race) {
+  return Sentence(say, fact::AboutCalls(race.groups)) + ", so the wrong ranks may meet";
 }
 
 std::string Word(const Phrases& say, const fact::ThreadsMayRace& race) {

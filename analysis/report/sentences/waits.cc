@@ -140,6 +140,11 @@ std::string Word(const Phrases& say, const fact::LastFileUseFailed& error) {
                       "\" for ", say.Text(error.path), say.At(error.site));
 }
 
+std::string Word(const Phrases& say, const fact::SideWorkStands& side) {
+  const char* who = side.is_loader ? "a loader's worker" : side.is_helper ? "a helper" : "a thread";
+  return absl::StrCat(who, " of ", say.Who(side.rank), " stands at ", side.site);
+}
+
 std::string Word(const Phrases&, const fact::NobodyWaits&) { return "no rank waits for another"; }
 
 std::string Word(const Phrases&, const fact::BusyRanksAwaited& busy) {

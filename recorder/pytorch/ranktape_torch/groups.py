@@ -7,6 +7,7 @@ to backends.cc.
 
 from __future__ import annotations
 
+import collections
 import functools
 import hashlib
 import inspect
@@ -19,8 +20,9 @@ SUBJECT = "shapes and group names"
 # A longer list of members is cut, and ends with a digest of the whole.
 _MAX_MEMBERS_TEXT = 120
 
-# How many default groups the process has made. Names of groups start again with each.
-_worlds = 0
+# Names of groups start again with each default group. This is what sets the current one's apart.
+_world_suffix = ""
+_worlds_by_size: collections.Counter[int] = collections.Counter()
 
 
 def install() -> None:
@@ -70,18 +72,25 @@ def _list_ranks(ranks: list[int]) -> str:
     return f"{text[:_MAX_MEMBERS_TEXT].rpartition(',')[0]},...{digest}"
 
 
+def _begin_world(size: int) -> None:
+    """A rank may sit a smaller world out, so only the worlds of one size can be counted."""
+    global _world_suffix
+    _worlds_by_size[size] += 1
+    count = _worlds_by_size[size]
+    _world_suffix = f"@{size}" if count == 1 else f"@{size}.{count}"
+
+
 def _making(function: Any, *args: Any, **kwargs: Any) -> taps.Around:
-    global _worlds
     stores.follow_keys()
     exceptions.watch_calls()
     given = inspect.signature(function).bind(*args, **kwargs).arguments
     rank, size, members = given["group_rank"], given["group_size"], given["global_ranks_in_group"]
     if members:
-        key = given["group_name"] + (f"@{_worlds}" if _worlds > 1 else "")
+        key = given["group_name"] + _world_suffix
         listed = _list_ranks([int(member) for member in members])
         native.recorder.ranktape_new_group(native.encode(key), native.encode(listed))
     else:
-        _worlds += 1
+        _begin_world(size)
         gloo.begin_world(given["store"], rank, size)
         # Not left until the group exists, since the rendezvous may never end.
         if rank is not None:

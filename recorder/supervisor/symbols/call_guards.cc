@@ -1,6 +1,7 @@
 #include "recorder/supervisor/symbols/call_guards.h"
 
 #include <algorithm>
+#include <initializer_list>
 #include <set>
 #include <utility>
 
@@ -15,12 +16,19 @@ namespace {
 constexpr size_t kMaxGuardedStacks = 4096;
 constexpr size_t kMaxSourceFiles = 256;
 
-// How programs and the common frameworks ask which rank they are.
-bool NamesRank(std::string_view line) {
-  constexpr std::string_view kNames[] = {"rank",        "master",       "is_main",
-                                         "global_zero", "process_zero", "process_index"};
+// A condition may name the rank, or plainly be the same on all ranks: a setting, a check that the
+// job is distributed, or a period such as `step % 100 == 0`. Any other may depend on a rank's data.
+Flags KindOfCondition(std::string_view line) {
   const std::string code = absl::AsciiStrToLower(std::string(line.substr(0, line.find('#'))));
-  return std::ranges::any_of(kNames, [&](auto name) { return code.find(name) != code.npos; });
+  const auto has_any = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::any_of(names, [&](auto name) { return code.find(name) != code.npos; });
+  };
+  if (has_any({"rank", "master", "is_main", "global_zero", "process_zero", "process_index"}))
+    return kByRank;
+  return has_any({"args.", "cfg", "config", "distributed", "ddp", "is_initialized", "is_available",
+                  "world", "%", "else"})
+             ? 0
+             : kConditional;
 }
 
 std::vector<SourcePlace> UsersPlaces(const std::vector<std::string>& frames) {
@@ -43,19 +51,19 @@ std::vector<SourceFile::Guard> CallGuards::GuardsOf(const SourcePlace& place) {
 }
 
 // A condition that the call before had to pass too does not set this one apart.
-bool CallGuards::DependsOnRank(const Places& before, const Places& call) {
+Flags CallGuards::ConditionsOf(const Places& before, const Places& call) {
   std::set<std::pair<std::string, size_t>> passed;
   for (const SourcePlace& place : before) {
     for (const SourceFile::Guard guard : GuardsOf(place)) passed.emplace(place.path, guard.line);
   }
+  Flags flags = 0;
   for (const SourcePlace& place : call) {
     for (const SourceFile::Guard guard : GuardsOf(place)) {
-      if (!guard.is_loop && !passed.contains({place.path, guard.line}) &&
-          NamesRank(files_.at(place.path).Line(guard.line)))
-        return true;
+      if (!guard.is_loop && !passed.contains({place.path, guard.line}))
+        flags |= KindOfCondition(files_.at(place.path).Line(guard.line));
     }
   }
-  return false;
+  return (flags & kByRank) != 0 ? kByRank : flags;
 }
 
 // Whether `call` lies in or past the innermost loop around `before`. 0 if no such loop is found.
@@ -85,7 +93,9 @@ void CallGuards::Mark(Chunk& chunk, const Window& window, Seen& seen) {
     if (!is_new) continue;
     const Places call = UsersPlaces(window.Frames(chunk.process, record.stack));
     const Places previous = UsersPlaces(window.Frames(chunk.process, before));
-    if (DependsOnRank(previous, call)) record.flags |= kByRank;
+    // The first call has nothing to be set apart from, and would pass every condition of the
+    // set-up.
+    record.flags |= ConditionsOf(previous, call) & (before != 0 ? kGuardFlags : kByRank);
     if (before != 0 && seen.repeats.at(before)) record.flags |= PlaceInLoop(previous, call);
     // That is where a barrier is taken to be anyway.
     if (record.outer == Operation::kBarrier) record.flags &= ~kPastLoop;

@@ -1,4 +1,4 @@
-// Notes on the tape where each call lies in the job's source: under a condition on the rank, and
+// Notes on the tape where each call lies in the job's source: under a condition, and
 // inside or past the loop that repeats the call before it.
 //
 // A blocked rank never shows what it would have done next. If it is in a call that its peers do not
@@ -26,14 +26,14 @@ class CallGuards {
     uint32_t latest = 0;                          // The stack of the latest call.
   };
 
-  // Sets kByRank, kInLoop and kPastLoop on the first call from each stack. `window` must have the
+  // Sets the kGuardFlags on the first call from each stack. `window` must have the
   // chunk's definitions.
   void Mark(Chunk& chunk, const Window& window, Seen& seen);
 
  private:
   using Places = std::vector<SourcePlace>;  // The user's own frames, outermost first.
 
-  bool DependsOnRank(const Places& before, const Places& call);
+  Flags ConditionsOf(const Places& before, const Places& call);
   Flags PlaceInLoop(const Places& before, const Places& call);
   std::vector<SourceFile::Guard> GuardsOf(const SourcePlace& place);
 

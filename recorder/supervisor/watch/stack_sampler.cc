@@ -24,8 +24,14 @@ void StackSampler::Poll() {
   if (now < next_) return;
   const auto& activities = collector_.activities();
   std::erase_if(sampled_, [&](const auto& entry) { return !activities.contains(entry.first); });
+  // A rank that is late to join is so far only a sibling of the others.
+  std::set<int> launchers;
   for (const auto& [process, activity] : activities) {
-    if (!activity.is_rank() || activity.IsWaiting() || !activity.interpreter()) continue;
+    if (activity.is_rank()) launchers.insert(activity.parent());
+  }
+  for (const auto& [process, activity] : activities) {
+    if (!launchers.contains(activity.parent()) || activity.IsWaiting() || !activity.interpreter())
+      continue;
     const uint64_t since = activity.moved();
     uint64_t& sampled = sampled_[process];
     if (now < since + std::max(kFirstSample, 2 * (std::max(sampled, since) - since))) continue;
@@ -42,7 +48,9 @@ void SampleThreadsAndHelpers(Collector& collector, ProcessId rank) {
   std::set<int> family = {PidOf(rank)};
   // Ids rise with the start time, so a parent comes before its children.
   for (const auto& [process, activity] : collector.activities()) {
-    const bool is_helper = family.contains(activity.parent()) && !activity.is_rank();
+    const bool is_helper =
+        family.contains(activity.parent()) &&
+        (!activity.is_rank() || activity.rank() == collector.activities().at(rank).rank());
     if (is_helper) family.insert(PidOf(process));
     if ((!is_helper && process != rank) || !activity.interpreter()) continue;
     if (stacks.size() >= kMaxSideStacks) break;

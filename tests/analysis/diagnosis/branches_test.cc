@@ -68,6 +68,7 @@ TEST(Branches, TheSourceTellsAnAddedCallFromOneThatFollowsTheLoop) {
   };
   EXPECT_EQ(judged("in-loop"), "hang extra-call [2] t.py:20");
   EXPECT_EQ(judged("by-rank past-loop"), "hang extra-call [2] t.py:20");
+  EXPECT_EQ(judged("conditional past-loop"), "hang extra-call [2] t.py:20");
   EXPECT_EQ(judged("past-loop"), "hang missing-call [2] t.py:14");
   EXPECT_EQ(judged(""), "hang missing-call [2] t.py:14");
 }
@@ -93,6 +94,21 @@ TEST(Branches, ASkippedBatchIsFoundLongBeforeTheHang) {
   EXPECT_EQ(verdict.step, 2U);
   EXPECT_THAT(verdict.summary, HasSubstr("between t.py:12 and t.py:14"));
   EXPECT_THAT(verdict.fix, HasSubstr("before any skips a batch"));
+}
+
+TEST(Branches, TheMajorityMayBeTheOnesThatSkipped) {
+  const Verdict verdict =
+      Judge(Blocked(3, TrainingSteps(2), Line(10) + TrainingSteps(4) + Reduce(20),
+                    TrainingSteps(4) + NextBatch()));
+  EXPECT_EQ(Brief(verdict), "hang missing-call [0-1] t.py:14");
+  EXPECT_THAT(verdict.summary, HasSubstr("between t.py:10 and t.py:12"));
+}
+
+TEST(Triggers, ACheckpointsExceptionLeadsToTheRankThatLostAWrite) {
+  EXPECT_EQ(
+      Brief("ranks 2\nrank 1:\n  write a 1KiB fails=ENOSPC site=t.py:9\n  barrier\n  barrier\n"
+            "rank 0:\n  barrier\n  exit 1 message=CheckpointException site=t.py:9\n"),
+      "hang io-error [1] t.py:9");
 }
 
 TEST(Branches, AFailedAllocationThatWasPutRightIsNoCause) {

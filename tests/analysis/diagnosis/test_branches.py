@@ -49,8 +49,9 @@ def judge(folder, source, *options):
         (
             "extra-call",
             """
+            enabled = rank == 1
             def report():
-                if rank != 1:
+                if not enabled:
                     return
                 reduce(3)  # guilty
             for epoch in range(2):
@@ -62,8 +63,9 @@ def judge(folder, source, *options):
         (
             "missing-call",
             """
-            def report():
-                reduce(3)
+            def report(distributed=True):
+                if distributed:
+                    reduce(3)
             for n in range(4 if rank == 1 else 5):
                 reduce(2); step()  # guilty
             report()
@@ -108,6 +110,7 @@ def test_a_stall_shows_the_ranks_threads_and_helpers(tmp_path):
         for frame in side["stack"]
     }
     assert {("thread", "fetch"), ("helper", "load")} <= functions
+    assert "of rank 1 stands at train.py:" in found["chain"][1]
 
 
 @pytest.mark.parametrize("is_held", [False, True])

@@ -17,7 +17,7 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-constexpr uint64_t kWorld = 100;
+constexpr uint64_t kWorldOfHosts = 100;
 constexpr uint64_t kHour = 3600 * kSecond;
 constexpr int kPid = 7;
 
@@ -26,12 +26,15 @@ class Host {
  public:
   Host(int rank, uint64_t booted) : rank_(rank), booted_(booted) {
     Add(1, {.amount = 2, .peer = rank, .kind = Kind::kStart});
-    Call(2, 5, {.object = kWorld, .amount = 2, .peer = rank, .kind = Kind::kInit});
+    Call(2, 5, {.object = kWorldOfHosts, .amount = 2, .peer = rank, .kind = Kind::kInit});
   }
 
   void AllReduce(uint64_t start, uint64_t end) {
     Call(start, start,
-         {.object = kWorld, .amount = 8, .kind = Kind::kCall, .operation = Operation::kAllReduce});
+         {.object = kWorldOfHosts,
+          .amount = 8,
+          .kind = Kind::kCall,
+          .operation = Operation::kAllReduce});
     Call(start, end, {.kind = Kind::kSync});
   }
 
