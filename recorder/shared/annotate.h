@@ -71,8 +71,7 @@ RANKTAPE_API void ranktape_end_call(void);
 RANKTAPE_API void ranktape_name_next_group(const char* group);
 /* This thread's next NCCL call belongs to the same framework call as its last one. */
 RANKTAPE_API void ranktape_continue_call(void);
-/* This thread's next NCCL call gets these flags of tape.capnp: flagByRank, flagInLoop,
- * flagPastLoop. */
+/* This thread's next NCCL call gets these flags: flagByRank of tape.capnp, and those after it. */
 RANKTAPE_API void ranktape_flag_call(uint32_t flags);
 /* Records that this process takes part in creating a process group. `name` is what its members look
  * for each other under, and `members` lists their global ranks, as in "0-3,8". */

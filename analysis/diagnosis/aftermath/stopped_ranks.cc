@@ -61,8 +61,14 @@ bool CutRanksStoppedByJob(RecordedRun& run) {
   History cut = run.history;
   for (const Rank rank : stopped) CutAt(cut.job.programs[rank], run.first_signals[rank]);
   for (const Rank rank : exited) cut.job.programs[rank].end.code = 0;
-  if (WaitGraph(cut.job, job.rendezvous).AnyStuck()) return false;
+  const WaitGraph graph(cut.job, job.rendezvous);
+  if (graph.AnyStuck()) return false;
   if (std::ssize(stopped) == job.ranks && MayHaveHung(run, cut, stopped)) return false;
+  // A rank that was stopped between calls has done all its work, so a replay can let it exit.
+  for (const Rank rank : stopped) {
+    if (!graph.BlockedIn(rank) && !graph.OldestUnfinished(rank))
+      cut.job.programs[rank].end.how = End::How::kExited;
+  }
   if (!stopped.empty())
     cut.notices.push_back({.kind = Caveat::Kind::kStoppedByJob, .ranks = stopped});
   if (!exited.empty())

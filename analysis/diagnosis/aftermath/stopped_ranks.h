@@ -9,7 +9,7 @@
 
 namespace ranktape {
 
-// If that accounts for every rank that did not exit with 0, cuts each where it was signalled, adds
+// If that accounts for every rank that did not exit with 0, ends each where it was signalled, adds
 // a notice that names them, and returns true. Otherwise it changes nothing.
 //
 // Some frameworks stop a worker by making it exit with an error code. That counts too, if the rank

@@ -102,6 +102,7 @@ def test_ranks_that_the_job_stops_on_purpose_have_not_crashed(tmp_path, stopped)
     found = explain_driver(tmp_path, "", f"for process in {stopped}: process.kill()")
     assert brief(found) == OK
     assert any("the job itself stopped ranks" in note for note in found["notes"])
+    assert brief(verdict("replay", tmp_path / "tape", "--on", "model")) == OK
 
 
 def test_a_stopped_rank_is_a_death_if_the_job_then_fails(tmp_path):
