@@ -39,8 +39,7 @@ class DiagnosisBuilder {
       LeaveUndecided(fact::GapMayHideFailure{history_.engine == "imported" && history_.stalled});
       gaps_used = 1;
       if (history_.lacks == std::set{Lack::kUnread}) AddHazards();
-    } else if (const std::vector<Rank> open = RanksWithoutEnd(job_);
-               !open.empty() && !WasStoppedByJob()) {
+    } else if (const std::vector<Rank> open = RanksWithoutEnd(job_); !open.empty()) {
       LeaveUndecided(fact::RanksUnfinished{open});
       AddHazards();
     } else if (job_.ranks == 0 && std::ranges::any_of(job_.programs, IsUnfinishedCommand)) {
@@ -57,11 +56,6 @@ class DiagnosisBuilder {
   }
 
  private:
-  // If so, all ranks without an end are those that the job stopped. See aftermath/stopped_ranks.h.
-  bool WasStoppedByJob() const {
-    return std::ranges::count(history_.notices, Caveat::Kind::kStoppedByJob, &Caveat::kind) > 0;
-  }
-
   void LeaveUndecided(fact::WhyUndecided why) {
     result_.outcome = Outcome::kUnknown;
     result_.undecided = std::move(why);

@@ -99,26 +99,51 @@ class AttemptFinder {
     claims_.push_back({candidates[0], vacant, RankClaim::kWorked, world});
   }
 
-  // A script with no `__main__` guard runs again in each child that multiprocessing spawns. The
-  // child has inherited its rank, and is no further rank of the job.
-  void DropChildrenOfRanks() {
-    std::map<int, RankClaim> joined;  // By process. A parent's claim comes before its child's.
-    std::set<Rank> parents;
-    std::erase_if(claims_, [&](const RankClaim& claim) {
-      if (claim.strength != RankClaim::kJoined || claim.rank != Log(claim).launcher_rank)
-        return false;
-      for (int up = processes_.parents[claim.process]; up >= 0; up = processes_.parents[up]) {
-        const auto parent = joined.find(up);
-        if (parent == joined.end() || parent->second.rank != claim.rank ||
-            !Overlap(parent->second, claim))
-          continue;
-        parents.insert(claim.rank);
+  TextId FirstJoinSite(const RankClaim& claim) const {
+    const Actions& entries = Log(claim).entries;
+    const std::vector<size_t> joins = entries.Find(AnyOf(Act::kInit));
+    return joins.empty() ? 0 : entries.Peek(joins[0]).site;
+  }
+
+  // Whether a live ancestor had joined as the same rank, from the same line.
+  bool RepeatsAncestor(const RankClaim& claim,
+                       const std::map<int, const RankClaim*>& joined) const {
+    for (int up = processes_.parents[claim.process]; up >= 0; up = processes_.parents[up]) {
+      const auto found = joined.find(up);
+      if (found != joined.end() && found->second->rank == claim.rank &&
+          found->second->world == claim.world && Overlap(*found->second, claim) &&
+          FirstJoinSite(claim) != 0 && FirstJoinSite(claim) == FirstJoinSite(*found->second))
         return true;
+    }
+    return false;
+  }
+
+  // A script with no `__main__` guard runs again in each child that multiprocessing spawns. Such
+  // children have inherited their ranks, and are no further ranks of the job. A server that one
+  // rank starts on purpose has other members too.
+  void DropChildrenOfRanks() {
+    std::map<int, const RankClaim*> joined;  // By process. A parent's comes before its child's.
+    std::set<int> children;
+    std::set<int> used_by_others;  // Communicators.
+    for (const RankClaim& claim : claims_) {
+      if (claim.strength != RankClaim::kJoined) continue;
+      if (claim.rank == Log(claim).launcher_rank && RepeatsAncestor(claim, joined)) {
+        children.insert(claim.process);
+        continue;
       }
-      joined.emplace(claim.process, claim);
-      return false;
+      joined.emplace(claim.process, &claim);
+      for (const auto& membership : claim.memberships)
+        used_by_others.insert(membership.communicator);
+    }
+    std::erase_if(claims_, [&](const RankClaim& claim) {
+      const auto is_used = [&](const auto& own) {
+        return used_by_others.contains(own.communicator);
+      };
+      if (!children.contains(claim.process) || std::ranges::any_of(claim.memberships, is_used))
+        return false;
+      attempt_.rerun_by_child.push_back(claim.rank);
+      return true;
     });
-    attempt_.rerun_by_child.assign(parents.begin(), parents.end());
   }
 
   bool Overlap(const RankClaim& earlier, const RankClaim& later) const {

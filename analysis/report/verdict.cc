@@ -85,7 +85,8 @@ void AddCulpritsDetails(const History& history, Verdict& verdict) {
 }
 
 const char* SummaryOfHealthyRun(const History& history) {
-  if (!RanksWithoutEnd(history.job).empty()) return "the job finished";
+  if (std::ranges::count(history.notices, Caveat::Kind::kStoppedByJob, &Caveat::kind) > 0)
+    return "the job finished";
   if (history.job.ranks == 0) return "the command finished, and had no ranks";
   if (history.engine == "imported") return "the ranks' calls agree, and the input shows no failure";
   return "every rank finished";

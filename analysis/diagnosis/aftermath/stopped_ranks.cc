@@ -1,6 +1,7 @@
 #include "analysis/diagnosis/aftermath/stopped_ranks.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -34,6 +35,18 @@ bool MayHaveHung(const RecordedRun& run, History cut, const std::vector<Rank>& s
   return cut.gave_up;
 }
 
+// Leaves the program with the work that was wanted of it, so that a replay can run it to its end.
+void EndAfter(Program& program, size_t count) {
+  std::vector<size_t> bounds = program.actions.Find(AnyOf(Act::kBatchBegin, Act::kBatchEnd));
+  std::erase_if(bounds, [&](size_t index) { return index >= count; });
+  program.actions.Truncate(bounds.size() % 2 == 1 ? bounds.back() : count);
+  program.actions.Filter(program.actions.SettledBefore(kNever), [&](Action& action) {
+    if (action.IsOpen()) action.end = program.end.time;
+    return action.act != Act::kStoreWait;
+  });
+  program.end.how = End::How::kExited;
+}
+
 }  // namespace
 
 bool CutRanksStoppedByJob(RecordedRun& run) {
@@ -64,11 +77,13 @@ bool CutRanksStoppedByJob(RecordedRun& run) {
   const WaitGraph graph(cut.job, job.rendezvous);
   if (graph.AnyStuck()) return false;
   if (std::ssize(stopped) == job.ranks && MayHaveHung(run, cut, stopped)) return false;
-  // A rank that was stopped between calls has done all its work, so a replay can let it exit.
+  std::vector<size_t> done;
+  done.reserve(stopped.size());
   for (const Rank rank : stopped) {
-    if (!graph.BlockedIn(rank) && !graph.OldestUnfinished(rank))
-      cut.job.programs[rank].end.how = End::How::kExited;
+    const std::optional<Devices::Call> call = graph.OldestUnfinished(rank);
+    done.push_back(call ? call->action : cut.job.programs[rank].actions.size());
   }
+  for (size_t i = 0; i < stopped.size(); ++i) EndAfter(cut.job.programs[stopped[i]], done[i]);
   if (!stopped.empty())
     cut.notices.push_back({.kind = Caveat::Kind::kStoppedByJob, .ranks = stopped});
   if (!exited.empty())

@@ -60,7 +60,8 @@ bool MayReportWrite(const Job& job, size_t rank, const Action& write) {
 
 // The first write that the program or one of its helpers lost since its last step, if the program's
 // failure reports it.
-std::optional<Position> ReportedWrite(const Job& job, size_t index) {
+std::optional<Position> ReportedWrite(const History& history, size_t index) {
+  const Job& job = history.job;
   // Without steps, it must be among the last calls. Gathering and spreading a result takes four.
   constexpr uint64_t kMaxCallsSince = 8;
   const auto search = [&](size_t rank, size_t writer) -> std::optional<Position> {
@@ -74,7 +75,12 @@ std::optional<Position> ReportedWrite(const Job& job, size_t index) {
           actions.CountsBefore(writer == rank ? i : actions.SettledBefore(own[i].start));
       const bool is_recent = at_end.steps > 0 ? then.steps == at_end.steps
                                               : at_end.calls <= then.calls + kMaxCallsSince;
-      if (is_recent && MayReportWrite(job, index, own.Peek(i))) return Position{writer, i};
+      // A replay's clock does not place a helper among its rank's steps, so its last file counts.
+      const std::vector<size_t> opens =
+          history.reenacted && writer != rank ? own.Find(AnyOf(Act::kOpen)) : std::vector<size_t>{};
+      const bool is_last_file = !opens.empty() && opens.back() < i;
+      if ((is_recent || is_last_file) && MayReportWrite(job, index, own.Peek(i)))
+        return Position{writer, i};
     }
     return std::nullopt;
   };
@@ -289,7 +295,7 @@ Finding ExplainFailure(const History& history, size_t index) {
     error->chain.emplace_back(fact::ThenFailed{index});
     return *error;
   }
-  if (const auto write = is_own_doing ? ReportedWrite(job, index) : std::nullopt) {
+  if (const auto write = is_own_doing ? ReportedWrite(history, index) : std::nullopt) {
     Finding lost = BlameError(job, *write, false, Basis::kInferred);
     lost.chain.emplace_back(fact::ThenFailed{index});
     return lost;

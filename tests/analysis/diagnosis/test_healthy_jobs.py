@@ -105,6 +105,12 @@ def test_ranks_that_the_job_stops_on_purpose_have_not_crashed(tmp_path, stopped)
     assert brief(verdict("replay", tmp_path / "tape", "--on", "model")) == OK
 
 
+def test_ranks_that_are_stopped_in_the_middle_of_their_calls_replay_as_healthy(tmp_path):
+    statements = "os.write(1, b'.')\nwhile True: all_reduce(); sync()"
+    assert brief(explain_driver(tmp_path, statements, "for process in ranks: process.kill()")) == OK
+    assert brief(verdict("replay", tmp_path / "tape", "--on", "sim")) == OK
+
+
 def test_a_stopped_rank_is_a_death_if_the_job_then_fails(tmp_path):
     found = explain_driver(tmp_path, "", "ranks[1].kill()", code=1)
     assert brief(found) == ("crash", "rank-death", [1])
@@ -142,6 +148,7 @@ for size in [64] * 4 + [1 << 40] * 4:
 
 def test_a_write_that_a_helper_lost_is_blamed_on_its_rank(tmp_path):
     statements = """
+all_reduce(); sync(); ctypes.CDLL(None).ranktape_step()
 if rank == 1: subprocess.run("dd if=/dev/zero of=1.distcp bs=8k count=1".split())
 all_reduce(); sync()
 os._exit(1)
@@ -149,4 +156,25 @@ os._exit(1)
     options = ("--sim-gpus", 3, "--fault", "disk-full path=*.distcp")
     found = explain(tmp_path, sys.executable, SCRIPTED, statements, code=1, options=options)
     assert (brief(found), found["basis"]) == (("crash", "io-error", [1]), "inferred")
-    assert verdict("replay", tmp_path / "tape", "--on", "model")["signature"] == found["signature"]
+    for engine in ("model", "sim"):
+        replayed = verdict("replay", tmp_path / "tape", "--on", engine)
+        assert replayed["signature"] == found["signature"]
+
+
+@pytest.mark.parametrize(("starter", "ranks"), [("each", 3), ("first", 6)])
+def test_children_that_run_the_job_again_are_no_ranks_but_a_servers_are(tmp_path, starter, ranks):
+    statements = f"""
+if "CHILD" not in os.environ:
+    if rank == 0:
+        nccl.ncclGetUniqueId(ctypes.byref(unique)); open("id", "w").write(bytes(unique).hex())
+    all_reduce(); sync()
+    own = dict(os.environ, CHILD="1", UNIQUE_ID=open("id").read())
+    numbers = [rank] if {starter == "each"} else range(3 if rank == 0 else 0)
+    command = [sys.executable, "-S", *sys.argv]
+    for child in [subprocess.Popen(command, env=dict(own, RANK=str(n))) for n in numbers]:
+        child.wait()
+    all_reduce(); sync()
+"""
+    found = explain_ranks(tmp_path, statements)
+    assert (brief(found), found["ranks"]) == (OK, ranks)
+    assert any("__main__" in note for note in found["notes"]) == (starter == "each")
