@@ -8,6 +8,7 @@
 #include <climits>
 #include <cstdio>
 #include <cstring>
+#include <utility>
 
 #include "recorder/preload/files/file_choice.h"
 #include "recorder/preload/files/open_files.h"
@@ -257,7 +258,9 @@ void ranktape_handling(const char* message, const char* frames) {
 void ranktape_signal_handled(int signal) {
   if (session == nullptr || !IsOwnProcess()) return;
   const KeepErrno keep;
+  const bool was_in_handler = std::exchange(thread.is_in_handler, true);
   Emit({.result = signal, .kind = Kind::kSignalHandled});
+  thread.is_in_handler = was_in_handler;
 }
 
 void ranktape_exit_site(const char* frames) {

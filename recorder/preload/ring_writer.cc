@@ -215,7 +215,7 @@ void OpenRingWriter(bool forked) {
 
 uint32_t ThreadOfRecord() {
   if (thread.id == 0) thread.id = gettid();
-  const uint32_t caller = CallerThread();
+  const uint32_t caller = thread.is_in_handler ? 0 : CallerThread();
   return caller != 0 ? caller : thread.id;
 }
 

@@ -30,6 +30,8 @@ struct Thread {
   bool has_device;
   bool makes_calls;  // It has made a call on a communicator or a process group.
   bool has_site;
+  // It is noting a signal, so the adapter must not be asked: its first use on a thread allocates.
+  bool is_in_handler;
   uint32_t site;           // The stack that ranktape_set_site gave.
   const char* aliases[2];  // From ranktape_alias_paths.
   uint64_t polled;         // The stream or event that its last record found unfinished.

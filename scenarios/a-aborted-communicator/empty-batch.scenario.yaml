@@ -8,7 +8,7 @@ on-hang: report
 timeout: 3m
 expect:
   outcome: hang
-  cause: mismatch
+  cause: missing-call
   culprits: [1]
 prints:
   - trained epoch 0

@@ -209,7 +209,8 @@ std::optional<Restart> FindRestart(const Job& job, Rank ahead, Rank behind) {
     const auto [back, next] = std::ranges::mismatch(
         a, b, [&](size_t x, size_t y) { return own.Peek(x).site == other.Peek(y).site; });
     if (first || back == a.begin() || next == b.end()) continue;
-    const auto is_same = [&](size_t index) { return own.Peek(index).site == own.Peek(*back).site; };
+    const TextId again = own.Peek(*back).site;
+    const auto is_same = [&](size_t index) { return own.Peek(index).site == again; };
     if (own.Peek(*back).act == Act::kCall || std::none_of(a.begin(), back, is_same)) continue;
     const auto call = std::ranges::find_if(other_steps[step], [&, from = *next](size_t index) {
       return index >= from && other.Peek(index).act == Act::kCall;

@@ -104,8 +104,12 @@ std::optional<Finding> CompareRanks(const Job& job, const std::vector<Calls>& al
     if (finding.StartsWith<fact::CallsDiffer>())
       finding.chain = {fact::CallsDiffer{odd.call->group, finding.culprits, finding.site}};
     difference.NameBranch(finding);
-    // The calls agree within each group, so they are only in another order.
-    if (finding.cause == Cause::kMismatch && most.call->group != odd.call->group && !is_one_line) {
+    // The calls agree within each group. With no routine to go by, each may be yet to come on the
+    // other side, and they are only in another order.
+    const bool has_routine =
+        Arrival(job, most.places[0]).IsRoutine() || Arrival(job, odd.places[0]).IsRoutine();
+    if ((finding.cause == Cause::kMismatch || !has_routine) &&
+        most.call->group != odd.call->group && !is_one_line) {
       finding.cause = Cause::kDeadlock;
       finding.chain = {fact::CallsInOtherOrder{finding.culprits, finding.site}};
     }
