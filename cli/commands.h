@@ -28,6 +28,8 @@ struct RecordArguments {
   int sim_gpus = 0;
   std::string sim_memory;
   std::string sim_sends;
+  std::string sim_transport = "basic";
+  bool device_events = false;
   std::vector<std::string> faults;
   std::vector<std::string> files;
   std::string max_size;

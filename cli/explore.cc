@@ -36,7 +36,7 @@ absl::StatusOr<Exploration> Explore(const ExploreArguments& arguments) {
   for (const std::string& gap : DescribeCaveats(input.history.gaps))
     found.notes.push_back(arguments.input + " is incomplete: " + gap);
   for (Failure& failure : found.failures) {
-    if (!failure.candidate.rendezvous)
+    if (failure.candidate.waits == 0)
       AddReproduction(failure.verdict, arguments.input, arguments.selection.attempt,
                       TextsOf(failure.candidate.plan));
   }

@@ -74,10 +74,17 @@ void AddRecord(CLI::App& app, RecordArguments& arguments, Run& run) {
       ->type_name("SIZE")
       ->needs(gpus);
   command
+      .add_option("--sim-transport", arguments.sim_transport,
+                  "Block as this does: nvlink, shm, infiniband, sockets, gloo, any; default basic")
+      ->type_name("NAME")
+      ->needs(gpus);
+  command
       .add_option("--sim-sends", arguments.sim_sends,
-                  "Whether small sends finish alone; default eager")
+                  "Whether sends of up to 512KiB finish alone, or none do")
       ->check(CLI::IsMember({"eager", "rendezvous"}))
       ->needs(gpus);
+  command.add_flag("--device-events", arguments.device_events,
+                   "Also record when each NCCL call starts and ends on its GPU");
   AddFaults(command, arguments.faults);
   command
       .add_option("--files", arguments.files,

@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "analysis/input.h"
 #include "analysis/report/verdict.h"
 #include "base/words.h"
@@ -32,8 +33,12 @@ absl::StatusOr<Recording> Prepare(const RecordArguments& arguments) {
   if (!arguments.save.empty() && launch.count == 1) launch = {};
   Recording recording{.tape = arguments.tape.empty() ? NewTapeName(launch) : arguments.tape,
                       .commands = {arguments.command},
-                      .simulation = {.gpus = arguments.sim_gpus,
-                                     .rendezvous = arguments.sim_sends == "rendezvous"}};
+                      .simulation = {.gpus = arguments.sim_gpus},
+                      .has_device_events = arguments.device_events};
+  if (!ApplyTransport(absl::AsciiStrToLower(arguments.sim_transport),
+                      recording.simulation.transport))
+    return BadInput("--sim-transport: " + std::string(kTransportHelp));
+  ChangeTransport(arguments.sim_sends, recording.simulation.transport);
   if (!arguments.sim_memory.empty()) {
     const absl::StatusOr<uint64_t> bytes = ParseBytes(arguments.sim_memory);
     if (!bytes.ok()) return BadInput("--sim-memory: " + MessageOf(bytes.status()));

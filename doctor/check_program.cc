@@ -54,7 +54,8 @@ void CheckForOwnNccl(const std::string& path, bool is_main, Checkup& checkup) {
   }
   checkup.Add(Checkup::kMissed, "nccl",
               "NCCL is linked statically into " + path + ", so its calls would not be on the tape",
-              "Link libnccl.so.2 instead.");
+              "Link libnccl.so.2 instead. Or record with --device-events, which sees the calls of "
+              "NCCL 2.28 and later.");
   checkup.beyond_simulator.push_back(BaseName(path) + " has its own NCCL");
 }
 

@@ -29,8 +29,13 @@ bool HaveOneOrigin(const Action& a, const Action& b) {
   return a.site == b.site && (a.shape() == b.shape() || a.Has(kUneven) || b.Has(kUneven));
 }
 
-Devices::Devices(const Job& job, bool rendezvous, bool predicts)
-    : job_(&job), rendezvous_(rendezvous), predicts_(predicts), ranks_(job.ranks) {}
+Devices::Devices(const Job& job, const Transport& transport, bool predicts)
+    : job_(&job), transport_(transport), predicts_(predicts), ranks_(job.ranks) {}
+
+const Transport& Devices::RulesOf(int group) const {
+  static constexpr Transport kOfGloo{.preset = Preset::kOverGloo};
+  return job_->groups[group].is_gloo ? kOfGloo : transport_;
+}
 
 Frontier Devices::Issue(Rank rank, size_t index) {
   RankState& state = ranks_[rank];
@@ -52,11 +57,8 @@ Frontier Devices::Issue(Rank rank, size_t index) {
     case Act::kSplit:
       return {AddCall(PortOf(rank, action, Purpose::kSplit), index, kNone)};
     case Act::kDestroy:
-    case Act::kAbort: {
-      Membership& membership = MembershipOf(rank, action.group);
-      membership.left = membership.left || (action.act == Act::kDestroy && !action.IsOpen());
-      return membership.latest.count == 0 ? Frontier{} : Frontier{membership.latest};
-    }
+    case Act::kAbort:
+      return Leave(rank, index);
     case Act::kStream:
       if (action.stream == 0) return {};
       state.streams[action.stream].blocking = action.Has(kBlocking);
@@ -81,6 +83,39 @@ Frontier Devices::Issue(Rank rank, size_t index) {
     default:
       return {};
   }
+}
+
+// NCCL ends the communicators of one process together, when the last of them is destroyed.
+bool Devices::HasSiblings(const Group& group) const {
+  absl::flat_hash_set<ProcessId> processes;
+  return std::ranges::any_of(group.members, [&](Rank rank) {
+    const ProcessId process = rank == kNoRank ? 0 : job_->programs[rank].process;
+    return process != 0 && !processes.insert(process).second;
+  });
+}
+
+Frontier Devices::Leave(Rank rank, size_t index) {
+  const Action& action = job_->programs[rank].actions.Peek(index);
+  Membership& membership = MembershipOf(rank, action.group);
+  const bool destroys = action.act == Act::kDestroy;
+  const auto own = [latest = membership.latest] {
+    return latest.count == 0 ? Frontier{} : Frontier{latest};
+  };
+  membership.left = membership.left || (destroys && !action.IsOpen());
+  const Applies holds = RulesOf(action.group)[Rule::kDestroy];
+  if (holds == Applies::kNo || action.Has(kKeeps)) return own();
+  const auto [siblings, is_new] = has_siblings_.try_emplace(action.group);
+  if (is_new) siblings->second = HasSiblings(job_->groups[action.group]);
+  if (siblings->second) return own();
+  if (!destroys || !(predicts_ ? holds == Applies::kAlways : action.IsOpen())) {
+    membership.released = ++membership.leaves;
+    QueueLeave(action.group, membership.released - 1);
+    return own();
+  }
+  membership.left = true;
+  const uint32_t port = PortOf(rank, action, Purpose::kLeave);
+  ++membership.leaves;
+  return {AddCall(port, index, StoreAfter(rank, own()))};
 }
 
 Frontier Devices::Synchronize(Rank rank, const Action& action) {
@@ -167,11 +202,15 @@ uint32_t Devices::PortOf(Rank rank, const Action& action, Purpose purpose) {
   const bool sends = action.operation == Operation::kSend;
   const int from = !is_message ? -1 : sends ? membership.member : Index(action.peer);
   const int to = !is_message ? -1 : sends ? Index(action.peer) : membership.member;
+  const uint32_t tag = is_message                   ? action.tag()
+                       : purpose == Purpose::kLeave ? membership.leaves
+                                                    : 0;
 
-  const auto [entry, is_new] = channel_ids_.try_emplace(
-      {purpose, action.group, from, to, is_message ? action.tag() : 0}, channels_.size());
+  const auto [entry, is_new] =
+      channel_ids_.try_emplace({purpose, action.group, from, to, tag}, channels_.size());
   if (is_new) {
-    Channel& channel = channels_.emplace_back(Channel{.purpose = purpose, .group = action.group});
+    Channel& channel =
+        channels_.emplace_back(Channel{.purpose = purpose, .group = action.group, .tag = tag});
     channel.members =
         is_message ? std::vector{group.members[from], group.members[to]} : group.members;
     channel.ports.assign(channel.members.size(), kNone);
@@ -234,6 +273,7 @@ Frontier Devices::Launch(Rank rank, absl::Span<const size_t> indices, bool never
   absl::InlinedVector<std::pair<size_t, uint32_t>, 2> calls;  // With their ports.
   Frontier after;
   Frontier connecting;
+  const Action* collective = nullptr;  // One of the calls, if any is a collective of NCCL's.
   for (const size_t index : indices) {
     const Action& call = actions.Peek(index);
     if (call.IsEmptyCollective()) continue;
@@ -246,10 +286,18 @@ Frontier Devices::Launch(Rank rank, absl::Span<const size_t> indices, bool never
     // Gloo connects when the group is made. A graph's calls do in their capture, which the tape
     // does not show, and so here instead.
     if (job_->groups[call.group].is_gloo) continue;
-    if (!std::exchange(ports_[port].is_connected, true))
+    const bool is_message = IsPointToPoint(call.operation);
+    if (!is_message) collective = &call;
+    // In a run that has happened, a first use that did not block has returned, and is confirmed.
+    const bool connects = is_message || !predicts_ || transport_.Always(Rule::kFirstUse);
+    if (!std::exchange(ports_[port].is_connected, true) && connects)
       connecting.push_back(AddCall(PortOf(rank, call, Purpose::kConnect), index, kNone));
   }
   if (calls.empty()) return {};
+  RankState& state = ranks_[rank];
+  const bool keeps_order = collective != nullptr && transport_.Always(Rule::kOrder);
+  if (keeps_order && state.last_collective.count > 0 && state.last_thread == collective->thread)
+    Merge(after, state.last_collective);
   // A port's order needs no mark, and neither does what has been seen to finish.
   const auto goes_without_saying = [&](Mark mark) {
     return (calls.size() == 1 && mark.port == calls[0].second) ||
@@ -272,6 +320,10 @@ Frontier Devices::Launch(Rank rank, absl::Span<const size_t> indices, bool never
   for (const auto& [index, port] : calls) {
     StreamOf(rank, actions.Peek(index).stream).frontier = {whole};
     if (ports_[port].is_ordered) MembershipOf(rank, ports_[port].group).latest = whole;
+  }
+  if (keeps_order) {
+    state.last_collective = whole;
+    state.last_thread = collective->thread;
   }
   // A warm call only enqueues, but NCCL may block in any.
   return connecting.empty() && never_returned ? Frontier{whole} : connecting;

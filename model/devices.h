@@ -5,7 +5,7 @@
 //
 // - A channel is a sequence of calls that ranks must make together. It is a group's collectives, or
 //   the messages from one member to another, or a kind of set-up in which members wait for each
-//   other: init, split, or connecting on first use.
+//   other: init, split, connecting on first use, or destroying.
 // - A slot is the nth call of every member of a channel. NCCL pairs calls by their order alone, so
 //   these calls meet whether or not they were meant to.
 // - A port is one member's end of a channel. Its calls finish in order, so its progress is one
@@ -17,6 +17,9 @@
 // For example, rank 0 makes its third all_reduce on `world` and then synchronises its stream. The
 // thread now waits for the mark {rank 0's port of world's collectives, 3}. That is reached once
 // every member has started its own third collective, unless two of those calls clash.
+//
+// Some rules depend on the job's transport (tape/format/transport.h). Where one only maybe holds,
+// the call is taken to finish, unless its thread was seen to block in it.
 //
 // There are two users. The blocking model (model.h) issues each action as its program reaches it,
 // and lets these rules decide what finishes. The wait graph (wait_graph.h) issues all the actions
@@ -43,12 +46,6 @@ struct Mark {
 };
 using Frontier = absl::InlinedVector<Mark, 2>;
 
-// An eager send is one that finishes before its receive has started. A send can be eager if it fits
-// one of NCCL's buffers for the connection, and one of those buffers is free. These are the size of
-// the largest buffer, and their number.
-inline constexpr uint64_t kEagerBytes = 512 << 10;
-inline constexpr size_t kEagerSlots = 8;
-
 // Whether two calls in one slot would hang in NCCL, for example because their sizes differ.
 bool Clash(const Action& a, const Action& b);
 // Whether two calls in one slot also give the right result. A sum and a max of the same size do not
@@ -61,8 +58,8 @@ class Devices {
  public:
   // What a channel is for. NCCL connects in the first collective of a group, and in the first
   // message between two members, and blocks the thread until the others do the same. That is
-  // kConnect.
-  enum class Purpose : uint8_t { kCollectives, kMessages, kInit, kSplit, kConnect };
+  // kConnect. In kLeave, members that destroy their communicator wait for the others to end theirs.
+  enum class Purpose : uint8_t { kCollectives, kMessages, kInit, kSplit, kConnect, kLeave };
   // Whether a channel carries the program's calls, and not the set-up of a group.
   static constexpr bool CarriesCalls(Purpose purpose) {
     switch (purpose) {
@@ -72,6 +69,7 @@ class Devices {
       case Purpose::kInit:
       case Purpose::kSplit:
       case Purpose::kConnect:
+      case Purpose::kLeave:
         break;
     }
     return false;
@@ -104,12 +102,12 @@ class Devices {
     std::vector<Rank> members;    // For messages: the sender, then the receiver.
     std::vector<uint32_t> ports;  // By member. kNone until that member's first call.
     std::vector<Slot> slots;
+    uint32_t tag = 0;  // Of its messages. For kLeave, how often the members have left before.
   };
 
-  // Actions are looked up in `job`, whose programs may still grow. With `rendezvous`, no send is
-  // eager. The blocking model sets `predicts`: calls with the flag kLost then never finish, and
-  // Confirm is not used.
-  Devices(const Job& job, bool rendezvous, bool predicts = false);
+  // Actions are looked up in `job`, whose programs may still grow. The blocking model sets
+  // `predicts`: calls with the flag kLost then never finish, and Confirm is not used.
+  Devices(const Job& job, const Transport& transport, bool predicts = false);
 
   // Takes the rank's next action, by its index. Returns what the thread must wait for before the
   // action returns. That is empty for one that only enqueues work, such as a call on a connected
@@ -119,7 +117,7 @@ class Devices {
   // it. If `seen` is given, it is called with each mark that this newly confirms.
   void Confirm(const Frontier& frontier, const std::function<void(Mark)>& seen = {});
   // Notes that the rank's process is gone or frozen. Its unfinished calls never finish.
-  void Lose(Rank rank) { ranks_[rank].lost = true; }
+  void Lose(Rank rank);
   // Finishes every call that can finish. Returns the ranks that had one finish since the last time.
   std::vector<Rank> Settle();
 
@@ -133,9 +131,13 @@ class Devices {
 
   // Whether every mark of the frontier has been reached.
   bool IsDone(const Frontier& frontier) const;
+  // Whether the frontier is that of a thread which waits for a channel with this purpose.
+  bool IsFor(const Frontier& frontier, Purpose purpose) const;
   // Whether the rank has destroyed its communicator for the group, and so will make no more calls
   // on it.
   bool HasLeft(Rank rank, int group) const;
+  // Whether the members of a kLeave channel need not wait for this one, which has gone already.
+  bool IsOutOfTheWay(const Channel& channel, Rank rank) const;
   // Adds to `calls` the started, unfinished calls that `pending` waits for, directly or because it
   // is queued behind them. It skips the ports in `seen`, and adds those that it visits.
   void AddHoldups(Frontier pending, absl::flat_hash_set<uint32_t>& seen,
@@ -199,6 +201,8 @@ class Devices {
   struct ChannelState {
     uint32_t slot = 0;     // The first slot that has not finished.
     uint32_t arrived = 0;  // The members before this one are known to have reached it.
+    // Something has happened that may let calls finish before all members have arrived.
+    bool has_news = false;
     bool is_queued = false;
   };
   struct Stream {
@@ -213,10 +217,14 @@ class Devices {
     uint32_t collectives = kNone;  // Its port for the group's collectives.
     uint32_t gate = kNone;
     bool left = false;
+    uint32_t leaves = 0;    // How many communicators for the group it has begun to end.
+    uint32_t released = 0;  // How many of those it is known to have ended, with no wait in kLeave.
   };
   struct RankState {
     absl::InlinedVector<Membership, 1> memberships;
-    Stream legacy;  // CUDA's legacy default stream.
+    Stream legacy;           // CUDA's legacy default stream.
+    Mark last_collective;    // On any NCCL group. It is kept only under Rule::kOrder.
+    TextId last_thread = 0;  // The thread that made it.
     uint64_t steps = 0;
     bool in_batch = false;
     bool lost = false;
@@ -234,11 +242,14 @@ class Devices {
     std::vector<int> needed_in;        // The channels that might go on if it were trusted.
   };
   static constexpr uint32_t kLast = 1U << 31;
-  // Identifies a channel: its purpose and group, and for messages the sender, receiver and tag.
+  // Identifies a channel: its purpose and group, for messages the sender and receiver, and its tag.
   using Key = std::tuple<Purpose, int, int, int, uint32_t>;
 
   // These are in devices.cc, and take in what the ranks issue.
   Frontier Launch(Rank rank, absl::Span<const size_t> indices, bool never_returned);
+  Frontier Leave(Rank rank, size_t index);
+  bool HasSiblings(const Group& group) const;
+  const Transport& RulesOf(int group) const;
   Frontier Synchronize(Rank rank, const Action& action);
   // All the calls that the rank has launched on its GPU. `with_gloo` adds its Gloo calls, which a
   // process also waits for before it exits.
@@ -259,7 +270,9 @@ class Devices {
   void QueueChannel(int id);
   void TryStart(uint32_t id);
   void FinishUpTo(uint32_t id, uint32_t count);
+  void QueueLeave(int group, uint32_t round);
   void TryEagerSend(const Channel& channel);
+  void TryRootedCall(uint32_t id);
   bool TrySlot(int id);
   template <typename Finished>
   std::optional<Call> OldestAfter(Rank rank, Finished finished) const;
@@ -270,12 +283,13 @@ class Devices {
   void ForEachAfter(const Port& port, size_t entry, size_t first, Visit visit) const;
 
   const Job* job_;
-  bool rendezvous_;
+  Transport transport_;
   bool predicts_;
   std::vector<RankState> ranks_;
   std::vector<Port> ports_;
   std::vector<Channel> channels_;
   absl::flat_hash_map<Key, int> channel_ids_;
+  absl::flat_hash_map<int, bool> has_siblings_;  // By group, once a member has left it.
   std::vector<PortState> port_states_;
   std::vector<ChannelState> channel_states_;
   std::optional<std::pair<std::vector<PortState>, std::vector<ChannelState>>> before_supposing_;

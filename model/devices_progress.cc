@@ -25,6 +25,19 @@ void Devices::QueueChannel(int id) {
   if (!std::exchange(channel_states_[id].is_queued, true)) queued_channels_.push_back(id);
 }
 
+void Devices::QueueLeave(int group, uint32_t round) {
+  const auto channel = channel_ids_.find({Purpose::kLeave, group, -1, -1, round});
+  if (channel != channel_ids_.end()) QueueChannel(channel->second);
+}
+
+void Devices::Lose(Rank rank) {
+  ranks_[rank].lost = true;
+  for (const Membership& membership : ranks_[rank].memberships) {
+    QueueLeave(membership.group, membership.leaves);
+    if (membership.leaves > 0) QueueLeave(membership.group, membership.leaves - 1);
+  }
+}
+
 // A port that has to wait stays marked as queued, in the list of the port that it waits for.
 void Devices::TryStart(uint32_t id) {
   const Port& port = ports_[id];
@@ -42,6 +55,14 @@ void Devices::TryStart(uint32_t id) {
   if (port.channel < 0) return FinishUpTo(id, state.done + 1);
   state.started = true;
   QueueChannel(port.channel);
+  if (channels_[port.channel].purpose != Purpose::kCollectives ||
+      RulesOf(port.group).Always(Rule::kRoots))
+    return;
+  const Action& call = job_->programs[port.rank].actions.Peek(port.entries[state.done].action);
+  if (Info(call.operation).peer != Peer::kRoot) return;
+  if (Index(call.peer) == static_cast<int>(port.member))
+    channel_states_[port.channel].has_news = true;
+  TryRootedCall(id);
 }
 
 void Devices::FinishUpTo(uint32_t id, uint32_t count) {
@@ -78,14 +99,56 @@ void Devices::Confirm(const Frontier& frontier, const std::function<void(Mark)>&
 }
 
 void Devices::TryEagerSend(const Channel& channel) {
-  if (rendezvous_ || job_->groups[channel.group].is_gloo || channel.ports[0] == kNone) return;
+  if (channel.ports[0] == kNone) return;
   const Port& port = ports_[channel.ports[0]];
   const PortState& state = port_states_[channel.ports[0]];
   if (!state.started || ranks_[port.rank].lost) return;
-  const Action& send = job_->programs[port.rank].actions.Peek(port.entries[state.done].action);
-  const uint32_t received = channel.ports[1] == kNone ? 0 : port_states_[channel.ports[1]].done;
-  if (send.CallBytes() <= kEagerBytes && state.done < received + kEagerSlots)
-    FinishUpTo(channel.ports[0], state.done + 1);
+  const PeerBuffer buffer = RulesOf(channel.group).ForSends();
+  const auto bytes_of = [&](uint32_t send) {
+    return job_->programs[port.rank].actions.Peek(port.entries[send].action).CallBytes();
+  };
+  const uint32_t received =
+      std::min(state.done, channel.ports[1] == kNone ? 0 : port_states_[channel.ports[1]].done);
+  if (state.done - received >= buffer.messages || bytes_of(state.done) > buffer.message_bytes)
+    return;
+  uint64_t total = 0;
+  for (uint32_t send = received; send <= state.done && buffer.total_bytes != UINT64_MAX; ++send)
+    total += bytes_of(send);
+  if (total <= buffer.total_bytes) FinishUpTo(channel.ports[0], state.done + 1);
+}
+
+// Data flows one way in a collective that has a root. A member that only sends needs nobody, and
+// one that only receives needs the root.
+void Devices::TryRootedCall(uint32_t id) {
+  const Port& port = ports_[id];
+  const uint32_t slot = port_states_[id].done;
+  if (!port_states_[id].started || ranks_[port.rank].lost) return;
+  const Channel& channel = channels_[port.channel];
+  const Action& call = job_->programs[port.rank].actions.Peek(port.entries[slot].action);
+  const OperationInfo& info = Info(call.operation);
+  if (info.peer != Peer::kRoot || channel.slots[slot].is_lost) return;
+  const PeerBuffer buffer = RulesOf(port.group).ForRoots();
+  const uint64_t blocks = CountBlocks(info.input, static_cast<int>(channel.members.size()), true);
+  if (slot - channel_states_[port.channel].slot >= buffer.messages ||
+      call.CallBytes() > buffer.message_bytes / blocks)
+    return;
+  const auto root = static_cast<uint32_t>(Index(call.peer));
+  const bool flows_to_root = CountBlocks(info.output, 1, false) == 0;
+  if (flows_to_root && root == port.member) return;
+  if (!flows_to_root && root != port.member) {
+    if (!HasArrived(port.channel, root, slot)) return;
+    const std::optional<Call> source = CallAt(channel, root, slot);
+    if (source && (Clash(ActionOf(*source), call) || (!source->done && ranks_[source->rank].lost)))
+      return;
+  }
+  FinishUpTo(id, slot + 1);
+}
+
+bool Devices::IsOutOfTheWay(const Channel& channel, Rank rank) const {
+  return rank == kNoRank || job_->programs[rank].end.IsGone() ||
+         std::ranges::any_of(ranks_[rank].memberships, [&](const Membership& membership) {
+           return membership.group == channel.group && membership.released > channel.tag;
+         });
 }
 
 bool Devices::HasArrived(int id, size_t member, size_t slot) {
@@ -94,6 +157,8 @@ bool Devices::HasArrived(int id, size_t member, size_t slot) {
     const PortState& state = port_states_[channel.ports[member]];
     if (slot < state.done + state.started) return true;
   }
+  if (channel.purpose == Purpose::kLeave && IsOutOfTheWay(channel, channel.members[member]))
+    return true;
   if (!before_supposing_ || slot < Length(channel, member)) return false;
   const Rank rank = channel.members[member];
   if (rank == kNoRank) return true;
@@ -107,6 +172,12 @@ bool Devices::TrySlot(int id) {
   ChannelState& state = channel_states_[id];
   if (channel.purpose == Purpose::kMessages) TryEagerSend(channel);
   if (state.slot == channel.slots.size()) return false;
+  if ((std::exchange(state.has_news, false) || before_supposing_) &&
+      channel.purpose == Purpose::kCollectives && !RulesOf(channel.group).Always(Rule::kRoots)) {
+    for (const uint32_t port : channel.ports) {
+      if (port != kNone) TryRootedCall(port);
+    }
+  }
   for (; state.arrived < channel.members.size(); ++state.arrived) {
     if (!HasArrived(id, state.arrived, state.slot)) return false;
   }
@@ -115,10 +186,15 @@ bool Devices::TrySlot(int id) {
   };
   const bool hangs = channel.slots[state.slot].clashes || channel.slots[state.slot].is_lost;
   for (const uint32_t port : channel.ports) {
-    if (is_pending(port) && (hangs || ranks_[ports_[port].rank].lost)) return false;
+    if (!is_pending(port)) continue;
+    const Rank rank = ports_[port].rank;
+    const bool is_excused = channel.purpose == Purpose::kLeave && IsOutOfTheWay(channel, rank);
+    if (hangs || (ranks_[rank].lost && !is_excused)) return false;
   }
   for (const uint32_t port : channel.ports) {
     if (is_pending(port)) FinishUpTo(port, state.slot + 1);
+    // A member that has run ahead may have been waiting for room.
+    state.has_news = state.has_news || (port != kNone && port_states_[port].started);
   }
   ++state.slot;
   state.arrived = 0;
@@ -164,6 +240,13 @@ void Devices::Forget() {
 bool Devices::IsDone(const Frontier& frontier) const {
   return std::all_of(frontier.begin(), frontier.end(),
                      [&](Mark mark) { return port_states_[mark.port].done >= mark.count; });
+}
+
+bool Devices::IsFor(const Frontier& frontier, Purpose purpose) const {
+  return std::ranges::any_of(frontier, [&](Mark mark) {
+    const int channel = ports_[mark.port].channel;
+    return channel >= 0 && channels_[channel].purpose == purpose;
+  });
 }
 
 void Devices::AddHoldups(Frontier pending, absl::flat_hash_set<uint32_t>& seen,

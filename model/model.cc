@@ -15,6 +15,7 @@ constexpr const char* kSharedGpu = "a GPU that several ranks fill";
 // A job's declarations, with programs that have done nothing yet.
 Job Unstarted(const Job& job) {
   Job run = job;
+  run.transport = job.transport.Simulated();
   for (Program& program : run.programs) {
     program.actions = Actions(run.table);
     program.end = {.how = End::How::kCut};
@@ -50,7 +51,7 @@ Model::Model(const Job& job, const Plan& plan)
       plan_(plan),
       run_{.history = {.job = Unstarted(job), .engine = "model", .reenacted = true},
            .firings = std::vector<ModelRun::Firing>(plan.size())},
-      devices_(out_, job.rendezvous, true),
+      devices_(out_, out_.transport, true),
       schedule_(job),
       states_(job.programs.size()),
       used_bytes_(job.ranks),

@@ -15,12 +15,14 @@ bool IsFrozen(const Program& program) {
   return !faults.empty() && program.actions.Peek(faults.back()).IsFault(FaultKind::kFreeze);
 }
 
-WaitGraph::WaitGraph(const Job& job, bool rendezvous)
-    : job_(job), devices_(job, rendezvous), waits_(job.ranks) {
+WaitGraph::WaitGraph(const Job& job, const Transport& transport, Unsure unsure)
+    : job_(job), devices_(job, transport), waits_(job.ranks) {
   // The ranks are the first programs, and helpers follow them.
   RANKTAPE_CHECK(job.ranks <= std::ssize(job.programs));
   for (Rank rank = 0; rank < job.ranks; ++rank) Feed(rank);
   BlockSiblings();
+  for (Rank rank = 0; rank < job.ranks && unsure == Unsure::kGoesOn; ++rank)
+    waits_[rank].has_free_thread = waits_[rank].has_free_thread || IsInUnsureWait(rank);
   devices_.Settle();
   FindStuck(true);
   if (!AnyStuck()) {
@@ -58,6 +60,15 @@ void WaitGraph::Feed(Rank rank) {
     own.has_free_thread =
         own.has_free_thread || (own.blocked_in && thread != own.blocked_in->thread);
   if (program.end.IsGone() || IsFrozen(program)) devices_.Lose(rank);
+}
+
+bool WaitGraph::IsInUnsureWait(Rank rank) const {
+  const std::optional<Action>& blocked = BlockedIn(rank);
+  if (!blocked) return false;
+  if (blocked->act == Act::kCall || blocked->act == Act::kBatchEnd)
+    return !blocked->Has(kGloo) && !IsBlockedFor(rank, Devices::Purpose::kConnect);
+  return blocked->Has(kInLaunch) ||
+         (IsBlockedFor(rank, Devices::Purpose::kLeave) && !job_.transport.Always(Rule::kDestroy));
 }
 
 // A thread that drives several ranks is blocked for all of them.
@@ -149,12 +160,33 @@ std::optional<Devices::Call> WaitGraph::HeldUpBy(Rank rank) const {
   return first;
 }
 
+std::set<Rank> WaitGraph::ReachedFrom(std::vector<Rank> pending) const {
+  std::set<Rank> reached(pending.begin(), pending.end());
+  std::set<Slot> followed;
+  while (!pending.empty()) {
+    const Rank rank = pending.back();
+    pending.pop_back();
+    std::set<Slot> slots = Holdups(rank);
+    if (const auto call = OldestUnfinished(rank)) slots.insert({call->channel, call->slot});
+    for (const Slot slot : slots) {
+      if (!followed.insert(slot).second) continue;
+      for (const Rank missing : Missing(slot)) {
+        if (missing != kNoRank && reached.insert(missing).second) pending.push_back(missing);
+      }
+    }
+  }
+  return reached;
+}
+
 std::vector<Rank> WaitGraph::Missing(Slot slot) const {
   const Devices::Channel& channel = devices_.channels()[slot.channel];
   std::vector<Rank> missing;
   for (size_t member = 0; member < channel.members.size(); ++member) {
     const std::optional<Devices::Call> call = devices_.CallAt(channel, member, slot.index);
-    if (!call || !call->started) missing.push_back(channel.members[member]);
+    const Rank rank = channel.members[member];
+    if (channel.purpose == Devices::Purpose::kLeave && devices_.IsOutOfTheWay(channel, rank))
+      continue;
+    if (!call || !call->started) missing.push_back(rank);
   }
   std::sort(missing.begin(), missing.end());
   return missing;

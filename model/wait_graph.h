@@ -42,15 +42,25 @@ class WaitGraph {
     }
   };
 
-  // Does all the work. `job` must outlive the graph. With `rendezvous`, no send finishes before its
-  // receive starts.
-  WaitGraph(const Job& job, bool rendezvous);
+  // How to take a thread that is blocked in a launch, in a call that normally returns at once, or
+  // in a destroy. It may be there only because its GPU or NCCL is slow.
+  enum class Unsure : uint8_t { kStays, kGoesOn };
+
+  // These do all the work. `job` must outlive the graph.
+  explicit WaitGraph(const Job& job) : WaitGraph(job, job.transport) {}
+  WaitGraph(const Job& job, const Transport& transport, Unsure unsure = Unsure::kStays);
 
   const Devices& devices() const { return devices_; }
 
   // The action that the rank is blocked in, if any. If several of its threads are blocked, it is
   // that of the last to block.
   const std::optional<Action>& BlockedIn(Rank rank) const { return waits_[rank].blocked_in; }
+  // Whether that action waits for a channel with this purpose.
+  bool IsBlockedFor(Rank rank, Devices::Purpose purpose) const {
+    return devices_.IsFor(waits_[rank].wait, purpose);
+  }
+  // Whether that action is one of those that Unsure is about.
+  bool IsInUnsureWait(Rank rank) const;
   // These two use the words as they are defined at the top of this file.
   bool IsWaiting(Rank rank) const;
   bool IsStuck(Rank rank) const { return waits_[rank].stuck; }
@@ -71,6 +81,9 @@ class WaitGraph {
   std::optional<Devices::Call> HeldUpBy(Rank rank) const;
   // The slots that the rank's wait depends on, and in which a call has started and not finished.
   std::set<Slot> Holdups(Rank rank) const;
+  // These ranks, and all whose calls they need, directly or through others. That includes the calls
+  // that a rank has issued and does not wait for yet.
+  std::set<Rank> ReachedFrom(std::vector<Rank> pending) const;
   // The ranks that have not started their call of the slot, sorted. A member that the tape does not
   // show is kNoRank.
   std::vector<Rank> Missing(Slot slot) const;
@@ -88,7 +101,7 @@ class WaitGraph {
     std::optional<Action> blocked_in;
     Frontier wait;
     Frontier queued;  // If it is not stuck: its unstarted calls that stuck ranks wait for.
-    // It is blocked, but another of its threads can still make calls.
+    // It is blocked, but may still make calls, as from another thread.
     bool has_free_thread = false;
     bool stuck = false;
   };

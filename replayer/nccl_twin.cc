@@ -49,8 +49,8 @@ Job NcclTwin(Job job) {
         sends_on_device = true;
     }
   }
-  // No send of Gloo's finishes alone.
-  job.rendezvous = job.rendezvous || !sends_on_device;
+  // No call of Gloo's finishes alone.
+  job.transport.waits |= sends_on_device ? SetOf(Rule::kRoots) : SetOf(Rule::kRoots, Rule::kSends);
   for (Group& group : job.groups) group.is_gloo = false;
   return job;
 }

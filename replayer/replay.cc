@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 
 #include "analysis/report/diff/comparison.h"
 #include "analysis/report/verdict.h"
@@ -50,10 +51,10 @@ Job ControlJob(const Job& source, const Replay& replay) {
   return job;
 }
 
-// NCCL does not support ranks that share a GPU. A hang that comes of that must not pass for the
+// NCCL hardly supports ranks that share a GPU. A hang that comes of that must not pass for the
 // tape's, so they first show that they can finish: the tape itself, if only its faults hurt it.
 absl::Status RunControl(const Job& source, const Replay& replay, Engine engine) {
-  Replay control{.gpus = replay.gpus, .absent = replay.absent};
+  Replay control{.gpus = replay.gpus, .sharing = replay.sharing, .absent = replay.absent};
   const bool is_healthy =
       !replay.plan.empty() && VerdictOf(RunModel(source, {}).history).outcome == Outcome::kOk;
   control.deadline_ns = is_healthy ? replay.deadline_ns : kControlDeadline;
@@ -64,6 +65,19 @@ absl::Status RunControl(const Job& source, const Replay& replay, Engine engine) 
   return CannotRun("the ranks cannot share " + Counted(replay.gpus, "GPU") +
                    " here: in a control run with no fault, " + verdict.summary +
                    ". Use more GPUs, fewer --ranks, or --on sim");
+}
+
+// From 2.30, NCCL can connect ranks on one GPU as it does over NVLink, which is what most jobs use.
+// Any NCCL can use sockets.
+absl::StatusOr<Preset> ChooseSharing(const Job& source, Replay replay, Engine engine) {
+  const char* no_p2p = std::getenv("NCCL_P2P_DISABLE");
+  replay.sharing = no_p2p != nullptr && *no_p2p == '1' ? Preset::kSharedMemory : Preset::kNvlink;
+  const absl::Status direct = RunControl(source, replay, engine);
+  if (direct.ok()) return replay.sharing;
+  if (absl::IsCancelled(direct)) return direct;
+  replay.sharing = Preset::kSockets;
+  RETURN_IF_ERROR(RunControl(source, replay, engine));
+  return replay.sharing;
 }
 
 class Replayer {
@@ -127,10 +141,12 @@ class Replayer {
   }
 
   absl::StatusOr<Verdict> OfWorkers(const Job& acted, const ModelRun& model, Engine engine) const {
-    if (replay_.gpus > 0 && replay_.gpus < job_.ranks - std::ranges::count(replay_.absent, true))
-      RETURN_IF_ERROR(RunControl(acted, replay_, engine));
+    Replay replay = replay_;
+    if (replay_.gpus > 0 && replay_.gpus < job_.ranks - std::ranges::count(replay_.absent, true)) {
+      ASSIGN_OR_RETURN(replay.sharing, ChooseSharing(acted, replay_, engine));
+    }
     const bool is_quiet = replay_.plan.empty() && expected_.outcome == Outcome::kOk;
-    ASSIGN_OR_RETURN(const WorkersRun run, RunWorkers(acted, replay_, engine, model, is_quiet));
+    ASSIGN_OR_RETURN(const WorkersRun run, RunWorkers(acted, replay, engine, model, is_quiet));
     if (replay_.share.index != 0) return Verdict{};
 
     Verdict verdict = VerdictOf(run.history);

@@ -34,7 +34,9 @@ struct Replay {
   bool tape_is_optional = false;  // The blocking model may run the job, though it writes no tape.
   uint64_t deadline_ns = 0;       // How long the workers may run. 0 is for no limit.
   bool is_paced = false;          // `--pace recorded`: keep the recorded time between calls.
-  int gpus = 0;              // `--gpus`: the ranks share this many GPUs. With 0, each has its own.
+  int gpus = 0;  // `--gpus`: the ranks share this many GPUs. With 0, each has its own.
+  Preset sharing =
+      Preset::kSockets;      // What connects ranks that share a GPU. A control run picks it.
   std::vector<bool> absent;  // By rank: `--ranks` left it out, so it gets no worker. May be empty.
   // Which task this process is, if srun or mpirun started the replay on several hosts. Only the
   // first task gets a verdict.

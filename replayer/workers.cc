@@ -106,7 +106,9 @@ class WorkerLaunch {
                         .simulation = {.gpus = engine_ == Engine::kSim ? VisibleGpus() : 0,
                                        // The workers hold the tape to its own capacity.
                                        .memory = kMaxBytes,
-                                       .rendezvous = source_.rendezvous},
+                                       // A tape does not say how its job would take the error.
+                                       .transport = source_.transport.With(SetOf(Rule::kDeadPeer))},
+                        .gpu_transport = SharesGpus() ? replay_.sharing : Preset::kAny,
                         .plan = replay_.plan,
                         // The verdict comes from all of it.
                         .max_size = kMaxBytes,
@@ -167,6 +169,10 @@ class WorkerLaunch {
     // Lazy loading could deadlock against a waiting collective.
     std::vector<std::string> environment = {"CUDA_MODULE_LOADING=EAGER"};
     if (!HasPeers()) environment.emplace_back("NCCL_SOCKET_IFNAME=lo");
+    // The ranks' kernels take turns on the GPU, so few and small ones switch soonest.
+    if (SharesGpus() && replay_.sharing != Preset::kSockets)
+      environment.insert(environment.end(),
+                         {"NCCL_MULTI_RANK_GPU_ENABLE=1", "NCCL_MAX_CTAS=4", "NCCL_NVLS_ENABLE=0"});
     if (engine_ != Engine::kGpu) return environment;
     ASSIGN_OR_RETURN(std::vector<std::string> folders, NvidiaFolders());
     if (folders.empty()) return environment;
@@ -183,7 +189,7 @@ class WorkerLaunch {
                      .is_paced = replay_.is_paced,
                      .checks_every_call = !is_quiet_,
                      .holds_back_memory = engine_ == Engine::kGpu && !SharesGpus(),
-                     .shares_gpu = SharesGpus()},
+                     .poses_as_host = SharesGpus() && replay_.sharing == Preset::kSockets},
         .gpus = assignment_.Gpus(source_, VisibleGpus(), replay_.share.local_index)};
     Job job = ForWorkers(source_, model_, replay_.plan);
     for (const ModelRun::Firing& firing : model_.firings) job.programs.push_back(firing.writer);
@@ -255,10 +261,15 @@ class WorkerLaunch {
           "the calls of graphs were made one by one, so that a fault could meet them");
     if (!assignment_.note.empty()) notes.push_back(assignment_.note);
     if (SharesGpus()) {
-      notes.push_back(absl::StrCat(
-          assignment_.ranks.size(), " ranks shared ", Counted(VisibleGpus(), "GPU"),
-          ", after a control run. NCCL then uses sockets, which notice a dead peer as NVLink does "
-          "not, and times mean nothing"));
+      const char* link = engine_ != Engine::kGpu ? ""
+                         : replay_.sharing == Preset::kSockets
+                             ? " NCCL used sockets, which notice a dead peer as NVLink does not."
+                         : replay_.sharing == Preset::kSharedMemory
+                             ? " NCCL used shared memory."
+                             : " NCCL used P2P, as it does over NVLink.";
+      notes.push_back(absl::StrCat(assignment_.ranks.size(), " ranks shared ",
+                                   Counted(VisibleGpus(), "GPU"), ", after a control run.", link,
+                                   " Times mean nothing"));
     }
     if (control_->held_back != 0) {
       notes.push_back("the GPUs are larger than the tape's, so " + RoundBytes(control_->held_back) +

@@ -35,6 +35,8 @@ APART = {
     "scenarios": ["recorder/include", "recorder/shared"],
     "distribution": [],
 }
+# The simulator shares no code with what it tests, only these tables of NCCL's numbers and structs.
+FOR_EVERYONE = ("tape/format/transport.h", "base/nccl_profiler.h")
 MAY_USE_ANYTHING = ("tests/", "bench/")
 MAX_SOURCES_IN_FOLDER = 30
 
@@ -55,7 +57,7 @@ def check_includes(path: str) -> list[str]:
     problems = []
     for number, line in enumerate(Path(path).read_text().splitlines(), 1):
         included = re.match(r'#include "([^"]+)"', line)
-        used = included and layer_of(included[1])
+        used = included and included[1] not in FOR_EVERYONE and layer_of(included[1])
         if used and not may_use(user, used):
             problems.append(f"{path}:{number}: {user}/ may not include {used}/")
     return problems

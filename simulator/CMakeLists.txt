@@ -17,7 +17,7 @@ set(runtime_sources
 set(nccl_sources
     nccl/api_calls.cc nccl/api_communicators.cc nccl/api_memory.cc nccl/arithmetic.cc nccl/call.cc
     nccl/channel.cc nccl/collective.cc nccl/communicator.cc nccl/group.cc nccl/launch.cc
-    nccl/result.cc nccl/shared_region.cc)
+    nccl/profiler.cc nccl/result.cc nccl/shared_region.cc)
 
 # libstdc++ is linked statically: these load before the job's own libraries, which may need a
 # newer one than the system's.

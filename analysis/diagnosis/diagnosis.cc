@@ -20,11 +20,7 @@ bool IsUnfinishedCommand(const Program& program) {
 class DiagnosisBuilder {
  public:
   explicit DiagnosisBuilder(const History& history)
-      : history_(history),
-        job_(history.job),
-        graph_(job_, job_.rendezvous),
-        files_(job_),
-        ordering_(job_, files_) {}
+      : history_(history), job_(history.job), graph_(job_), files_(job_), ordering_(job_, files_) {}
 
   Diagnosis Run() && {
     result_.progress = ListProgress(job_, graph_);
@@ -137,7 +133,7 @@ class DiagnosisBuilder {
                             : hangs                                             ? Outcome::kHang
                                                                                 : finding.outcome;
     const bool may_go_on = history_.is_running && history_.stalled && !history_.gave_up &&
-                           (!hangs || graph_.OnlyBusyRanksAreMissing());
+                           (!hangs || graph_.OnlyBusyRanksAreMissing() || history_.assumed_rule);
     if (outcome == Outcome::kHang && may_go_on) return Outcome::kUnknown;
     // A reader on the side may die of a torn file while the job itself finishes.
     if (outcome == Outcome::kCrash && finding.cause == Cause::kTornRead && !HasFailed(job_))
@@ -145,11 +141,29 @@ class DiagnosisBuilder {
     return outcome;
   }
 
+  void AddBlockedLaunches(Finding& finding) const {
+    std::vector<Rank> ranks;
+    for (Rank rank = 0; rank < job_.ranks; ++rank) {
+      if (graph_.IsInCycle(rank) && graph_.BlockedIn(rank) &&
+          graph_.BlockedIn(rank)->Has(kInLaunch))
+        ranks.push_back(rank);
+    }
+    if (finding.cause == Cause::kDeadlock && !ranks.empty() &&
+        !WaitGraph(job_, job_.transport, WaitGraph::Unsure::kGoesOn).AnyStuck())
+      finding.chain.emplace_back(fact::BlockedInLaunches{ranks});
+  }
+
   void SetFirstCause(Finding finding) {
     TraceFurtherBack(finding);
     const bool hangs = graph_.AnyStuck() && !history_.has_holes;
     result_.outcome = OutcomeOf(finding, hangs);
     if (hangs) result_.waits = ListWaits(job_, graph_);
+    if (hangs) AddBlockedLaunches(finding);
+    if (hangs && history_.assumed_rule) {
+      if (finding.basis == Basis::kObserved && finding.cause == Cause::kDeadlock)
+        finding.basis = Basis::kInferred;
+      result_.notes.push_back({Basis::kInferred, fact::RuleAssumed{*history_.assumed_rule}});
+    }
     const std::set<Rank> culprits(finding.culprits.begin(), finding.culprits.end());
     result_.culprits.assign(culprits.begin(), culprits.end());
     if (finding.are_alike) {

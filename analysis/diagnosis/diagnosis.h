@@ -63,8 +63,13 @@ struct LowConfidence {
 // The culprits are named only for having broken their own routine.
 struct NoMajority {};
 
-using AboutDiagnosis =
-    std::variant<InputGap, HazardSearchCutShort, ShiftMayBeEarlier, LowConfidence, NoMajority>;
+// The ranks are stuck only if this rule holds, which depends on their transport.
+struct RuleAssumed {
+  Rule rule = Rule::kSends;
+};
+
+using AboutDiagnosis = std::variant<InputGap, HazardSearchCutShort, ShiftMayBeEarlier,
+                                    LowConfidence, NoMajority, RuleAssumed>;
 
 }  // namespace fact
 

@@ -17,9 +17,11 @@
 namespace ranktape {
 namespace fact {
 
-// The ranks would deadlock in these waits if a send could not finish before its receive starts.
-struct SendNeedsBuffering {
+// The ranks would deadlock in these waits on a transport where the rule holds.
+struct DeadlockUnderRule {
+  Rule rule = Rule::kSends;
   WaitList waits;
+  bool needs_large_buffers = false;  // It takes no more than small buffers, as a network has.
 };
 
 // Two threads of a rank make different collectives on one group, in no recorded order.
@@ -74,7 +76,7 @@ struct WrongRanksMayMeet {
   GroupsDiffer groups;
 };
 
-using AboutHazard = std::variant<WrongRanksMayMeet, SendNeedsBuffering, ThreadsMayRace,
+using AboutHazard = std::variant<WrongRanksMayMeet, DeadlockUnderRule, ThreadsMayRace,
                                  ReadMayOverlapWrite, RivalChanges, PathMayVanish, MayPublishEarly>;
 
 }  // namespace fact
@@ -93,7 +95,7 @@ struct HazardFinding {
 std::vector<HazardFinding> FindFileHazards(const Job& job, const FileUses& files,
                                            Ordering& ordering);
 
-// Finds calls that work only if NCCL buffers a send, only if two threads happen to run in the
+// Finds calls that work only on some transports, only if two threads happen to run in the
 // same order on every rank, or only if ranks that created different groups happen not to meet.
 std::vector<HazardFinding> FindCallHazards(const Job& job);
 

@@ -29,6 +29,9 @@ struct Event {
 
   uint32_t kind = 0;  // What was called, as an index into Evidence::kinds.
   Fate fate = Fate::kUnknown;
+  // Whether an unfinished call had begun on the GPU. Only Flight Recorder says.
+  enum class OnGpu : uint8_t { kUnknown, kScheduled, kStarted };
+  OnGpu on_gpu = OnGpu::kUnknown;
   bool joins_previous = false;  // It was, or may have been, in one batch with the last event.
   uint64_t number = 0;          // Of a collective, in its group and from 1.
   uint64_t time = 0;            // 0 if unknown.

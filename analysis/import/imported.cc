@@ -29,6 +29,8 @@ class HistoryBuilder {
     job_.texts = evidence_.texts;
     job_.SetRanks(evidence_.world);
     job_.capacity = evidence_.capacity;
+    // The files say which calls finished, and often not which member was the root.
+    job_.transport = {.preset = Preset::kBasic};
     AddGroups();
     for (Action& kind : evidence_.kinds) {
       kind.site = SiteOfStack(kind.stack);
@@ -63,6 +65,7 @@ class HistoryBuilder {
                   std::ranges::all_of(evidence_.ranks, [](const auto& one) {
                     return one.second.is_current && !one.second.has_timed_out && !one.second.end;
                   });
+    AddGpuProgress();
     for (auto& [rank, shown] : evidence_.ranks) {
       Program& program = job_.programs[rank];
       program.process = rank + 1;
@@ -105,6 +108,23 @@ class HistoryBuilder {
       }
     }
     history_.stalled = any_waits();
+  }
+
+  // Without TORCH_NCCL_ENABLE_TIMING, a call stays `scheduled` until it has completed. So that word
+  // means something only where another call is `started`.
+  void AddGpuProgress() {
+    std::vector<GpuProgress> progress(job_.ranks);
+    bool is_timed = false;
+    for (const auto& [rank, shown] : evidence_.ranks) {
+      for (const Event& event : shown.events) {
+        if (!IsUnfinished(event)) continue;
+        progress[rank].calls.push_back({event.time, event.on_gpu != Event::OnGpu::kUnknown});
+        if (event.on_gpu != Event::OnGpu::kStarted) continue;
+        progress[rank].in_call_since = 0;
+        is_timed = true;
+      }
+    }
+    if (is_timed) history_.gpu_progress = std::move(progress);
   }
 
   void AddGroups() {

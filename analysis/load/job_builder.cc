@@ -124,6 +124,11 @@ class JobBuilder {
     for (const ProcessLog::Membership& membership : claim.memberships) {
       if (gpu.name.empty()) gpu = {processes_.hosts[claim.process], job_.texts[membership.gpu]};
     }
+    const auto& progress = processes_.logs[claim.process].gpu_progress;
+    if (const auto own = progress.find(OwnDeviceOf(claim)); own != progress.end()) {
+      history_.gpu_progress.resize(job_.ranks);
+      history_.gpu_progress[claim.rank] = own->second;
+    }
     history_.launched = std::max(history_.launched, processes_.logs[claim.process].launcher_world);
   }
 

@@ -39,7 +39,7 @@ class PartJoiner {
                                    attempts.size(), ", counted from 0"));
     }
     program_processes_ = BuildJob(processes_, attempts[history_.attempt], context_, history_);
-    history_.job.rendezvous = header().rendezvous;
+    history_.job.transport = header().transport;
     DescribeRun();
     std::vector<Caveat> gaps = ListGaps();
     const auto omits_records = [](const PartLog& part) { return part.info.omitted > 0; };
@@ -79,6 +79,11 @@ class PartJoiner {
       history_.faults.push_back({header().faults[i], context_.fired.contains(i)});
     for (const std::string& text : context_.notices)
       history_.notices.push_back({.kind = Caveat::Kind::kRecorderNotice, .quote = text});
+    history_.maps_peer_memory = context_.maps_peer_memory;
+    if (!context_.maps_peer_memory.empty() && history_.job.ranks > 1) {
+      history_.notices.push_back(
+          {.kind = Caveat::Kind::kUnseenCommunication, .quote = context_.maps_peer_memory});
+    }
     if (history_.job.ranks == 0 && !options_.is_live && !header().replay)
       history_.notices.push_back({Caveat::Kind::kNoRanks});
   }

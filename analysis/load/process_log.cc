@@ -84,7 +84,7 @@ TextId ProcessLogBuilder::InternText(uint32_t id) {
 Action ProcessLogBuilder::Make(Act act, const Record& record) {
   const Place place = PlaceOf(record.stack);
   return {.act = act,
-          .flags = record.flags & ~(kUneven | kLost),
+          .flags = record.flags & ~(kUneven | kLost | kInLaunch),
           .site = place.site,
           .stack = place.stack,
           .thread = ThreadOf(record),
@@ -108,6 +108,9 @@ void ProcessLogBuilder::Add(const Record& record) {
   if (log_.start == 0) log_.start = record.time;
   const Kind kind = record.kind;
   if (kind == Kind::kReturned) return Returned(record);
+  gpus_.Add(record);
+  if (kind == Kind::kOnDevice) return;
+  if (kind == Kind::kLaunchWait) return AddLaunchWait(record);
   // Somebody has woken a frozen process.
   if ((kind == Kind::kCall || kind == Kind::kExit) && !context_.is_replay) log_.parked.reset();
   switch (FamilyOf(kind)) {
@@ -196,7 +199,9 @@ void ProcessLogBuilder::AddRemark(const Record& record) {
       if (action.Has(kKills)) log_.killed = action;
       break;
     case Kind::kNotice:
-      (action.Has(kGap) ? context_.gaps : context_.notices).insert(Text(record.text));
+      return AddNotice(record);
+    case Kind::kPeerMemory:
+      context_.maps_peer_memory = context_.job.texts[name];
       return;
     case Kind::kLibrary:
       // A later record has the finer version.
@@ -211,6 +216,16 @@ void ProcessLogBuilder::AddRemark(const Record& record) {
       return;
   }
   Push(action);
+}
+
+void ProcessLogBuilder::AddNotice(const Record& record) {
+  const bool is_unhooked = (record.flags & kNccl) != 0;
+  if ((record.flags & kGap) != 0) {
+    (is_unhooked ? unhooked_gaps_ : context_.gaps).insert(Text(record.text));
+    return;
+  }
+  has_profiled_calls_ = has_profiled_calls_ || is_unhooked;
+  context_.notices.insert(Text(record.text));
 }
 
 void ProcessLogBuilder::AddLifecycle(const Record& record) {
@@ -380,6 +395,23 @@ void ProcessLogBuilder::OpenPolls(uint64_t now) {
   }
 }
 
+// A launch that came back was only slow, unless it took an abort to free it.
+void ProcessLogBuilder::AddLaunchWait(const Record& record) {
+  if (const auto launch = launches_.extract(record.thread)) {
+    log_.entries.Edit(launch.mapped(), [&](Action& wait) {
+      wait.end = record.time;
+      wait.flags |= kMay;
+      if (aborted_at_ < wait.start) wait.Cancel();
+    });
+  }
+  if ((record.flags & kWaited) == 0) return;
+  Action wait = Make(Act::kSync, record);
+  wait.flags = kDevice | kInLaunch;
+  wait.end = kNever;
+  launches_[record.thread] = log_.entries.size();
+  Push(wait);
+}
+
 void ProcessLogBuilder::AddMemory(const Record& record) {
   if (log_.device < 0) log_.device = record.device;
   // A tensor may be the host's, and the device's lie in segments.
@@ -454,6 +486,8 @@ void ProcessLogBuilder::AddFile(const Record& record) {
 ProcessLog ProcessLogBuilder::Finish(uint64_t now) && {
   while (!batches_.empty()) EndBatch({.thread = batches_.begin()->first});
   OpenPolls(log_.exit ? kNever : now);
+  log_.gpu_progress = gpus_.Finish();
+  if (!has_profiled_calls_) context_.gaps.merge(unhooked_gaps_);
   if (!log_.exception && (!log_.exit || log_.exit->code == 0)) ForgetFailedStoreWait();
   // Only a thread that makes calls holds its rank up by waiting. In a process with several devices,
   // so does one that frees, since others may be kept from launching meanwhile.

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "analysis/load/gpu_tracker.h"
 #include "base/launchers.h"
 #include "tape/format/chunk.h"
 #include "tape/job/history.h"
@@ -42,8 +43,9 @@ struct TapeContext {
   // What the recorder wrote on the tape for the user.
   std::set<std::string> notices;
   std::set<std::string> gaps;
-  uint32_t handles = 0;  // How many opens of files have been numbered.
-  uint64_t members = 0;  // Of all communicators. Those past kMaxMembers are not read.
+  std::string maps_peer_memory;  // As in History.
+  uint32_t handles = 0;          // How many opens of files have been numbered.
+  uint64_t members = 0;          // Of all communicators. Those past kMaxMembers are not read.
 };
 
 // All that the tape says of one process.
@@ -78,6 +80,7 @@ struct ProcessLog {
   uint64_t capacity = 0;  // The memory of its largest device, in bytes.
   uint64_t lost = 0;      // How many of its records the recorder had to drop.
   std::vector<Library> libraries;
+  std::map<int, GpuProgress> gpu_progress;  // By device.
   // The ways in which its end was seen. ListProcesses makes one End of them.
   std::optional<End> exception;
   std::optional<End> exit;
@@ -154,6 +157,8 @@ class ProcessLogBuilder {
   void EndBatch(const Record& record);
   void AddQuery(const Record& record);
   void OpenPolls(uint64_t now);
+  void AddLaunchWait(const Record& record);
+  void AddNotice(const Record& record);
   void ReturnedFromStore(size_t index, const Record& record);
   void ForgetFailedStoreWait();
 
@@ -180,8 +185,15 @@ class ProcessLogBuilder {
   std::optional<size_t> failed_store_wait_;          // Its entry, until the process gets over it.
   std::map<uint32_t, std::vector<Action>> batches_;  // By thread.
   std::map<uint32_t, Poll> polls_;                   // By thread.
-  std::map<int, TextId> callers_;                    // By device: the first.
-  std::map<std::pair<uint64_t, int>, int> joined_;   // By identity and device.
+  std::map<uint32_t, size_t>
+      launches_;  // By thread: the entry of the launch that it is blocked in.
+  uint64_t aborted_at_ = 0;
+  GpuTracker gpus_;
+  // The gaps about an NCCL without hooks, and whether its profiler has supplied the calls.
+  std::set<std::string> unhooked_gaps_;
+  bool has_profiled_calls_ = false;
+  std::map<int, TextId> callers_;                   // By device: the first.
+  std::map<std::pair<uint64_t, int>, int> joined_;  // By identity and device.
   std::unordered_map<uint64_t, Stream> streams_;
   std::unordered_map<uint64_t, int> event_devices_;
   std::unordered_map<uint64_t, Action> allocations_;

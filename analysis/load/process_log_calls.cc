@@ -69,6 +69,7 @@ void ProcessLogBuilder::AddCommunication(const Record& record) {
       return;
     case Kind::kAbort:
       OpenPolls(record.time);
+      aborted_at_ = record.time;
       joined_.erase(joined);
       action.act = Act::kAbort;
       action.flags = 0;

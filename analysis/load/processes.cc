@@ -11,7 +11,11 @@ namespace {
 End SettleEnd(const ProcessLog& log, const TapeInfo& info, bool job_was_ended) {
   if (log.parked) return *log.parked;
   const bool is_gone = log.reaped || log.gone != 0;
-  if (!is_gone && !info.finished && !job_was_ended) return {.how = End::How::kRunning};
+  // A parent's records can reach the tape before its child's last ones.
+  const bool lacks_last_records =
+      log.reaped && log.reaped->result == 0 && !log.exit && log.gone == 0;
+  if ((!is_gone || lacks_last_records) && !info.finished && !job_was_ended)
+    return {.how = End::How::kRunning};
   End end{.how = End::How::kKilled,
           .time = std::min({log.exit ? log.exit->time : kNever, log.gone != 0 ? log.gone : kNever,
                             log.reaped ? log.reaped->time : kNever})};

@@ -206,6 +206,10 @@ std::string DescribeCaveat(const Caveat& caveat) {
     case kWildcardReceive:
       return "a rank received from any sender, so the messages of that group are counted, and "
              "neither judged nor replayed";
+    case kUnseenCommunication:
+      return "the job maps other processes' GPU memory with " + caveat.quote +
+             ", as a custom all-reduce, symmetric memory and NVSHMEM do. Kernels that wait for "
+             "each other through it are not on the tape";
     case kSeveralAttempts:
       return StrCat("the ranks were started ", caveat.total, " times; this is attempt ",
                     caveat.attempt, ", and --attempt selects another");

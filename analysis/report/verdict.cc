@@ -138,6 +138,8 @@ Verdict VerdictOf(const History& history) {
                                .what = Sentence(say, hazard.fact),
                                .stack = say.Text(hazard.stack),
                                .fix = AdviceFor(hazard)});
+    if (const auto* deadlock = std::get_if<fact::DeadlockUnderRule>(&hazard.fact))
+      verdict.hazards.back().waits = SetOf(deadlock->rule);
   }
   for (const Finding& guess : diagnosis.guesses) verdict.notes.push_back(NoteOfGuess(say, guess));
   for (const DiagnosisNote& note : diagnosis.notes)

@@ -25,6 +25,7 @@ struct Hazard {
   std::string what;   // One sentence.
   std::string stack;  // Frames, innermost first, one on each line.
   std::string fix;    // Advice.
+  RuleSet waits = 0;  // For a deadlock: the blocking rule under which it happens.
 };
 
 struct Comparison;

@@ -1,6 +1,6 @@
 # The hooks inside the job. They need only libc, because a job brings its own C++ libraries, and
 # so they are linked as C, with any C++ symbol an error.
-ranktape_sources(sources . cuda files loader nccl stacks ../shared)
+ranktape_sources(sources . cuda files loader nccl profiler stacks ../shared)
 add_library(ranktape_preload SHARED ${sources})
 # The unwinder is linked in, so that a hook never has to load one.
 target_link_options(ranktape_preload PRIVATE -static-libgcc)

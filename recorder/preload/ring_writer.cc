@@ -199,6 +199,7 @@ void OpenRingWriter(bool forked) {
   thread.id = 0;
   thread.site = 0;
   thread.has_device = false;
+  thread.launches = nullptr;
   if (forked) {
     munmap(own_ring, sizeof(Ring));
     munmap(known, sizeof(KnownIds));

@@ -60,7 +60,18 @@ struct Request {
   uint32_t answer;
 };
 
+// Shows the supervisor whether a thread is inside a launch. There are too many launches to record,
+// and yet a job that never synchronises blocks in one when its GPU's queue is full.
+struct alignas(64) LaunchCounter {
+  std::atomic<ProcessId> process;  // 0 if the counter is free.
+  std::atomic<uint64_t> count;     // Rises as a launch begins and as it ends, so it is odd inside.
+  std::atomic<uint32_t> owner;     // The thread that counts here, or 0 until it has filled this in.
+  uint32_t thread;                 // As on that thread's records.
+  int16_t device;                  // The one that was current at its first launch.
+};
+
 struct Session {
+  static constexpr uint32_t kLaunchCounters = 1024;
   static constexpr uint32_t kMaxFaults = 32;
   static constexpr uint32_t kMaxGlobBytes = 8192;
   static constexpr uint32_t kWrittenSlots = 1 << 15;
@@ -71,6 +82,7 @@ struct Session {
   // Whether a thread waits when its ring is full, in place of dropping records. That slows the job,
   // so it is set only for a replay or a job with faults.
   bool lossless;
+  bool has_device_events;  // `record --device-events`.
   // The patterns of --files as they were typed. Each ends in a null byte, and an empty one is last.
   char file_globs[kMaxGlobBytes];
   uint32_t fault_count;
@@ -85,6 +97,8 @@ struct Session {
   // The memory that all rings use. Processes add to it as their rings grow, and the supervisor
   // subtracts when it removes a ring.
   std::atomic<uint64_t> ring_bytes;
+  std::atomic<uint32_t> launch_counters_used;  // Those after so many have never been taken.
+  LaunchCounter launch_counters[kLaunchCounters];
   // Where the job was started, for relative globs.
   char start_folder[PATH_MAX];
   // The list that Additions::settings points to.

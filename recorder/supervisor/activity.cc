@@ -49,8 +49,23 @@ void Activity::Identify(const Record& record) {
     is_blocked_by_fault_ = true;
 }
 
+void Activity::ObserveLaunch(const Record& record) {
+  // No record that opens has this sequence.
+  constexpr uint64_t kOfLaunch = 0;
+  const bool is_side_work = !open_.empty() && open_[0].thread != record.thread;
+  std::erase_if(open_, [&](const Open& call) {
+    return call.sequence == kOfLaunch && call.thread == record.thread;
+  });
+  if ((record.flags & kWaited) != 0) open_.push_back({kOfLaunch, record.thread, is_side_work, 0});
+  if (!is_side_work) moved_ = std::max(moved_, record.time);
+}
+
 bool Activity::Observe(const Record& record, uint64_t now) {
   Identify(record);
+  if (record.kind == Kind::kLaunchWait) {
+    ObserveLaunch(record);
+    return true;
+  }
   if (record.kind == Kind::kQuery && record.result != 0) return std::exchange(polled_, now) == 0;
   has_framework_ = has_framework_ || (record.flags & (kTensor | kGloo)) != 0;
   is_worker_ = is_worker_ || ShowsWorker(record);

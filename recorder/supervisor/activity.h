@@ -54,6 +54,7 @@ class Activity {
   };
 
   bool IsSideWork(const Record& record);
+  void ObserveLaunch(const Record& record);
   void Identify(const Record& record);
 
   uint64_t moved_ = 0;

@@ -52,6 +52,7 @@ bool Collector::Poll(bool flush) {
   is_held_up_ = !ends_ && queue_.IsFull();
   if (is_held_up_) return false;
   FindSources();
+  launches_.Poll();
   bool is_filling = false;
   for (auto entry = sources_.begin(); entry != sources_.end();) {
     Source& source = entry->second;
@@ -97,7 +98,12 @@ void Collector::RemoveFinishedRings() {
 size_t Collector::Drain(Source& source, bool is_gone) {
   Chunk& chunk = source.pending;
   const size_t records = chunk.records.size();
+  for (Record& record : launches_.Take(source.ring.process())) {
+    record.sequence = source.sequence;
+    chunk.records.push_back(record);
+  }
   source.ring.Read(is_gone, chunk);
+  if (!chunk.records.empty()) source.sequence = chunk.records.back().sequence;
   // A replay's workers then abort, and what that releases is no part of the run.
   if (ended_ != 0 && header_.replay) {
     const auto is_late = [&](const Record& record) { return record.time > ended_; };
@@ -171,7 +177,8 @@ void Collector::Append(Chunk chunk) {
     if (record.kind == Kind::kSharedMemory)
       shared_memory_.insert(window_.Text(chunk.process, record.text));
     if (record.kind == Kind::kInit && (record.flags & kGloo) == 0) has_seen_nccl_ = true;
-    if (record.kind != Kind::kNotice || (record.flags & kGap) == 0 || gaps_.size() >= kMaxGaps)
+    if (record.kind != Kind::kNotice || (record.flags & (kGap | kNccl)) != kGap ||
+        gaps_.size() >= kMaxGaps)
       continue;
     // Nobody should learn only after the hang that the tape cannot explain it.
     const auto [gap, is_new] = gaps_.insert(window_.Text(chunk.process, record.text));

@@ -16,6 +16,7 @@
 #include "base/privacy/secrets.h"
 #include "recorder/shared/session.h"
 #include "recorder/supervisor/activity.h"
+#include "recorder/supervisor/launch_watcher.h"
 #include "recorder/supervisor/symbols/call_guards.h"
 #include "recorder/supervisor/symbols/symbols.h"
 #include "recorder/supervisor/tape_queue.h"
@@ -26,7 +27,10 @@ namespace ranktape {
 class Collector {
  public:
   Collector(TapeWriter writer, const Header& header, Session& session)
-      : queue_(std::move(writer), header.ring_folder), header_(header), session_(session) {}
+      : queue_(std::move(writer), header.ring_folder),
+        header_(header),
+        session_(session),
+        launches_(session) {}
 
   // Drains the rings. With `flush`, everything that they held is afterwards in the window and on
   // its way to the tape. Returns whether a ring is filling fast, so that the next poll should come
@@ -76,6 +80,7 @@ class Collector {
     // Slots before `position` can be released once that chunk is written.
     TapeQueue::Ticket ticket = 0;
     uint64_t position = 0;
+    uint64_t sequence = 0;  // Of its newest record.
     CallGuards::Seen calls;
   };
 
@@ -98,6 +103,7 @@ class Collector {
   TapeQueue::Ticket ticket_ = 0;  // Of the newest chunk.
   Header header_;
   Session& session_;
+  LaunchWatcher launches_;
   Window window_{kWindowLength, /*attempts=*/2};
   Symbols symbols_;
   CallGuards guards_;

@@ -63,10 +63,10 @@ absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recordi
   if (const Simulation& simulation = recording.simulation; simulation.gpus > 0) {
     if (mkdir(simulator_folder.c_str(), 0700) != 0 && errno != EEXIST)
       return CannotRun(WithErrno("cannot create " + simulator_folder));
-    Variables settings = {
-        "RANKTAPE_SIM_DIR=" + simulator_folder, absl::StrCat("RANKTAPE_SIM_GPUS=", simulation.gpus),
-        absl::StrCat("RANKTAPE_SIM_MEMORY=", simulation.memory),
-        absl::StrCat("RANKTAPE_SIM_SENDS=", simulation.rendezvous ? "rendezvous" : "eager")};
+    Variables settings = {"RANKTAPE_SIM_DIR=" + simulator_folder,
+                          absl::StrCat("RANKTAPE_SIM_GPUS=", simulation.gpus),
+                          absl::StrCat("RANKTAPE_SIM_MEMORY=", simulation.memory),
+                          "RANKTAPE_SIM_TRANSPORT=" + Name(simulation.transport)};
     if (recording.launch.IsOneOfMany()) {
       // A launcher's tasks on one host share its GPUs. A `record` that was started for a node has
       // its own even where it only plays one, and so has each task of a replay.
@@ -79,6 +79,7 @@ absl::StatusOr<std::vector<std::string>> JobEnvironment(const Recording& recordi
       if (std::ranges::none_of(variables, names_host)) variables.push_back("NCCL_HOSTID=" + host);
     }
     for (const std::string& setting : settings) Set(variables, setting);
+    Unset(variables, "RANKTAPE_SIM_SENDS");
     // It names real devices, and is often set to hide them all.
     Unset(variables, "CUDA_VISIBLE_DEVICES");
     RETURN_IF_ERROR(CheckInstalled(lib + "/" + kSimulatorLibrary));

@@ -48,7 +48,9 @@ Header MakeHeader(const Recording& recording, const std::string& session_folder)
   Header header{.program = recording.commands.empty() ? "" : recording.commands[0][0],
                 .simulated = recording.simulation.gpus > 0,
                 .replay = recording.replay,
-                .rendezvous = recording.simulation.rendezvous,
+                .transport = recording.simulation.gpus > 0
+                                 ? recording.simulation.transport.Simulated()
+                                 : Transport{.preset = recording.gpu_transport},
                 .ring_folder = session_folder,
                 .session = uint64_t{random()} << 32 | random(),
                 .own_folder = LibraryFolderOfJob(session_folder)};
@@ -81,6 +83,7 @@ absl::Status FillSession(Session& session, const Recording& recording, const Hea
   session.supervisor = getpid();
   session.replay = recording.replay;
   session.lossless = recording.replay || !recording.plan.empty();
+  session.has_device_events = recording.has_device_events;
   session.fault_count = recording.plan.size();
   for (size_t i = 0; i < recording.plan.size(); ++i) {
     session.faults[i].fault = recording.plan[i].fault;
@@ -295,7 +298,8 @@ class Supervisor {
         !path.empty()) {
       collector_.Note({.kind = Kind::kNotice, .flags = kGap},
                       "NCCL is linked statically into " + path +
-                          ", so its calls are not on the tape; link libnccl.so.2 instead");
+                          ", so its calls are not on the tape; link libnccl.so.2 instead, or "
+                          "record with --device-events");
     }
     for (const std::string& call : UnsupportedCalls(simulator_folder)) {
       collector_.Note({.kind = Kind::kUnsupported}, call);

@@ -14,6 +14,7 @@
 #include "faults/plan.h"
 #include "recorder/supervisor/cluster/launch.h"
 #include "tape/format/record.h"
+#include "tape/format/transport.h"
 
 namespace ranktape {
 
@@ -23,7 +24,7 @@ using Command = std::vector<std::string>;
 struct Simulation {
   int gpus = 0;                          // 0: no simulator.
   uint64_t memory = uint64_t{16} << 30;  // Of each GPU, in bytes.
-  bool rendezvous = false;               // No send finishes before its receive has started.
+  Transport transport{.preset = Preset::kBasic};
 };
 
 // What to run, and how to record it.
@@ -35,6 +36,8 @@ struct Recording {
   std::string folder;                    // Where the commands start. Empty: here.
   std::string log;  // If set, the job's output goes to this file, and it gets no input.
   Simulation simulation;
+  Preset gpu_transport = Preset::kAny;  // What connects real GPUs, where that is known.
+  bool has_device_events = false;       // Load the profiler plugin into the job's NCCL.
   Plan plan;
   std::vector<std::string> files;  // Globs. If there are any, only matching files are recorded.
   uint64_t max_size = 0;           // The tape's limit in bytes for each rank. 0: the default.

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "analysis/report/sentences/phrases.h"
 #include "base/words.h"
 #include "replayer/explore/places.h"
 
@@ -137,7 +138,7 @@ class Lister {
 
   // A race is tried only where the tape shows both sides, and nothing that orders them.
   void BringAbout(const Hazard& hazard) {
-    if (hazard.cause == Cause::kDeadlock) list_.push_back({.rendezvous = true});
+    if (hazard.cause == Cause::kDeadlock) list_.push_back({.waits = hazard.waits});
     if (hazard.cause == Cause::kTornRead) TearRead(hazard);
     if (hazard.cause == Cause::kFileRace) RemoveEarly(hazard);
     if (hazard.cause == Cause::kMismatch) SwapThreads(hazard);
@@ -198,6 +199,15 @@ class Lister {
 
 }  // namespace
 
+std::vector<std::string> AssumedRules(const Candidate& candidate) {
+  std::vector<std::string> clauses;
+  for (size_t rule = 0; rule < kRuleNames.size(); ++rule) {
+    if ((candidate.waits & SetOf(rule)) != 0)
+      clauses.push_back(DescribeRule(static_cast<Rule>(rule)));
+  }
+  return clauses;
+}
+
 std::vector<Candidate> CandidatesOnTape(const Job& job, const std::vector<Hazard>& hazards) {
   return Lister(job).OnTape(hazards);
 }
@@ -234,7 +244,7 @@ std::vector<Candidate> Combinations(const Job& job, const std::vector<Candidate>
     std::string text;
     for (const bool is_second : {false, true}) {
       if (!is_second || random() % 2 == 0) picked = usable[random() % usable.size()];
-      pair.rendezvous = pair.rendezvous || picked->rendezvous;
+      pair.waits |= picked->waits;
       if (picked->plan.empty()) continue;
       Fault fault = picked->plan[0].fault;
       if (fault.Is(kMemoryFaults)) {

@@ -12,11 +12,14 @@ namespace ranktape {
 
 struct Candidate {
   Plan plan;
-  bool rendezvous = false;  // Run it so that no send finishes before its receive starts.
+  RuleSet waits = 0;  // Run it so that these blocking rules hold.
   // It would break any job, as killing a rank does. Its failure says nothing about this job, and is
   // not reported as a finding.
   bool is_blunt = false;
 };
+
+// The rules of `waits`, as clauses.
+std::vector<std::string> AssumedRules(const Candidate& candidate);
 
 // The candidates for the blocking model, where runs are cheap. A tape does not show how its program
 // would react to a fault, so each possible reaction (`then=`) is a candidate of its own.

@@ -26,7 +26,8 @@ std::string Reproduction(const Recording& recording, const std::string& command)
   Command words = {"ranktape", "record"};
   if (recording.simulation.gpus > 0)
     words.insert(words.end(), {"--sim-gpus", absl::StrCat(recording.simulation.gpus)});
-  if (recording.simulation.rendezvous) words.insert(words.end(), {"--sim-sends", "rendezvous"});
+  for (const auto& [key, value] : TransportOptions(recording.simulation.transport))
+    words.insert(words.end(), {absl::StrCat("--", key), value});
   for (const PlannedFault& planned : recording.plan)
     words.insert(words.end(), {"--fault", planned.text});
   return ShellLine(words) + " -- " + command;
@@ -63,9 +64,9 @@ absl::StatusOr<Exploration> ExploreLive(const Command& command, Simulation simul
   Exploration found{.is_live = true};
   std::vector<Candidate> candidates = CandidatesLive(healthy.history.job, verdict.hazards);
   for (Candidate& candidate : candidates) MatchAnyScratch(healthy.scratch, candidate.plan);
-  // Only the simulator's send rule can be chosen.
+  // Only the simulator's blocking rules can be chosen.
   std::erase_if(candidates, [&](const Candidate& candidate) {
-    return candidate.rendezvous && simulation.gpus == 0;
+    return candidate.waits != 0 && simulation.gpus == 0;
   });
   if (const size_t runs = options.budget.value_or(kDefaultRuns); candidates.size() > runs) {
     found.notes.push_back(absl::StrCat(candidates.size() - runs,
@@ -78,10 +79,10 @@ absl::StatusOr<Exploration> ExploreLive(const Command& command, Simulation simul
   recording.deadline_ns = 2 * kSpareTime + 10 * took;
   for (size_t i = 0; i < candidates.size(); ++i) {
     const Candidate& candidate = candidates[i];
-    options.progress(candidate.plan.empty() ? "sends that wait" : candidate.plan[0].text, i,
+    options.progress(candidate.plan.empty() ? "a stricter transport" : candidate.plan[0].text, i,
                      candidates.size());
     recording.plan = candidate.plan;
-    recording.simulation.rendezvous = simulation.rendezvous || candidate.rendezvous;
+    recording.simulation.transport = simulation.transport.With(candidate.waits);
     ASSIGN_OR_RETURN(const UnattendedRun run, RunUnattended(recording));
     Verdict result = VerdictOf(run.history);
     if (!result.AllFaultsFired())
@@ -90,8 +91,7 @@ absl::StatusOr<Exploration> ExploreLive(const Command& command, Simulation simul
     if (failure == nullptr) continue;
     failure->verdict = WithoutSecrets(std::move(result), variables.masker());
     failure->verdict.reproduce = Reproduction(recording, shared_command);
-    if (candidate.rendezvous)
-      failure->assumptions = {"a send cannot finish before its receiver starts"};
+    failure->assumptions = AssumedRules(candidate);
   }
   found.Rank();
   found.KeepUnprovenHazards(verdict.hazards);
@@ -99,7 +99,7 @@ absl::StatusOr<Exploration> ExploreLive(const Command& command, Simulation simul
     Failure& failure = found.failures[i];
     failure.scenario = FolderOf(options.save, failure, i);
     recording.plan = failure.candidate.plan;
-    recording.simulation.rendezvous = simulation.rendezvous || failure.candidate.rendezvous;
+    recording.simulation.transport = simulation.transport.With(failure.candidate.waits);
     RETURN_IF_ERROR(
         SaveCommandScenario(failure.scenario, AbsolutePath("."), recording, failure.verdict)
             .status());

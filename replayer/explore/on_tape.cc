@@ -37,21 +37,20 @@ void Store(const std::string& text, char (&to)[kSize]) {
   std::snprintf(to, kSize, "%s", text.c_str());
 }
 
-Job WithSendRule(Job job, const Candidate& candidate) {
-  job.rendezvous = job.rendezvous || candidate.rendezvous;
+Job WithRules(Job job, const Candidate& candidate) {
+  job.transport.waits |= candidate.waits;
   return job;
 }
 
 ModelRun RunCandidate(const Job& job, const Candidate& candidate) {
-  return candidate.rendezvous ? RunModel(WithSendRule(job, candidate), candidate.plan)
+  return candidate.waits != 0 ? RunModel(WithRules(job, candidate), candidate.plan)
                               : RunModel(job, candidate.plan);
 }
 
 void Describe(const Job& job, Failure& failure) {
   failure.verdict = VerdictOf(RunCandidate(job, failure.candidate).history);
-  std::set<std::string> assumed;
-  if (failure.candidate.rendezvous)
-    assumed.insert("a send cannot finish before its receiver starts");
+  const std::vector<std::string> rules = AssumedRules(failure.candidate);
+  std::set<std::string> assumed(rules.begin(), rules.end());
   for (const PlannedFault& planned : failure.candidate.plan) {
     if (const std::string reaction = AssumedReaction(planned.fault); !reaction.empty())
       assumed.insert("the program " + reaction);
@@ -63,7 +62,7 @@ void Describe(const Job& job, Failure& failure) {
 absl::Status Confirm(const Job& whole, const Failure& failure, std::optional<Engine> engine,
                      const std::string& folder, Confirmation& confirmation) {
   if (engine == Engine::kModel && folder.empty()) return CannotRun(kOnlyModelled);
-  const Job source = WithSendRule(whole, failure.candidate);
+  const Job source = WithRules(whole, failure.candidate);
   Shrunk kept{.faults = TextsOf(failure.candidate.plan), .verdict = failure.verdict};
   if (source.ranks > kMostRanks || CountActions(source) > kMostActions) {
     if (absl::StatusOr<Shrunk> small = Shrink(source, failure.candidate.plan); small.ok())

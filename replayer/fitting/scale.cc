@@ -8,8 +8,6 @@
 namespace ranktape {
 namespace {
 
-// Up to here a send may finish alone. Calls stay on their side of it.
-constexpr uint64_t kSmallCall = 512 << 10;
 constexpr uint64_t kWidestElement = 8;
 
 uint64_t Scaled(uint64_t bytes, double factor) {
@@ -18,18 +16,22 @@ uint64_t Scaled(uint64_t bytes, double factor) {
 }
 
 // The new size of each large call. Those that differ go on differing, or a mismatch would vanish.
+// And each stays above every limit that it was above, so that no send comes to finish alone.
 std::map<uint64_t, uint64_t> SizesOfCalls(const Job& job, double factor) {
+  const uint64_t buffered = job.transport.Simulated().ForSends().message_bytes;
   std::map<uint64_t, uint64_t> sizes;
   for (const Program& program : job.programs) {
     for (size_t i = 0; i < program.actions.size(); ++i) {
       const Action& call = program.actions.Peek(i);
-      if (call.act == Act::kCall && call.CallBytes() > kSmallCall) sizes[call.CallBytes()];
+      if (call.act != Act::kCall || call.CallBytes() <= kSlotBytes) continue;
+      uint64_t& least = sizes[call.CallBytes()];
+      if (call.operation == Operation::kSend && call.CallBytes() > buffered) least = buffered;
     }
   }
-  uint64_t last = kSmallCall;
+  uint64_t last = kSlotBytes;
   for (auto& [before, after] : sizes) {
-    after = last =
-        std::max(Scaled(before, factor) / kWidestElement * kWidestElement, last + kWidestElement);
+    after = last = std::max(Scaled(before, factor) / kWidestElement * kWidestElement,
+                            std::max(last, after) + kWidestElement);
   }
   return sizes;
 }
@@ -51,7 +53,7 @@ void Scale(Fitted& fitted, double factor) {
         const uint64_t before = std::exchange(total, total + action.bytes());
         action.set_bytes(Scaled(total, factor) - Scaled(before, factor));
       }
-      if (action.act == Act::kCall && action.CallBytes() > kSmallCall) {
+      if (action.act == Act::kCall && action.CallBytes() > kSlotBytes) {
         action.set_count(calls.at(action.CallBytes()) / Info(action.dtype).bytes).set_shape(0);
       }
       return true;

@@ -55,6 +55,7 @@ absl::StatusOr<Run> RunCommand(const Scenario& scenario, const RunSettings& sett
   Recording recording{.commands = {scenario.command},
                       .environment = {"PATH=" + settings.path},
                       .folder = scenario.folder,
+                      .has_device_events = scenario.has_device_events,
                       .plan = scenario.plan,
                       .end_on_hang = scenario.end_on_hang,
                       .stall_after_ns = scenario.stall_after_ns,

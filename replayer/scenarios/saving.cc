@@ -93,6 +93,14 @@ std::string WayHereFrom(const std::string& folder) {
 
 }  // namespace
 
+std::vector<std::pair<const char*, std::string>> TransportOptions(Transport transport) {
+  std::vector<std::pair<const char*, std::string>> options;
+  if ((transport.waits & SetOf(Rule::kSends)) != 0) options.emplace_back("sim-sends", "rendezvous");
+  transport.waits &= ~SetOf(Rule::kSends);
+  if (transport != Simulation().transport) options.emplace_back("sim-transport", Name(transport));
+  return options;
+}
+
 absl::Status CheckRoomForScenario(const std::string& folder) {
   struct stat info {};
   if (folder.empty() || (stat(folder.c_str(), &info) == 0 && !S_ISDIR(info.st_mode)))
@@ -125,7 +133,10 @@ absl::StatusOr<std::string> SaveCommandScenario(const std::string& folder, const
   const bool has_gpus = keys.size() > 1;
   if (has_gpus && simulation.memory != Simulation().memory)
     keys.emplace_back("sim-memory", FormatBytes(simulation.memory));
-  if (has_gpus && simulation.rendezvous) keys.emplace_back("sim-sends", "rendezvous");
+  for (const auto& [key, value] : TransportOptions(simulation.transport)) {
+    if (has_gpus) keys.emplace_back(key, value);
+  }
+  if (recording.has_device_events) keys.emplace_back("device-events", "true");
   if (recording.end_on_stall)
     keys.emplace_back("stall-after", absl::StrCat(recording.stall_after_ns / kMillisecond, "ms"));
   const std::vector<std::string> faults = FaultTexts(recording.plan, variables);

@@ -32,4 +32,8 @@ absl::StatusOr<std::vector<std::string>> SaveRecording(const std::string& folder
                                                        const Recording& recording, const Job& job,
                                                        const Verdict& expected);
 
+// The scenario's keys that select this transport on the simulator, with their values. `record` has
+// options of the same names.
+std::vector<std::pair<const char*, std::string>> TransportOptions(Transport transport);
+
 }  // namespace ranktape

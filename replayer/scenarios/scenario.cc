@@ -89,8 +89,22 @@ absl::Status ReadSimMemory(const Field& field, Scenario& scenario) {
 
 absl::Status ReadSimSends(const Field& field, Scenario& scenario) {
   ASSIGN_OR_RETURN(const std::string rule, field.Choice({"eager", "rendezvous"}));
-  scenario.simulation.rendezvous = rule == "rendezvous";
+  ChangeTransport(rule, scenario.simulation.transport);
   scenario.is_simulated = true;
+  return absl::OkStatus();
+}
+
+absl::Status ReadSimTransport(const Field& field, Scenario& scenario) {
+  ASSIGN_OR_RETURN(const std::string text, field.Trimmed());
+  if (!ApplyTransport(absl::AsciiStrToLower(text), scenario.simulation.transport))
+    return field.Error(std::string(kTransportHelp));
+  scenario.is_simulated = true;
+  return absl::OkStatus();
+}
+
+absl::Status ReadDeviceEvents(const Field& field, Scenario& scenario) {
+  ASSIGN_OR_RETURN(const std::string choice, field.Choice({"true", "false"}));
+  scenario.has_device_events = choice == "true";
   return absl::OkStatus();
 }
 
@@ -181,6 +195,8 @@ constexpr KeyInfo kKeys[] = {
     {"gpus", ReadGpus},
     {"sim-memory", ReadSimMemory, true},
     {"sim-sends", ReadSimSends, true},
+    {"sim-transport", ReadSimTransport, true},
+    {"device-events", ReadDeviceEvents, true},
     {"faults", ReadFaults},
     {"timeout", ReadDuration<&Scenario::timeout_ns>},
     {"on-hang", ReadOnHang, true},

@@ -40,6 +40,7 @@ struct Scenario {
   bool is_simulated = false;  // The file has `sim-` keys, so it must run on the simulator.
   Plan plan;
   uint64_t timeout_ns = kDefaultScenarioTimeout;
+  bool has_device_events = false;
   bool end_on_hang = true;
   uint64_t stall_after_ns = 0;
   std::optional<size_t> attempt;  // If the ranks are restarted: the attempt that `expect` is about.

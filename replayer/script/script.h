@@ -59,7 +59,7 @@ struct WorkerSetup {
     bool is_paced = false;           // Keep the recorded time between calls.
     bool checks_every_call = false;  // Check the data of all calls, and not just of a sample.
     bool holds_back_memory = false;  // Fill a larger GPU until only `capacity` is left.
-    bool shares_gpu = false;         // Other ranks use the same GPU.
+    bool poses_as_host = false;      // Other ranks use the same GPU, and reach it by sockets.
   };
 
   Settings settings;

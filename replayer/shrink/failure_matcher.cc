@@ -14,7 +14,7 @@ bool Passes(const Job& job) { return VerdictOf(RunModel(job, {}).history).outcom
 std::set<std::pair<Rank, std::string>> CycleOf(const History& history, const Verdict& verdict) {
   std::set<std::pair<Rank, std::string>> cycle;
   if (verdict.cause != Cause::kDeadlock) return cycle;
-  const WaitGraph graph(history.job, history.job.rendezvous);
+  const WaitGraph graph(history.job);
   for (const Rank rank : graph.Cycle()) {
     const std::optional<Devices::Call> call = graph.HeldUpBy(rank);
     cycle.emplace(rank, history.job.texts[call ? graph.devices().ActionOf(*call).site : 0]);

@@ -16,7 +16,7 @@
 namespace ranktape {
 namespace {
 
-// NCCL refuses two ranks on one GPU of one host, so each claims a host of its own.
+// Before 2.30, NCCL refuses two ranks on one GPU of one host, so each claims a host of its own.
 void PoseAsHost(Rank rank) {
   setenv("NCCL_HOSTID", ("ranktape-" + std::to_string(rank)).c_str(), 1);
   setenv("NCCL_IB_DISABLE", "1", 1);
@@ -41,7 +41,7 @@ void PoseAsHost(Rank rank) {
   }
   for (size_t slot = 0; setup->ranks.size() > 1 && slot < setup->ranks.size(); ++slot)
     Annotate(ranktape_declare_device, setup->gpus[setup->ranks[slot]], setup->ranks[slot]);
-  if (setup->settings.shares_gpu) PoseAsHost(first);
+  if (setup->settings.poses_as_host) PoseAsHost(first);
   RunScript({*setup, coordinator}, path, index);
 }
 

@@ -2,11 +2,15 @@
 // while the thread is muted, when the numerics layer supplies the result.
 
 #include <algorithm>
+#include <mutex>
+#include <set>
+#include <utility>
 
 #include "simulator/cudart/api.h"
 #include "simulator/cudart/ptx.h"
 #include "simulator/device/attributes.h"
 #include "simulator/device/handles.h"
+#include "simulator/device/settings.h"
 #include "simulator/device/unsupported.h"
 
 namespace ranktape::sim {
@@ -22,11 +26,29 @@ struct LaunchConfiguration {
 // Launches nest when one's arguments contain another. No launch runs, so the innermost will do.
 thread_local LaunchConfiguration configuration;
 
-cudaError_t Launch() {
-  return InContext([] {
-    if (ThisThread().muted) return cudaSuccess;
-    ReportUnsupported("cudaLaunchKernel");
-    return cudaErrorNotSupported;
+// CUDA loads a kernel at its first launch, and loading waits for all work on the device.
+void Load(const void* function, cudaStream_t handle) {
+  if (!GetSettings().loads_lazily) return;
+  static std::mutex mutex;
+  static auto* const loaded = new std::set<std::pair<int, const void*>>;
+  const int device = ThisThread().device;
+  {
+    const std::lock_guard lock(mutex);
+    if (!loaded->emplace(device, function).second) return;
+  }
+  const std::shared_ptr<Stream> stream = ResolveStream(handle, device);
+  if (stream != nullptr && Capture::Of(*stream) == nullptr)
+    Stream::WaitInLaunch(Stream::DeviceFrontier(device));
+}
+
+cudaError_t LaunchMuted(const void* function, cudaStream_t handle) {
+  return InContext([&] {
+    if (!ThisThread().muted) {
+      ReportUnsupported("cudaLaunchKernel");
+      return cudaErrorNotSupported;
+    }
+    Load(function, handle);
+    return cudaSuccess;
   });
 }
 
@@ -37,8 +59,9 @@ cudaError_t Launch(const void* function, dim3 grid, dim3 block, void** pointers,
                    cudaStream_t handle) {
   const std::shared_ptr<PtxKernel> kernel = Kernels::Find(function);
   const auto is_one = [](dim3 size) { return size.x == 1 && size.y == 1 && size.z == 1; };
-  if (kernel == nullptr || !is_one(grid) || !is_one(block)) return Launch();
+  if (kernel == nullptr || !is_one(grid) || !is_one(block)) return LaunchMuted(function, handle);
   return OnStream(handle, [&](Stream& stream) {
+    Load(function, handle);
     std::vector<uint64_t> arguments(kernel->parameters());
     for (size_t i = 0; i < arguments.size(); ++i)
       arguments[i] = *static_cast<const uint64_t*>(pointers[i]);
@@ -94,10 +117,24 @@ cudaError_t __cudaGetKernel(const void** kernel, const void* function) {
   return Store(kernel, function);
 }
 
-cudaError_t __cudaLaunchKernel() { return Launch(); }
-cudaError_t __cudaLaunchKernel_ptsz() { return Launch(); }
-cudaError_t cudaLaunchKernel_ptsz() { return Launch(); }
-cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t*, const void*, void**) { return Launch(); }
+cudaError_t __cudaLaunchKernel(const void* kernel, dim3, dim3, void**, size_t,
+                               cudaStream_t stream) {
+  return LaunchMuted(kernel, stream);
+}
+
+cudaError_t __cudaLaunchKernel_ptsz(const void* kernel, dim3, dim3, void**, size_t,
+                                    cudaStream_t stream) {
+  return LaunchMuted(kernel, PerThread(stream));
+}
+
+cudaError_t cudaLaunchKernel_ptsz(const void* function, dim3, dim3, void**, size_t,
+                                  cudaStream_t stream) {
+  return LaunchMuted(function, PerThread(stream));
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function, void**) {
+  return LaunchMuted(function, config != nullptr ? config->stream : nullptr);
+}
 
 cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments, size_t,
                              cudaStream_t stream) {
@@ -133,8 +170,9 @@ cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
 }
 #endif
 
-cudaError_t cudaLaunchCooperativeKernel(const void*, dim3, dim3, void**, size_t, cudaStream_t) {
-  return Launch();
+cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3, dim3, void**, size_t,
+                                        cudaStream_t stream) {
+  return LaunchMuted(function, stream);
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {

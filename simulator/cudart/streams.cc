@@ -42,6 +42,10 @@ unsigned Flags(const Stream& stream) {
 }
 
 cudaError_t LaunchHostFunction(cudaStream_t handle, cudaHostFn_t function, void* data) {
+  if (function == Stream::WaitInHostFunction) {
+    function(data);
+    return cudaSuccess;
+  }
   return OnStream(handle, [&](Stream& stream) {
     if (function == nullptr) return cudaErrorInvalidValue;
     const auto run = [function, data, device = stream.device()] {

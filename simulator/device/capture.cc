@@ -32,7 +32,7 @@ void Merge(std::vector<size_t>& into, const std::vector<size_t>& from) {
 Markers Graph::Launch(const Markers& after) const {
   GraphLaunch launch;
   for (const int device : devices) {
-    launch.lanes.push_back(Stream::Create(device, Stream::Kind::kNonBlocking));
+    launch.lanes.push_back(Stream::CreateUnbounded(device));
     launch.lanes.back()->Enqueue({.after = after});
   }
   for (const GraphOp& op : ops) op(launch);

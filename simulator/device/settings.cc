@@ -44,7 +44,12 @@ const char* Read(Settings& settings) {
   if (!sends.empty() && sends != "eager" && sends != "rendezvous") {
     return "RANKTAPE_SIM_SENDS must be eager or rendezvous";
   }
-  settings.eager_sends = sends != "rendezvous";
+  const std::string_view transport = Variable("RANKTAPE_SIM_TRANSPORT");
+  if (!transport.empty() && !ApplyTransport(transport, settings.transport)) {
+    return "RANKTAPE_SIM_TRANSPORT must name a transport, such as nvlink";
+  }
+  ChangeTransport(sends, settings.transport);
+  settings.loads_lazily = Variable("CUDA_MODULE_LOADING") != "EAGER";
   return nullptr;
 }
 

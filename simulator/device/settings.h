@@ -8,13 +8,16 @@
 #include <string>
 #include <vector>
 
+#include "tape/format/transport.h"
+
 namespace ranktape::sim {
 
 struct Settings {
   int gpus = 0;  // 0 if a variable has a bad value, so that the job finds no device.
   uint64_t memory_bytes = uint64_t{16} << 30;  // Of each GPU.
-  bool eager_sends = true;                     // A small send can finish before its receive starts.
-  std::string dir;  // The folder for the files that the job's processes share.
+  Transport transport{.preset = Preset::kBasic, .is_simulated = true};
+  bool loads_lazily = true;  // A kernel is loaded at its first launch.
+  std::string dir;           // The folder for the files that the job's processes share.
 };
 
 // The variables are read on first use, so that a program which never uses CUDA pays nothing.

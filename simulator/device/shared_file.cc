@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -43,6 +44,20 @@ std::unique_ptr<SharedFile> SharedFile::Map(const std::string& name, size_t byte
     return nullptr;
   }
   return std::make_unique<SharedFile>(name, static_cast<std::byte*>(data), bytes);
+}
+
+std::unique_ptr<SharedFile> SharedFile::Reserve(const std::string& name, size_t bytes) {
+  const int fd = Open(name, 0);
+  if (fd < 0) return nullptr;
+  // Everything else in the folder takes its pages as it touches them, and must still find some.
+  struct statfs space {};
+  const bool has_room = fstatfs(fd, &space) == 0 &&
+                        (space.f_blocks == 0 || bytes <= space.f_bavail * space.f_bsize / 2) &&
+                        syscall(SYS_fallocate, fd, 0, 0, bytes + 1) == 0;
+  syscall(SYS_close, fd);
+  if (has_room) return Map(name, bytes);
+  syscall(SYS_unlinkat, AT_FDCWD, PathOf(name).c_str(), 0);
+  return nullptr;
 }
 
 SharedFile::SharedFile(std::string name, std::byte* data, size_t bytes)

@@ -22,6 +22,9 @@ class SharedFile {
   // fault.
   static std::unique_ptr<SharedFile> Map(const std::string& name, size_t bytes);
 
+  // Creates the file with all its memory. Returns null, and prints nothing, if there is no room.
+  static std::unique_ptr<SharedFile> Reserve(const std::string& name, size_t bytes);
+
   SharedFile(std::string name, std::byte* data, size_t bytes);
   SharedFile(const SharedFile&) = delete;
   SharedFile& operator=(const SharedFile&) = delete;

@@ -1,5 +1,7 @@
 #include "simulator/device/stream.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -43,6 +45,13 @@ std::shared_ptr<Stream> Stream::Create(int device, Kind kind, int priority) {
   return GetState().Add(device, kind, priority);
 }
 
+std::shared_ptr<Stream> Stream::CreateUnbounded(int device) {
+  const std::lock_guard lock(GetState().mutex);
+  std::shared_ptr<Stream> stream = GetState().Add(device, Kind::kNonBlocking, 0);
+  stream->depth_ = SIZE_MAX;
+  return stream;
+}
+
 std::shared_ptr<Stream> Stream::Legacy(int device) {
   const std::lock_guard lock(GetState().mutex);
   std::shared_ptr<Stream>& stream = GetState().legacy[device];
@@ -78,6 +87,16 @@ void Stream::Wait(const Markers& markers) {
   });
 }
 
+void Stream::WaitInLaunch(const Markers& markers) {
+  if (Reached(markers)) return;
+  using Launch = int (*)(void* stream, void (*function)(void*), void* data);
+  static const auto launch = reinterpret_cast<Launch>(dlsym(RTLD_DEFAULT, "cudaLaunchHostFunc"));
+  if (launch != nullptr) launch(nullptr, WaitInHostFunction, const_cast<Markers*>(&markers));
+  Wait(markers);
+}
+
+void Stream::WaitInHostFunction(void* markers) { Wait(*static_cast<const Markers*>(markers)); }
+
 void Stream::Drain(std::chrono::milliseconds quiet) {
   State& state = GetState();
   std::unique_lock lock(state.mutex);
@@ -91,10 +110,10 @@ void Stream::Drain(std::chrono::milliseconds quiet) {
 
 Marker Stream::Enqueue(Work work) {
   std::unique_lock lock(GetState().mutex);
-  while (queue_.size() >= kQueueDepth) {
+  while (queue_.size() >= depth_) {
     const Marker room = {shared_from_this(), finished_ + 1};
     lock.unlock();
-    Wait({room});
+    WaitInLaunch({room});
     lock.lock();
   }
   AddImplicitWaits(work.after);

@@ -38,11 +38,14 @@ class Stream : public std::enable_shared_from_this<Stream> {
  public:
   enum class Kind { kLegacy, kBlocking, kNonBlocking };
 
-  // The most work that a stream holds. It is large so that a job whose stream is stuck blocks in
-  // its next synchronisation, and not in a launch.
-  static constexpr size_t kQueueDepth = 65536;
+  // The most work that a stream of the job's holds. NVIDIA gives no figure, and users have measured
+  // about this.
+  static constexpr size_t kQueueDepth = 1024;
 
   static std::shared_ptr<Stream> Create(int device, Kind kind, int priority = 0);
+  // A non-blocking stream for the simulator's own use, such as a branch of a graph. It is never
+  // full.
+  static std::shared_ptr<Stream> CreateUnbounded(int device);
   static std::shared_ptr<Stream> Legacy(int device);
   // The stream whose address is `handle`. Null if there is none, or if it has been closed.
   static std::shared_ptr<Stream> Find(const void* handle);
@@ -51,6 +54,11 @@ class Stream : public std::enable_shared_from_this<Stream> {
   static Markers DeviceFrontier(int device);
   static bool Reached(const Markers& markers);
   static void Wait(const Markers& markers);
+  // The same, for a launch that has to wait. The real runtime waits inside a function of the
+  // driver, where a recorder sees it. So this waits inside the job's cudaLaunchHostFunc, which it
+  // calls with WaitInHostFunction.
+  static void WaitInLaunch(const Markers& markers);
+  static void WaitInHostFunction(void* markers);
 
   // Waits until every stream is empty, or until none has moved for `quiet`. It is called as the
   // process exits. A real GPU finishes a process's last calls long before that process is gone, and
@@ -93,6 +101,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::deque<Work> queue_;
   uint64_t issued_ = 0;
   uint64_t finished_ = 0;
+  size_t depth_ = kQueueDepth;
   bool running_ = false;
   bool has_thread_ = false;
   bool closed_ = false;

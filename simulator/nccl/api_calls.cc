@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "simulator/device/capture.h"
 #include "simulator/device/context.h"
 #include "simulator/nccl/arithmetic.h"
 #include "simulator/nccl/group.h"
@@ -38,14 +39,20 @@ ncclResult_t Issue(CallKind kind, const void* input, void* output, size_t count,
       return Fail(ncclUnhandledCudaError, "Cuda failure %d", error);
     }
 
-    const Call call = {kind,
-                       static_cast<const std::byte*>(input),
-                       static_cast<std::byte*>(output),
-                       count,
-                       type,
-                       peer,
-                       *reduction};
-    if (count > 0 || call.point_to_point()) group.Add(communicator, stream, call);
+    Call call = {kind,
+                 static_cast<const std::byte*>(input),
+                 static_cast<std::byte*>(output),
+                 count,
+                 type,
+                 peer,
+                 *reduction};
+    if (count == 0 && !call.point_to_point()) return ncclSuccess;
+    if (const Profiler* profiler = communicator->profiler()) {
+      if (group.profiled == nullptr) group.profiled_by = communicator;
+      call.profiled =
+          profiler->NoteCall(call, stream_handle, Capture::Of(*stream) != nullptr, group.profiled);
+    }
+    group.Add(communicator, stream, call);
     return ncclSuccess;
   });
 }

@@ -243,6 +243,8 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   }
   // The handle stays valid during the wait, so that a watchdog can still abort it.
   Stream::Wait(communicator->stream().Frontier());
+  communicator->Leave();
+  if (GetSettings().transport.Always(Rule::kDestroy)) communicator->AwaitLeaving();
   Communicators::Remove(comm);
   return ncclSuccess;
 }
@@ -253,6 +255,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   const std::shared_ptr<Communicator> communicator = Communicators::Remove(comm);
   if (communicator == nullptr) return Fail(ncclInvalidArgument, "Corrupted comm object detected");
   communicator->Stop();
+  communicator->Leave();
   return ncclSuccess;
 }
 
@@ -270,7 +273,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   if (communicator == nullptr || state == nullptr) {
     return Fail(ncclInvalidArgument, "ncclGetAsyncError : invalid argument");
   }
-  *state = communicator->state;
+  *state = communicator->Poll();
   return ncclSuccess;
 }
 

@@ -87,6 +87,7 @@ struct Call {
   int type;      // An ncclDataType_t.
   int peer = 0;  // The root, or the other end of a send or receive.
   Reduction reduction;
+  void* profiled = nullptr;  // The profiler's event for the making of the call.
 
   bool point_to_point() const { return kind == CallKind::kSend || kind == CallKind::kRecv; }
   size_t piece_bytes() const;

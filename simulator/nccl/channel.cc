@@ -15,19 +15,23 @@ struct Channel::Ring {
   std::atomic<uint32_t> ends;
   std::atomic<uint64_t> put;
   std::atomic<uint64_t> taken;
-  uint64_t totals[kSlots];
-  std::byte slots[kSlots][kSlotBytes];
+  // What each slot holds. A piece of more than kSlotBytes lies in a file.
+  struct {
+    uint64_t total;
+    uint64_t bytes;
+  } pieces[kBufferSlots];
+  std::byte slots[kBufferSlots][kSlotBytes];
 };
 
 std::unique_ptr<Channel> Channel::Open(const SharedRegion& region, CallKind kind, int peer) {
   int from = region.rank();
   int to = peer;
   if (kind == CallKind::kRecv) std::swap(from, to);
-  auto file = SharedFile::Map(
-      "channel-" + region.id() + '-' + std::to_string(from) + '-' + std::to_string(to),
-      sizeof(Ring));
+  std::string name =
+      "channel-" + region.id() + '-' + std::to_string(from) + '-' + std::to_string(to);
+  auto file = SharedFile::Map(name, sizeof(Ring));
   if (file == nullptr) return nullptr;
-  auto channel = std::make_unique<Channel>(std::move(file));
+  auto channel = std::make_unique<Channel>(std::move(name), std::move(file));
   if (++channel->ring().ends == 2) {
     channel->file_->Unlink();
     region.Wake(peer);
@@ -35,34 +39,63 @@ std::unique_ptr<Channel> Channel::Open(const SharedRegion& region, CallKind kind
   return channel;
 }
 
-Channel::Channel(std::unique_ptr<SharedFile> file) : file_(std::move(file)) {}
+Channel::Channel(std::string name, std::unique_ptr<SharedFile> file)
+    : name_(std::move(name)), file_(std::move(file)) {}
 
 Channel::Ring& Channel::ring() const { return *reinterpret_cast<Ring*>(file_->data()); }
 bool Channel::Connected() const { return ring().ends == 2; }
 bool Channel::Empty() const { return ring().taken == ring().put; }
 
-bool Channel::TryPut(const std::byte* data, size_t bytes, size_t total) const {
-  if (ring().put - ring().taken == kSlots) return false;
-  const size_t slot = ring().put % kSlots;
-  ring().totals[slot] = total;
-  std::copy_n(data, bytes, ring().slots[slot]);
-  ++ring().put;
-  return true;
+std::string Channel::NameOfOverflow(uint64_t piece) const {
+  return name_ + '-' + std::to_string(piece);
 }
 
-bool Channel::TryTake(std::byte* data, size_t bytes, size_t total) const {
-  const size_t slot = ring().taken % kSlots;
-  if (Empty() || ring().totals[slot] != total) return false;
-  std::copy_n(ring().slots[slot], bytes, data);
+std::optional<size_t> Channel::TryPut(const std::byte* message, size_t done, size_t total) const {
+  if (ring().put - ring().taken == kBufferSlots) return std::nullopt;
+  const size_t slot = ring().put % kBufferSlots;
+  std::unique_ptr<SharedFile> overflow;
+  if (done == 0 && total > kSlotBytes && total <= GetSettings().transport.ForSends().message_bytes)
+    overflow = SharedFile::Reserve(NameOfOverflow(ring().put), total);
+  const size_t bytes = overflow != nullptr ? total : std::min<size_t>(kSlotBytes, total - done);
+  ring().pieces[slot] = {total, bytes};
+  std::copy_n(message + done, bytes, overflow != nullptr ? overflow->data() : ring().slots[slot]);
+  ++ring().put;
+  return bytes;
+}
+
+std::optional<size_t> Channel::TryTake(std::byte* message, size_t done, size_t total) const {
+  const size_t slot = ring().taken % kBufferSlots;
+  if (Empty() || ring().pieces[slot].total != total) return std::nullopt;
+  const size_t bytes = ring().pieces[slot].bytes;
+  std::unique_ptr<SharedFile> overflow;
+  if (bytes > kSlotBytes) {
+    overflow = SharedFile::Map(NameOfOverflow(ring().taken), bytes);
+    if (overflow == nullptr) return std::nullopt;
+    overflow->Unlink();
+  }
+  std::copy_n(overflow != nullptr ? overflow->data() : ring().slots[slot], bytes, message + done);
   ++ring().taken;
-  return true;
+  return bytes;
+}
+
+bool Channel::IsBuffered() const {
+  const PeerBuffer buffer = GetSettings().transport.ForSends();
+  const uint64_t taken = ring().taken;
+  uint64_t bytes = 0;
+  for (uint64_t piece = taken; piece < ring().put; ++piece) {
+    if (ring().pieces[piece % kBufferSlots].total > buffer.message_bytes) return false;
+    bytes += ring().pieces[piece % kBufferSlots].bytes;
+  }
+  return ring().put - taken <= buffer.messages && bytes <= buffer.total_bytes;
 }
 
 namespace {
 
 struct Progress {
   const Call* call;
-  size_t slots_moved = 0;
+  size_t done = 0;
+  bool has_begun =
+      false;  // An empty message still takes a slot: it must be matched like any other.
 };
 
 // Returns whether the transfer is complete.
@@ -70,17 +103,16 @@ bool Advance(const SharedRegion& region, const Channel& channel, Progress& progr
   const Call& call = *progress.call;
   const bool sending = call.kind == CallKind::kSend;
   const size_t total = call.piece_bytes();
-  // An empty message still takes a slot: it must be matched like any other.
-  const size_t slots = std::max<size_t>(1, (total + Channel::kSlotBytes - 1) / Channel::kSlotBytes);
-  for (; progress.slots_moved < slots; ++progress.slots_moved) {
-    const size_t offset = progress.slots_moved * Channel::kSlotBytes;
-    const size_t bytes = std::min(Channel::kSlotBytes, total - offset);
-    const bool moved = sending ? channel.TryPut(call.input + offset, bytes, total)
-                               : channel.TryTake(call.output + offset, bytes, total);
+  while (progress.done < total || !progress.has_begun) {
+    const std::optional<size_t> moved = sending
+                                            ? channel.TryPut(call.input, progress.done, total)
+                                            : channel.TryTake(call.output, progress.done, total);
     if (!moved) return false;
+    progress.done += *moved;
+    progress.has_begun = true;
     region.Wake(call.peer);
   }
-  return !sending || (slots == 1 && GetSettings().eager_sends) || channel.Empty();
+  return !sending || channel.IsBuffered();
 }
 
 std::vector<const Call*> ToSelf(const std::vector<Transfer>& transfers, CallKind kind) {
@@ -112,7 +144,12 @@ void RunTransfers(const SharedRegion& region, const std::vector<Transfer>& trans
   for (const Transfer& transfer : transfers) {
     if (transfer.channel != nullptr) queues[transfer.channel].push_back({&transfer.call});
   }
-  region.SleepUntil([&] {
+  const auto awaits = [&](int rank) {
+    return std::ranges::any_of(queues, [&](const auto& entry) {
+      return !entry.second.empty() && entry.second.front().call->peer == rank;
+    });
+  };
+  const auto advance = [&] {
     if (stopped) return true;
     bool complete = true;
     for (auto& [channel, queue] : queues) {
@@ -120,7 +157,8 @@ void RunTransfers(const SharedRegion& region, const std::vector<Transfer>& trans
       complete = complete && queue.empty();
     }
     return complete;
-  });
+  };
+  region.SleepUntil(advance, awaits);
 }
 
 }  // namespace ranktape::sim

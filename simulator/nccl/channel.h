@@ -2,10 +2,15 @@
 // which is a small ring of slots in shared memory. The sender copies a message into slots, and the
 // receiver copies it out. A message that is in the ring can still be received after its sender has
 // died.
+//
+// A send that may finish alone and is larger than a slot goes into a file of its own, which its
+// slot stands for. So a deep buffer takes memory only while a receiver is behind.
 #pragma once
 
 #include <atomic>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "simulator/device/shared_file.h"
@@ -16,31 +21,31 @@ namespace ranktape::sim {
 
 class Channel {
  public:
-  // These are NCCL's defaults over NVLink. A send that fits one slot is eager: it can finish before
-  // its receive starts, unless RANKTAPE_SIM_SENDS is `rendezvous`.
-  static constexpr size_t kSlots = 8;
-  static constexpr size_t kSlotBytes = 512 << 10;
-
   // Opens this rank's end of the channel to or from `peer`. `kind` is kSend or kRecv. Returns null
   // if the shared memory cannot be created.
   static std::unique_ptr<Channel> Open(const SharedRegion& region, CallKind kind, int peer);
 
-  explicit Channel(std::unique_ptr<SharedFile> file);
+  Channel(std::string name, std::unique_ptr<SharedFile> file);
 
   // Whether the peer has opened its end too.
   bool Connected() const;
 
-  // Each moves up to one slot's worth of a message, and returns false if it cannot yet. `total` is
-  // the size of the whole message. A receive never takes a message of another size than it expects,
-  // and so hangs.
-  bool TryPut(const std::byte* data, size_t bytes, size_t total) const;
-  bool TryTake(std::byte* data, size_t bytes, size_t total) const;
+  // Each moves a piece of a message of `total` bytes, of which `done` have been moved. It returns
+  // the size of the piece, or nothing if it cannot move one yet. A receive never takes a message of
+  // another size than it expects, and so hangs.
+  std::optional<size_t> TryPut(const std::byte* message, size_t done, size_t total) const;
+  std::optional<size_t> TryTake(std::byte* message, size_t done, size_t total) const;
+  // Whether what has been put and not taken fits the transport's buffer.
+  bool IsBuffered() const;
   bool Empty() const;
 
  private:
   struct Ring;
   Ring& ring() const;
 
+  std::string NameOfOverflow(uint64_t piece) const;
+
+  std::string name_;
   std::unique_ptr<SharedFile> file_;
 };
 

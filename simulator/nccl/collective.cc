@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "simulator/device/settings.h"
 #include "simulator/nccl/arithmetic.h"
 
 namespace ranktape::sim {
@@ -24,13 +25,19 @@ class Collective {
         rank_(region.rank()),
         ranks_(region.ranks()),
         piece_bytes_(call.piece_bytes()),
+        signature_{call.kind, call.peer, call.count, ElementBytes(call.type)},
         round_(region.peer(rank_).rounds) {}
 
   void Run() {
     const size_t pieces = shape_.input == Pieces::kPerRank ? ranks_ : 1;
     const size_t chunk = SharedRegion::kBufferBytes / pieces / kWidestElement * kWidestElement;
+    const PeerBuffer ahead = GetSettings().transport.ForRoots();
+    if ((shape_.only_root_reads || shape_.only_root_writes) && ahead.messages > 0 &&
+        piece_bytes_ <= ahead.message_bytes / pieces)
+      return RunOneWay(ahead.messages);
     for (size_t offset = 0; offset < piece_bytes_ && !stopped_; offset += chunk) {
       const size_t bytes = std::min(chunk, piece_bytes_ - offset);
+      TakeNextBuffer();
       Offer(offset, bytes);
       if (!Exchange()) return;
       if (call_.kind == CallKind::kAllReduce && ranks_ > 2 && bytes >= kShareWorkBytes) {
@@ -39,11 +46,42 @@ class Collective {
         Collect(offset, bytes);
       }
     }
+    Finish(ahead.messages > 0);
   }
 
  private:
-  std::byte* Outgoing() const { return region_.buffer(rank_, round_); }
-  const std::byte* Posted(int rank) const { return region_.buffer(rank, round_ - 1); }
+  std::byte* Outgoing() const { return region_.buffer(rank_, outgoing_); }
+  const std::byte* Posted(int rank) const { return region_.buffer(rank, posted_); }
+  void TakeNextBuffer() { outgoing_ = region_.peer(rank_).full_rounds++ % 2; }
+
+  void RunOneWay(uint64_t lead) {
+    int with_room = 0;
+    region_.SleepUntil([&] {
+      while (with_room < ranks_ && region_.peer(with_room).finished + lead > round_) ++with_room;
+      return stopped_ || with_room == ranks_;
+    });
+    if (stopped_) return;
+    outgoing_ = 2 + round_ % kBufferSlots;
+    Offer(0, piece_bytes_);
+    Post();
+    region_.WakeAll();
+    const bool has_output = call_.OutputPieces(rank_, ranks_) > 0;
+    const int first = shape_.only_root_reads ? call_.peer : 0;
+    const int end = shape_.only_root_reads ? first + 1 : has_output ? ranks_ : 0;
+    AwaitPosts(first, end);
+    if (stopped_) return;
+    if (has_output) Collect(0, piece_bytes_);
+    Finish(true);
+  }
+
+  // Ranks that have run ahead may be waiting for the room that this makes.
+  void Finish(bool may_be_awaited) const {
+    if (stopped_) return;
+    region_.peer(rank_).finished = round_;
+    for (int rank = 0; may_be_awaited && rank < ranks_; ++rank) {
+      if (region_.peer(rank).rounds > round_) region_.Wake(rank);
+    }
+  }
 
   void Offer(size_t offset, size_t bytes) const {
     const size_t pieces = call_.InputPieces(rank_, ranks_);
@@ -57,25 +95,37 @@ class Collective {
     }
   }
 
+  void Post() {
+    region_.peer(rank_).signatures[round_ % kSignatures] = signature_;
+    region_.peer(rank_).rounds = ++round_;
+    posted_ = outgoing_;
+  }
+
+  // Whether the ranks from `next` up to `end` have posted the same call. It advances `next` past
+  // those that have.
+  bool HavePosted(int& next, int end) const {
+    const size_t index = (round_ - 1) % kSignatures;
+    while (next < end && region_.peer(next).rounds >= round_ &&
+           region_.peer(next).signatures[index] == signature_) {
+      ++next;
+    }
+    return next >= end;
+  }
+
+  void AwaitPosts(int next, int end) const {
+    region_.SleepUntil(
+        [&] { return stopped_ || HavePosted(next, end); },
+        [&](int rank) { return rank >= next && rank < end && region_.peer(rank).rounds < round_; });
+  }
+
   // Posts the outgoing buffer and waits for everyone's. Returns false if stopped.
   bool Exchange() {
-    const Signature signature = {call_.kind, call_.peer, call_.count, ElementBytes(call_.type)};
-    const size_t parity = round_ % 2;
-    region_.peer(rank_).signatures[parity] = signature;
-    region_.peer(rank_).rounds = ++round_;
-
+    Post();
     int agreeing = 0;
-    const auto all_agree = [&] {
-      while (agreeing < ranks_ && region_.peer(agreeing).rounds >= round_ &&
-             region_.peer(agreeing).signatures[parity] == signature) {
-        ++agreeing;
-      }
-      return agreeing == ranks_;
-    };
-    if (all_agree()) {
+    if (HavePosted(agreeing, ranks_)) {
       region_.WakeAll();  // Only the last to arrive wakes the others.
     } else {
-      region_.SleepUntil([&] { return stopped_ || all_agree(); });
+      AwaitPosts(agreeing, ranks_);
     }
     return !stopped_;
   }
@@ -104,6 +154,7 @@ class Collective {
     const auto start = [&](int rank) {
       return rank == ranks_ ? bytes : bytes / kWidestElement * rank / ranks_ * kWidestElement;
     };
+    TakeNextBuffer();
     ReduceFrom(start(rank_), Outgoing(), start(rank_ + 1) - start(rank_));
     if (!Exchange()) return;
     for (int rank = 0; rank < ranks_; ++rank) {
@@ -118,7 +169,10 @@ class Collective {
   const int rank_;
   const int ranks_;
   const size_t piece_bytes_;
+  const Signature signature_;
   uint64_t round_;
+  size_t outgoing_ = 0;  // The indices of buffers.
+  size_t posted_ = 0;
 };
 
 }  // namespace

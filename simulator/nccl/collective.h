@@ -8,6 +8,10 @@
 //
 // Each rank has two buffers and uses them in turn. That is enough: no rank can post round n + 2
 // before all have posted round n + 1, and by then all have finished reading round n.
+//
+// On most transports, a small collective with a root is one round in which a rank waits only for
+// the ranks that send it data. Such rounds have buffers of their own, and a rank can be
+// kBufferSlots of them ahead of the slowest.
 #pragma once
 
 #include <atomic>

@@ -1,6 +1,9 @@
 #include "simulator/nccl/communicator.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
+#include <set>
 #include <string_view>
 
 #include "simulator/device/settings.h"
@@ -16,38 +19,50 @@ uint64_t HostHash() {
   return id != nullptr ? std::hash<std::string_view>()(id) : 0;
 }
 
+bool MayShareGpu() {
+  const char* value = std::getenv("NCCL_MULTI_RANK_GPU_ENABLE");
+  return value != nullptr && *value == '1';
+}
+
 }  // namespace
 
 Communicator::Communicator(int device, bool blocking)
-    : device_(device),
-      blocking_(blocking),
-      stream_(Stream::Create(device, Stream::Kind::kNonBlocking)) {}
+    : device_(device), blocking_(blocking), stream_(Stream::CreateUnbounded(device)) {}
 
 Communicator::~Communicator() { stream_->Close(); }
 
 ncclResult_t Communicator::Join(const std::string& name, int ranks, int rank) {
   const std::lock_guard lock(joining_);
-  region_ =
-      SharedRegion::Join(name, ranks, rank, {.host = HostHash(), .gpu = VisibleGpus()[device_]});
+  region_ = SharedRegion::Join(name, ranks, rank,
+                               {.host = HostHash(),
+                                .gpu = VisibleGpus()[device_],
+                                .pid = getpid(),
+                                .may_share_gpu = MayShareGpu()});
   return region_ != nullptr ? ncclSuccess : Fail(ncclSystemError, "Cannot create shared memory");
 }
 
-ncclResult_t Communicator::AwaitJoined() const {
+ncclResult_t Communicator::AwaitJoined() {
   const auto settled = [&] { return region_->Complete() || region_->Inconsistent(); };
   if (const ncclResult_t result = Await(*region_, settled)) return result;
   if (!region_->Complete()) {
     return Fail(ncclInvalidUsage, "Ranks disagree on their number, or two have the same rank");
   }
   std::map<std::pair<uint64_t, int>, int> users;
+  std::set<uint64_t> hosts;
   for (int rank = 0; rank < region_->ranks(); ++rank) {
     const Member& member = region_->peer(rank).member;
     const auto [user, added] = users.try_emplace({member.host, member.gpu}, rank);
-    if (!added) {
+    hosts.insert(member.host);
+    if (!added && !member.may_share_gpu) {
       return Fail(ncclInvalidUsage,
                   "Duplicate GPU detected : rank %d and rank %d both on CUDA device %s",
                   user->second, rank, GpuBusId(member.gpu).c_str());
     }
   }
+  profiler_ = Profiler::Attach(device_, {.hash = std::stoull(region_->id()),
+                                         .nodes = static_cast<int>(hosts.size()),
+                                         .ranks = region_->ranks(),
+                                         .rank = region_->rank()});
   return ncclSuccess;
 }
 
@@ -80,6 +95,39 @@ void Communicator::Stop() {
   const std::lock_guard lock(joining_);
   stopped_ = true;
   if (region_ != nullptr) region_->Wake(region_->rank());
+}
+
+void Communicator::Leave() {
+  const std::lock_guard lock(joining_);
+  if (region_ == nullptr) return;
+  region_->peer(region_->rank()).has_left = 1;
+  region_->WakeAll();
+}
+
+void Communicator::AwaitLeaving() const {
+  if (region_ == nullptr || !region_->Complete()) return;
+  // NCCL ends the communicators of one process together, when the last of them is destroyed.
+  std::set<int> processes;
+  for (int rank = 0; rank < region_->ranks(); ++rank) {
+    if (!processes.insert(region_->peer(rank).member.pid).second) return;
+  }
+  const uint64_t host = region_->peer(region_->rank()).member.host;
+  int next = 0;
+  const auto is_out_of_the_way = [&] {
+    return region_->peer(next).member.host != host || region_->IsGone(next);
+  };
+  BlockThread([&] {
+    region_->SleepUntil([&] {
+      while (next < region_->ranks() && is_out_of_the_way()) ++next;
+      return stopped_ || next == region_->ranks();
+    });
+  });
+}
+
+ncclResult_t Communicator::Poll() {
+  if (state == ncclSuccess && region_->has_lost_peer())
+    state = Fail(ncclRemoteError, "socketProgress: Connection closed by remote peer");
+  return state;
 }
 
 std::string Communicator::PeekName(const std::string& purpose) {

@@ -16,6 +16,7 @@
 #include "simulator/device/handles.h"
 #include "simulator/device/stream.h"
 #include "simulator/nccl/channel.h"
+#include "simulator/nccl/profiler.h"
 #include "simulator/nccl/shared_region.h"
 
 namespace ranktape::sim {
@@ -31,7 +32,7 @@ class Communicator {
   // Join announces this rank and returns at once. AwaitJoined waits for the other ranks. They are
   // separate so that one thread can announce several ranks before it waits for any.
   ncclResult_t Join(const std::string& name, int ranks, int rank);
-  ncclResult_t AwaitJoined() const;
+  ncclResult_t AwaitJoined();
 
   // NCCL connects on first use, and blocks the caller until the peers do the same. These announce
   // the first collective, and the first send to or receive from a peer. The caller must then Await
@@ -46,6 +47,14 @@ class Communicator {
 
   // Makes this rank's running and future calls give up, as ncclCommAbort does. Peers are not told.
   void Stop();
+  // Tells the peers that this rank has ended the communicator.
+  void Leave();
+  // Blocks the calling thread until the other processes of this host have ended it too.
+  void AwaitLeaving() const;
+
+  // What ncclCommGetAsyncError reports. On a transport that notices, that includes a running call
+  // whose peer has died.
+  ncclResult_t Poll();
 
   // The reductions that the job has made with ncclRedOpCreatePreMulSum.
   ncclRedOp_t AddReduction(int type, const Factor& factor);
@@ -61,12 +70,14 @@ class Communicator {
   bool blocking() const { return blocking_; }
   const SharedRegion& region() const { return *region_; }
   const std::atomic<bool>& stopped() const { return stopped_; }
+  // Null unless a profiler plugin is loaded.
+  const Profiler* profiler() const { return profiler_.get(); }
   // All of this rank's calls on the communicator run on this stream, and so in the order of issue.
   Stream& stream() const { return *stream_; }
 
   // A real communicator starts with a number that is the same in all of them, and so does this one.
   const uint64_t magic = 0x6d6d6f632d6d6973;
-  std::atomic<ncclResult_t> state = ncclInProgress;  // What ncclCommGetAsyncError reports.
+  std::atomic<ncclResult_t> state = ncclInProgress;
   std::atomic<bool> finalized = false;
 
  private:
@@ -76,6 +87,7 @@ class Communicator {
   std::mutex joining_;  // Stop may race with Join.
   std::unique_ptr<SharedRegion> region_;
   std::atomic<bool> stopped_ = false;
+  std::unique_ptr<Profiler> profiler_;
   std::map<std::pair<CallKind, int>, std::unique_ptr<Channel>> channels_;
   std::map<int, std::pair<int, Factor>> reductions_;
   std::map<std::string, int> names_;

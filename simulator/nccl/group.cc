@@ -26,7 +26,9 @@ ncclResult_t End() {
   if (--open_group.depth > 0) return ncclSuccess;
   const OpenGroup closed = std::exchange(open_group, {});
   const std::shared_ptr<Group> group(closed.group);
-  if (closed.error == ncclSuccess) return Launch(group);
+  const ncclResult_t result = closed.error == ncclSuccess ? Launch(group) : closed.error;
+  if (group->profiled_by != nullptr) group->profiled_by->profiler()->Stop(group->profiled);
+  if (closed.error == ncclSuccess) return result;
   for (const Creation& creation : group->creations) {
     if (creation.made != nullptr) creation.made->state = closed.error;
   }

@@ -48,6 +48,9 @@ struct Batch {
 struct Group {
   std::vector<Creation> creations;
   std::vector<Batch> batches;
+  // The profiler's event for the group, and the communicator of its first call.
+  void* profiled = nullptr;
+  std::shared_ptr<Communicator> profiled_by;
 
   void Add(const std::shared_ptr<Communicator>& communicator, const std::shared_ptr<Stream>& stream,
            const Call& call);

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "simulator/device/capture.h"
 #include "simulator/device/context.h"
 #include "simulator/device/memory.h"
+#include "simulator/device/settings.h"
 #include "simulator/device/threads.h"
 #include "simulator/nccl/collective.h"
+#include "simulator/nccl/launch_order.h"
 #include "simulator/nccl/result.h"
 
 namespace ranktape::sim {
@@ -66,7 +69,9 @@ ncclResult_t Connect(Batch& batch) {
 }
 
 bool Connected(const Batch& batch) {
-  return (batch.collectives.empty() || batch.communicator->CollectivesConnected()) &&
+  const bool connects =
+      !batch.collectives.empty() && GetSettings().transport.Always(Rule::kFirstUse);
+  return (!connects || batch.communicator->CollectivesConnected()) &&
          std::ranges::all_of(batch.transfers, [](const Transfer& transfer) {
            return transfer.channel == nullptr || transfer.channel->Connected();
          });
@@ -91,28 +96,49 @@ bool Addressable(const Batch& batch) {
          std::ranges::all_of(batch.transfers, addressable, &Transfer::call);
 }
 
-void Run(const Batch& batch, bool addressable) {
+std::vector<void*> NoteLaunch(const Batch& batch) {
+  const Profiler* profiler = batch.communicator->profiler();
+  if (profiler == nullptr) return {};
+  std::vector<const Call*> calls;
+  calls.reserve(batch.collectives.size() + batch.transfers.size());
+  for (const Call& call : batch.collectives) calls.push_back(&call);
+  for (const Transfer& transfer : batch.transfers) calls.push_back(&transfer.call);
+  return profiler->NoteLaunch(calls);
+}
+
+void Run(const Batch& batch, bool addressable, const std::vector<void*>& launched) {
   const Communicator& communicator = *batch.communicator;
   // NCCL does not check buffers: its kernel faults, and the peers are left waiting.
   if (!addressable) SetStickyError(communicator.device(), cudaErrorIllegalAddress);
   if (StickyError(communicator.device()) != cudaSuccess) return;
+  const Profiler* profiler = communicator.profiler();
+  const std::vector<void*> kernels =
+      profiler != nullptr ? profiler->StartKernels(launched) : launched;
   for (const Call& call : batch.collectives) {
     RunCollective(communicator.region(), call, communicator.stopped());
   }
   RunTransfers(communicator.region(), batch.transfers, communicator.stopped());
+  if (profiler != nullptr) profiler->StopKernels(kernels);
 }
 
-// No batch of a group waits for another, even where they share a stream. With `addressable`, the
-// buffers are known to be.
-void Enqueue(const std::vector<Batch>& batches, bool addressable) {
+// No batch of a group waits for another, even where they share a stream. `checked` is set for the
+// launch of a graph, and says whether its buffers were addressable.
+void Enqueue(const std::vector<Batch>& batches, std::optional<bool> checked) {
+  LaunchOrder order(batches);
   Markers ends;
   for (const Batch& batch : batches) {
-    Work work = {.run = [batch, valid = addressable || Addressable(batch)] { Run(batch, valid); },
-                 .may_block = true};
+    const int device = batch.communicator->device();
+    const bool valid = checked.value_or(false) || Addressable(batch);
+    // A graph tells the profiler of its calls only when it comes to them.
+    const std::vector<void*> launched = checked ? std::vector<void*>() : NoteLaunch(batch);
+    Work work = {.run = [=] { Run(batch, valid, checked ? NoteLaunch(batch) : launched); },
+                 .may_block = true,
+                 .after = order.Before(device)};
     for (const std::shared_ptr<Stream>& stream : batch.streams) {
       for (Marker& marker : stream->Frontier()) work.after.push_back(std::move(marker));
     }
     ends.push_back(batch.communicator->stream().Enqueue(std::move(work)));
+    order.Add(device, ends.back());
   }
   for (size_t i = 0; i < batches.size(); ++i) {
     for (const auto& stream : batches[i].streams) stream->Enqueue({.after = {ends[i]}});
@@ -152,7 +178,7 @@ ncclResult_t EnqueueOrCapture(const std::vector<Batch>& batches) {
   }
   for (const auto& [capture, own_batches] : by_capture) {
     if (capture == nullptr) {
-      Enqueue(own_batches, false);
+      Enqueue(own_batches, std::nullopt);
     } else if (const ncclResult_t result = AddToCapture(*capture, own_batches)) {
       return result;
     }

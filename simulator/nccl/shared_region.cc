@@ -1,14 +1,19 @@
 #include "simulator/nccl/shared_region.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <chrono>
 #include <climits>
+#include <cstring>
 #include <ctime>
 #include <utility>
+
+#include "simulator/device/settings.h"
 
 namespace ranktape::sim {
 
@@ -32,8 +37,8 @@ constexpr timespec kLookAgain = {.tv_sec = 0, .tv_nsec = 250'000'000};
 
 std::unique_ptr<SharedRegion> SharedRegion::Join(const std::string& name, int ranks, int rank,
                                                  const Member& member) {
-  static_assert(sizeof(Header) == sizeof(PeerState));
-  auto file = SharedFile::Map(name, kBuffersOffset + 2 * kBufferBytes * ranks);
+  static_assert(sizeof(Header) <= sizeof(PeerState));
+  auto file = SharedFile::Map(name, kBuffersOffset + kBuffers * kBufferBytes * ranks);
   if (file == nullptr) return nullptr;
   auto region = std::make_unique<SharedRegion>(std::move(file), ranks, rank);
   Header& header = region->header();
@@ -69,8 +74,21 @@ PeerState& SharedRegion::peer(int rank) const {
   return reinterpret_cast<PeerState*>(file_->data())[1 + rank];
 }
 
-std::byte* SharedRegion::buffer(int rank, uint64_t round) const {
-  return file_->data() + kBuffersOffset + (2 * rank + round % 2) * kBufferBytes;
+std::byte* SharedRegion::buffer(int rank, size_t index) const {
+  return file_->data() + kBuffersOffset + (kBuffers * rank + index) * kBufferBytes;
+}
+
+// A process that nobody has reaped yet is dead too. Raw calls keep this from the recorder.
+bool SharedRegion::IsGone(int rank) const {
+  if (peer(rank).has_left != 0) return true;
+  const std::string path = "/proc/" + std::to_string(peer(rank).member.pid) + "/stat";
+  const long fd = syscall(SYS_openat, AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return errno == ENOENT;
+  char text[128] = {};
+  syscall(SYS_read, fd, text, sizeof text - 1);
+  syscall(SYS_close, fd);
+  const char* end_of_name = std::strrchr(text, ')');
+  return end_of_name == nullptr || std::strncmp(end_of_name, ") Z", 3) == 0;
 }
 
 void SharedRegion::Wake(int rank) const {
@@ -82,10 +100,20 @@ void SharedRegion::WakeAll() const {
   for (int rank = 0; rank < ranks_; ++rank) Wake(rank);
 }
 
-void SharedRegion::SleepUntil(const std::function<bool()>& done) const {
+void SharedRegion::SleepUntil(const std::function<bool()>& done,
+                              const std::function<bool(int)>& awaits) const {
+  const bool notices = awaits && !GetSettings().transport.Always(Rule::kDeadPeer);
   std::atomic<uint32_t>& doorbell = peer(rank_).doorbell;
   for (uint32_t rung = doorbell; !done(); rung = doorbell) {
-    syscall(SYS_futex, &doorbell, FUTEX_WAIT, rung, &kLookAgain, nullptr, 0);
+    const bool was_woken =
+        syscall(SYS_futex, &doorbell, FUTEX_WAIT, rung, &kLookAgain, nullptr, 0) == 0 ||
+        errno != ETIMEDOUT;
+    for (int rank = 0; notices && !was_woken && rank < ranks_; ++rank) {
+      if (!awaits(rank) || !IsGone(rank)) continue;
+      // It may have done its part just before it went.
+      if (done()) return;
+      if (awaits(rank)) has_lost_peer_ = true;
+    }
   }
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tape/format/record.h"
+#include "tape/format/transport.h"
 
 namespace ranktape {
 
@@ -52,7 +53,7 @@ struct Header {
   std::vector<std::string> faults;
   bool simulated = false;
   bool replay = false;
-  bool rendezvous = false;
+  Transport transport;
   std::string ring_folder;
   uint64_t session = 0;
   std::string own_folder;

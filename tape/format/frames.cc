@@ -36,12 +36,19 @@ std::string Compress(capnp::MessageBuilder& message) {
   return frame;
 }
 
+Transport DecodeTransport(schema::Header::Reader in) {
+  Transport transport{.preset = in.getSimulated() ? Preset::kBasic : Preset::kAny,
+                      .is_simulated = in.getSimulated()};
+  ApplyTransport(in.getTransport().cStr(), transport);
+  return in.getRendezvous() ? transport.With(SetOf(Rule::kSends)) : transport;
+}
+
 Header Decode(schema::Header::Reader in) {
   Header header{.host = in.getHost(),
                 .program = in.getProgram(),
                 .simulated = in.getSimulated(),
                 .replay = in.getReplay(),
-                .rendezvous = in.getRendezvous(),
+                .transport = DecodeTransport(in),
                 .ring_folder = in.getRingFolder(),
                 .session = in.getSession(),
                 .own_folder = in.getOwnFolder(),
@@ -97,7 +104,8 @@ std::string EncodeFrame(const Header& header) {
   for (size_t i = 0; i < header.faults.size(); ++i) faults.set(i, header.faults[i]);
   out.setSimulated(header.simulated);
   out.setReplay(header.replay);
-  out.setRendezvous(header.rendezvous);
+  out.setRendezvous((header.transport.waits & SetOf(Rule::kSends)) != 0);
+  out.setTransport(Name(header.transport));
   out.setRingFolder(header.ring_folder);
   out.setSession(header.session);
   out.setOwnFolder(header.own_folder);

@@ -76,11 +76,15 @@ enum class Kind : uint16_t {
   kSignalHandled,
   kHandling,
   kSampled,
+  kLaunchWait,
+  kOnDevice,
+  kPeerMemory,
 };
 
 enum class OpenMode : uint16_t { kRead, kWrite, kAppend, kUpdate };
 enum class GlooFailure : uint8_t { kNone, kTimeout, kPeerLost, kOther };
 enum class GraphEvent : uint8_t { kCaptureBegan, kCaptureEnded, kLaunched };
+enum class DeviceEvent : uint8_t { kAttached, kQueued, kStarted, kEnded };
 enum class StateMoment : uint8_t { kLoaded, kFirstStep };
 enum class FaultKind : uint8_t {
   kOom,
@@ -236,6 +240,9 @@ constexpr KindFamily FamilyOf(Kind kind) {
     case Kind::kSignalHandled:
     case Kind::kHandling:
     case Kind::kSampled:
+    case Kind::kLaunchWait:
+    case Kind::kOnDevice:
+    case Kind::kPeerMemory:
       return KindFamily::kOther;
   }
   return KindFamily::kOther;  // A tape may hold any number.

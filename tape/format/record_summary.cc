@@ -57,6 +57,10 @@ void RecordSummary::Absorb(const Record& record) {
     case Kind::kStreamCreate:
       if (latest_.size() < kMaxEntries) latest_[{record.kind, record.stream}] = record;
       return;
+    case Kind::kLaunchWait:
+      latest_.erase({record.kind, record.thread});
+      if ((record.flags & kWaited) != 0) latest_[{record.kind, record.thread}] = record;
+      return;
     case Kind::kCapacity:
       // The first says which device the process chose.
       latest_.try_emplace({record.kind, 2 * record.device + (record.amount > 0)}, record);
@@ -89,6 +93,7 @@ void RecordSummary::Absorb(const Record& record) {
     case Kind::kSharedMemory:
     case Kind::kOrder:
     case Kind::kSampled:
+    case Kind::kOnDevice:
       return;
     default:
       if (!Opens(record)) return KeepSample(record);

@@ -83,7 +83,7 @@ class RecordSummary {
   // By pointer, and by whether it is a tensor's.
   absl::flat_hash_map<std::pair<uint64_t, bool>, Allocation> allocations_;
   std::map<uint32_t, Record> files_;                    // The opens, by handle.
-  std::map<std::pair<Kind, uint64_t>, Record> latest_;  // Streams, and the capacities of devices.
+  std::map<std::pair<Kind, uint64_t>, Record> latest_;  // Streams, capacities and blocked launches.
   std::map<uint32_t, Counts> counts_;                   // By thread.
   std::map<Kind, Sample> samples_;
 };

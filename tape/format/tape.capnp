@@ -65,6 +65,10 @@ struct Header {
   wallClock @15 :Int64;
   # CLOCK_REALTIME minus CLOCK_MONOTONIC when recording began, in nanoseconds. It is only a first
   # guess for aligning the times of different hosts.
+
+  transport @16 :Text;
+  # The blocking rules that the job ran under, as `--sim-transport` takes them. If it is empty, they
+  # are `basic` on the simulator and `any` on GPUs.
 }
 
 struct Part {
@@ -286,7 +290,9 @@ enum Kind {
   # older tape. It may have flagSkips or flagKills.
 
   notice @39;
-  # Something could not be recorded. text: what, in words for the user. It may have flagGap.
+  # Something could not be recorded. text: what, in words for the user. It may have flagGap. A gap
+  # with flagNccl is an NCCL without hooks. It does not count if the process also has a notice with
+  # flagNccl alone, which says that NCCL's profiler supplies the calls.
 
   gone @40;  # From the supervisor: a process has ended. object: its id, as in Chunk.process.
   launched @41;  # From the supervisor: it started the command. object: the command's pid.
@@ -359,6 +365,18 @@ enum Kind {
   # From the supervisor: where a thread is in Python, after its rank has been idle for a while.
   # object: the id of the rank's process. text: the frames, one on each line. With flagThread it is
   # not the main thread, and with flagHelper it belongs to a process that the rank has started.
+
+  launchWait @60;
+  # With flagWaited, the thread has been inside one launch of a kernel, a graph or a copy since
+  # `time`, as it is when the GPU's queue is full. Without it, that launch has returned. The
+  # supervisor adds these to the process's records, with the sequence of the record before.
+
+  onDevice @61;
+  # NCCL's profiler reported on calls. peer: a DeviceEvent. object: the communicator, or 0 if it is
+  # not known which calls they are. amount and number: the numbers of the first and the last call.
+
+  peerMemory @62;
+  # The process mapped GPU memory of another process, outside NCCL. text: the function.
 }
 
 enum Operation {
@@ -386,6 +404,9 @@ enum GlooFailure { none @0; timeout @1; peerLost @2; other @3; }
 
 enum GraphEvent { captureBegan @0; captureEnded @1; launched @2; }
 # What a `graph` record is about.
+
+enum DeviceEvent { attached @0; queued @1; started @2; ended @3; }
+# What an `onDevice` record is about. `attached` says only that more such records will follow.
 
 enum StateMoment { loaded @0; firstStep @1; }
 # When a `state` record was made: as a checkpoint was loaded, or at the first optimizer step.

@@ -109,7 +109,7 @@ Chunk Window::Restate(ProcessId id) const {
   // Each first call of a batch brings the batch's brackets along.
   const auto is_repeated = [](const Record& a, const Record& b) {
     return a.sequence == b.sequence && a.kind == b.kind && a.kind != Kind::kOmitted &&
-           a.kind != Kind::kQuery;
+           a.kind != Kind::kQuery && a.kind != Kind::kLaunchWait;
   };
   records.erase(std::unique(records.begin(), records.end(), is_repeated), records.end());
   Ids known;

@@ -23,6 +23,7 @@ constexpr int Index(Member member) { return static_cast<int>(member); }
 using TextId = uint32_t;  // An index into the job's `Texts` (job.h). 0 is the empty text.
 
 // Flags that only actions have. The others are shared with records, in tape/format/record.h.
+inline constexpr Flags kInLaunch = 0x10000000;  // The wait is a launch that has no room.
 inline constexpr Flags kResized = 0x20000000;
 inline constexpr Flags kUneven = 0x40000000;  // The members' sizes differ by design.
 inline constexpr Flags kLost = 0x80000000;    // The transport never delivers the call.

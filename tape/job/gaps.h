@@ -111,8 +111,9 @@ struct Caveat {
     kRecorderNotice,  // quote: what the recorder wrote on the tape
     kNoRanks,
     kWildcardReceive,
-    kSeveralAttempts,     // attempt of total
-    kFailureBeforeBreak,  // cause, step and quote: from the verdict on the files before a break
+    kUnseenCommunication,  // quote: the function that maps a peer's GPU memory
+    kSeveralAttempts,      // attempt of total
+    kFailureBeforeBreak,   // cause, step and quote: from the verdict on the files before a break
 
     // What diagnosis found while it removed the aftermath of a failure. Each sets `ranks`.
     kFailedAfterPartStopped,

@@ -5,6 +5,7 @@
 // replay, or a run of the blocking model. Diagnosis and the reports therefore read only this.
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -51,6 +52,18 @@ struct Gpu {
   std::string name;  // Its number or UUID on that machine. Empty if unknown.
 };
 
+// Where a rank's GPU stood among the rank's NCCL calls, as NCCL's profiler or Flight Recorder saw
+// it.
+struct GpuProgress {
+  // A call that the GPU was not seen to finish.
+  struct Call {
+    uint64_t issued = 0;       // The start of its action.
+    bool is_reported = false;  // Its start on the GPU would be seen. Some kinds of call's is not.
+  };
+  std::vector<Call> calls;          // Oldest first.
+  uint64_t in_call_since = kNever;  // When it started a call that it is still running.
+};
+
 struct History {
   Job job;
   // By rank. Only a replay and the blocking model know any, since they have the whole program.
@@ -85,7 +98,14 @@ struct History {
   // reported as that.
   bool ranks_are_nameless = false;
   std::vector<Library> libraries;
-  std::vector<Gpu> gpus;  // By rank. Only a recorded tape has them.
+  std::vector<Gpu> gpus;                  // By rank. Only a recorded tape has them.
+  std::vector<GpuProgress> gpu_progress;  // By rank. Empty if the input has no such evidence.
+  // A function by which ranks mapped each other's GPU memory outside NCCL, or empty. Their kernels
+  // can then wait for each other, and no tape shows that.
+  std::string maps_peer_memory;
+  // The ranks stood still in a way that only this rule explains, which maybe holds. It has been
+  // added to the job's transport.
+  std::optional<Rule> assumed_rule;
   std::vector<SideStack> side_stacks;
   // How many ranks the launcher said that it was starting, or 0 if it did not say.
   int launched = 0;

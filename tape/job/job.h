@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "base/limits.h"
+#include "tape/format/transport.h"
 #include "tape/job/actions.h"
 
 namespace ranktape {
@@ -86,7 +87,7 @@ struct Job {
   std::vector<Program> programs;  // The ranks in order, then the helpers.
   std::vector<Group> groups;      // The first is `world`.
   uint64_t capacity = 0;          // The memory of one GPU, in bytes. 0 if unknown.
-  bool rendezvous = false;  // No send finishes before its receive starts, however small it is.
+  Transport transport;            // The blocking rules of its NCCL groups.
   Texts texts;
   std::shared_ptr<ActionTable> table = NewActionTable();  // For all its programs.
 

@@ -7,9 +7,14 @@
 #include <string_view>
 #include <utility>
 
+#include "tape/format/transport.h"
 #include "tape/job/job.h"
 
 namespace ranktape {
+
+// The rules of a tape with no `transport` line. All of NCCL's transports connect at a group's first
+// call, unless that is turned off.
+inline constexpr Transport kDefaultTransport = Transport{}.With(SetOf(Rule::kFirstUse));
 
 // The first word of each statement that is not a call.
 inline constexpr std::pair<std::string_view, Act> kVerbs[] = {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/limits.h"
+#include "tape/text/keywords.h"
 #include "tape/text/programs.h"
 #include "tape/text/text.h"
 
@@ -113,6 +114,7 @@ class Parser {
       if (verb != "ranks") return words.Error("not a tape: it must start with: ranks N");
       ASSIGN_OR_RETURN(const uint64_t count, words.Placed(ParseCount(words.Rest(), kMaxRanks)));
       job_.SetRanks(static_cast<int>(count));
+      job_.transport = kDefaultTransport;
       builders_.resize(count);
       groups_["world"] = 0;
     } else if (verb == "rank" || verb == "helper" || (verb == "ranks" && colon)) {
@@ -128,12 +130,17 @@ class Parser {
       const std::string rule = Lower(words.Rest());
       if (rule != "eager" && rule != "rendezvous")
         return words.Error("expected eager or rendezvous");
-      job_.rendezvous = rule == "rendezvous";
+      ChangeTransport(rule, job_.transport);
+    } else if (verb == "transport") {
+      job_.transport.waits &= ~kDefaultTransport.waits;
+      if (!ApplyTransport(Lower(words.Rest()), job_.transport))
+        return words.Error(std::string(kTransportHelp));
     } else if (verb == "ranks") {
       return words.Error("the number of ranks is given twice");
     } else {
-      return words.Error("'" + Printable(verb) + "' is not indented under a rank block" +
-                         Suggest(verb, {"rank", "helper", "group", "process", "memory", "sends"}));
+      return words.Error(
+          "'" + Printable(verb) + "' is not indented under a rank block" +
+          Suggest(verb, {"rank", "helper", "group", "process", "memory", "sends", "transport"}));
     }
     return words.Finish();
   }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "tape/text/keywords.h"
 #include "tape/text/statements.h"
 #include "tape/text/text.h"
 
@@ -15,7 +16,10 @@ using Lines = std::vector<std::string>;
 std::string PrintDeclarations(const Job& job) {
   std::string text = absl::StrCat("ranks ", job.ranks, "\n");
   if (job.capacity != 0) text += "memory " + FormatBytes(job.capacity) + "\n";
-  if (job.rendezvous) text += "sends rendezvous\n";
+  Transport rest = job.transport;
+  rest.waits &= ~SetOf(Rule::kSends);
+  if (Name(rest) != Name(kDefaultTransport)) text += "transport " + Name(rest) + "\n";
+  if (rest.waits != job.transport.waits) text += "sends rendezvous\n";
   std::map<ProcessId, std::vector<Rank>> processes;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     if (job.programs[rank].process != 0) processes[job.programs[rank].process].push_back(rank);

@@ -3,7 +3,7 @@
 set(sources
     rank.cc runner.cc trial.cc cuda_test.cc driver_test.cc graph_test.cc nccl_ending_test.cc
     nccl_first_use_test.cc nccl_mismatch_test.cc nccl_order_test.cc nccl_results_test.cc
-    nccl_stuck_test.cc)
+    nccl_limits_test.cc nccl_stuck_test.cc)
 
 # CTest gives each rank a GPU. `scripts/gpu-check run --sim` makes them share one.
 if(RANKTAPE_SANITIZE)
@@ -21,6 +21,10 @@ else()
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${RANKTAPE_BIN_DIR})
   target_link_libraries(${target} PRIVATE nvidia::cudart nvidia::nccl GTest::gtest)
   add_simulated_test(conformance.simulated 300 $<TARGET_FILE:${target}> --jobs 8)
+  foreach(transport nvlink shm sockets)
+    add_simulated_test(conformance.${transport} 300 $<TARGET_FILE:${target}> --jobs 8
+                       --transport ${transport})
+  endforeach()
   ranktape_python_tests(conformance)
 endif()
 

@@ -7,6 +7,8 @@
 #include <atomic>
 #include <chrono>
 
+#include "tape/format/transport.h"
+
 namespace ranktape::conformance {
 
 // Set for a rank's process: the board's descriptor and the rank, as "FD RANK".
@@ -32,9 +34,10 @@ struct Board {
 
   int ranks;
   Timing timing;
+  Transport transport;
   std::atomic<bool> differs;
   std::atomic<bool> skipped;
-  std::atomic<bool> over_sockets;
+  std::atomic<bool> agreed;
   ncclUniqueId id;
   Seat seats[kMaxRanks];
 };

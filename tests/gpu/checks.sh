@@ -18,9 +18,9 @@ out_of_time() {
   return 1
 }
 
-# time_for SECONDS: prints that, or what the budget has left if that is less.
+# time_for SECONDS: prints that, or what the part's budget has left if that is less.
 time_for() {
-  local seconds=$1 left=$((budget - grace - SECONDS))
+  local seconds=$1 left=$((deadline - grace - SECONDS))
   # The simulator's GPUs are processors that other work may be using.
   [[ $engine == gpu ]] || seconds=$((3 * seconds))
   echo $((seconds < left ? seconds : left))
@@ -39,7 +39,7 @@ attempt() {
   cat "$scratch/$name.out" >>"$details/$name.log"
   took="$((SECONDS - start)) of $seconds s"
   # A check that the budget cut short has not failed.
-  ((status != 124 || SECONDS < budget - grace)) || out_of_time "$name"
+  ((status != 124 || SECONDS < deadline - grace)) || out_of_time "$name"
 }
 
 pass() { report "PASS $1 ($took)"; }

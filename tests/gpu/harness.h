@@ -60,7 +60,8 @@ class HostCall {
 
   // `rule` only decides how long to wait.
   std::string Fate(std::string_view rule) const {
-    const bool blocks = Outlasts(rule == kBlocks ? timing.watch : timing.patience);
+    const bool blocks =
+        Outlasts(rule == kBlocks || rule == kEither ? timing.watch : timing.patience);
     return blocks ? std::string(kBlocks) : FateOfCall(Result());
   }
 

@@ -23,7 +23,7 @@ using Death = WarmPair;
 TEST_F(Death, LaterCallHangs) {
   KillRank1();
   EXPECT_OK(AllReduce());
-  SeeStream("an all-reduce", kHangs);
+  SeeAbandoned("an all-reduce");
 }
 
 TEST_F(Death, WaitingCallHangs) {
@@ -31,7 +31,7 @@ TEST_F(Death, WaitingCallHangs) {
     EXPECT_OK(AllReduce());
   }
   KillRank1();
-  SeeStream("an all-reduce", kHangs);
+  SeeAbandoned("an all-reduce");
 }
 
 TEST_F(Death, CompletedSendArrives) {
@@ -108,12 +108,12 @@ TEST_F(Teardown, AbortReleasesTheHost) {
   See("then the receive", fate.starts_with("error") ? "fails" : fate, "fails");
 }
 
-TEST_F(Teardown, AbortTellsNoPeer) {
+TEST_F(Teardown, AbortLeavesPeersWaiting) {
   if (!Leads()) SeeAbort("abort");
   Meet();
   if (!Leads()) return;
   EXPECT_OK(AllReduce());
-  SeeStream("an all-reduce", kHangs);
+  SeeAbandoned("an all-reduce");
 }
 
 TEST_F(Teardown, AbortIgnoresOtherCommunicators) {
@@ -133,8 +133,9 @@ TEST_F(Teardown, FinalizeWaitsForOwnCalls) {
   See("once that has ended", finalize, kReturns);
 }
 
-TEST_F(Teardown, DestroyWaitsForNoPeer) {
-  SeeHostAlone("destroy", kReturns, [c = TakeComm()] { return ncclCommDestroy(c); });
+TEST_F(Teardown, DestroyMayWaitForPeers) {
+  SeeHostAlone("destroy", ByRule(Rule::kDestroy, kBlocks, kReturns),
+               [c = TakeComm()] { return ncclCommDestroy(c); });
 }
 
 using Sharing = Ranked;

@@ -60,15 +60,17 @@ TEST_F(FirstUse, WindowBlocks) {
 }
 
 TEST_F(FirstUse, CollectiveBlocks) {
-  SeeHostAlone("the first all-reduce", kBlocks, [this] { return AllReduce(); });
+  SeeHostAlone("the first all-reduce", ByRule(Rule::kFirstUse, kBlocks, kReturns),
+               [this] { return AllReduce(); });
   EXPECT_EQ(First(), 3);
 }
 
 TEST_F(FirstUse, NewSizeOrKindDoesNot) {
   WarmUp([this] { return AllReduce(); });
-  SeeHostAlone("a first large all-reduce", kReturns, [this] { return AllReduce(kLarge / 4); });
+  SeeHostAlone("a first large all-reduce", OfSimulator(kReturns),
+               [this] { return AllReduce(kLarge / 4); });
   Synchronize();
-  SeeHostAlone("a first broadcast", kReturns, [this] { return Broadcast(0); });
+  SeeHostAlone("a first broadcast", OfSimulator(kReturns), [this] { return Broadcast(0); });
   Synchronize();
 }
 

@@ -48,7 +48,8 @@ TEST_F(Mismatch, ElementSize) {
 }
 
 TEST_F(Mismatch, TwoRoots) {
-  SeeMeeting([this] { return Broadcast(0); }, [this] { return Broadcast(1); }, kHangs);
+  SeeMeeting([this] { return Broadcast(0); }, [this] { return Broadcast(1); },
+             ByRule(Rule::kRoots, kHangs, kCompletes));
 }
 
 TEST_F(Mismatch, NoRoot) {

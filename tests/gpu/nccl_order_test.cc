@@ -7,37 +7,41 @@ namespace {
 
 class Sends : public WarmPair {
  protected:
-  void SeeSendAlone(size_t bytes, std::string_view rule) const {
+  void SeeSendAlone(size_t bytes) const {
     const std::string size = bytes < 1024 ? std::to_string(bytes) + " bytes"  //
                                           : std::to_string(bytes >> 10) + " KiB";
-    SeeStreamAlone(size, rule, [=, this] { return Transfer(bytes / sizeof(int)); });
+    SeeStreamAlone(size, FateAlone(bytes, Rules().ForSends()),
+                   [=, this] { return Transfer(bytes / sizeof(int)); });
   }
 };
 
 TEST_F(Sends, SmallOneFinishesAlone) {
-  for (const size_t bytes : {4, 16 << 10, 128 << 10, 512 << 10}) SeeSendAlone(bytes, kCompletes);
+  for (const size_t bytes : {4, 16 << 10, 128 << 10, 512 << 10}) SeeSendAlone(bytes);
   EXPECT_EQ(First(), 1);
 }
 
-TEST_F(Sends, LargeOneWaits) {
-  for (const size_t bytes : {513 << 10, 2 << 20, 8 << 20, 32 << 20}) SeeSendAlone(bytes, kHangs);
+TEST_F(Sends, LargeOneMayWait) {
+  for (const size_t bytes : {513 << 10, 2 << 20, 8 << 20, 32 << 20}) SeeSendAlone(bytes);
 }
 
 TEST_F(Sends, NinthWaits) {
-  constexpr int kSlots = 8;
   constexpr int kMost = 64;
   for (const size_t bytes : {1 << 10, 512 << 10}) {
     const size_t count = bytes / sizeof(int);
+    const PeerBuffer buffer = Rules().Simulated().ForSends();
+    const int slots =
+        static_cast<int>(std::min<uint64_t>(buffer.messages, buffer.total_bytes / bytes));
     int issued = 0;
     if (Leads()) {
       bool finished = true;
       while (finished && issued < kMost) {
         EXPECT_OK(Send(count));
-        finished = FateOfStream(++issued <= kSlots ? kCompletes : kHangs, stream()) == kCompletes;
+        finished = FateOfStream(++issued <= slots ? OfSimulator(kCompletes) : kHangs, stream()) ==
+                   kCompletes;
       }
       See("sends of " + std::to_string(bytes >> 10) + " KiB that finish alone",
           finished ? "all " + std::to_string(kMost) : std::to_string(issued - 1),
-          std::to_string(kSlots));
+          OfSimulator(std::to_string(slots)));
     }
     Meet();
     for (; issued < kMost; ++issued) EXPECT_OK(Transfer(count));
@@ -75,15 +79,15 @@ TEST_F(Order, OnlyTheStreamWaits) {
   EXPECT_EQ(First(), 3);
 }
 
-TEST_F(Order, RootWaitsToo) {
+TEST_F(Order, RootMayFinishAlone) {
   const Call broadcast = [this] { return Broadcast(0); };
   const Call reduce = [this] {
     return ncclReduce(data(), data(), kSmall, ncclInt32, ncclSum, 1, comm(), stream());
   };
   WarmUp(broadcast);
   WarmUp(reduce);
-  SeeStreamAlone("a small broadcast's root", kHangs, broadcast);
-  SeeStreamAlone("a small reduce's other rank", kHangs, reduce);
+  SeeStreamAlone("a small broadcast's root", ByRule(Rule::kRoots, kHangs, kCompletes), broadcast);
+  SeeStreamAlone("a small reduce's other rank", ByRule(Rule::kRoots, kHangs, kCompletes), reduce);
 }
 
 TEST_F(Order, EmptyCollectiveIsDropped) {
@@ -134,7 +138,7 @@ TEST_F(Order, CommunicatorsRunSideBySide) {
     EXPECT_OK(AllReduce());
   }
   EXPECT_OK(AllReduceOn(second, other));
-  SeeStream("beside another's stuck call", kCompletes, other);
+  SeeStream("beside another's stuck call", ByRule(Rule::kOrder, kHangs, kCompletes), other);
 }
 
 // NCCL orders a group's communicators by their hashes, so each takes a turn at being waited for.
@@ -173,7 +177,8 @@ class Captured : public Pair {
 };
 
 TEST_F(Captured, FirstUseConnects) {
-  SeeHostAlone("capturing a first all-reduce", kBlocks, [this] { return Capture(); });
+  SeeHostAlone("capturing a first all-reduce", ByRule(Rule::kFirstUse, kBlocks, kReturns),
+               [this] { return Capture(); });
 }
 
 TEST_F(Captured, EachLaunchCallsAgain) {

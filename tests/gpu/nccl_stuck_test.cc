@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "replayer/worker/pace_kernel.h"
 #include "tests/gpu/driver.h"
 #include "tests/gpu/pair.h"
 
@@ -77,8 +78,23 @@ TEST_F(Stuck, PoolGoesOn) {
   });
 }
 
-TEST_F(Stuck, LaunchesGoOn) {
-  SeeBehind("65,000 launches on its stream", kReturns, [this] {
+TEST_F(Stuck, FirstLaunchWaits) {
+  cudaLibrary_t library = nullptr;
+  const OwnedStream other;
+  const Buffer<uint64_t> last(1, 0);
+  EXPECT_OK(cudaLibraryLoadData(&library, kPaceKernel, nullptr, nullptr, 0, nullptr, nullptr, 0));
+  SeeBehind("a kernel's first launch, on another stream", OfSimulator(kBlocks), [&] {
+    cudaKernel_t kernel = nullptr;
+    uint64_t* at = last.get();
+    uint64_t gap = 0;
+    void* arguments[] = {&at, &gap};
+    if (const cudaError_t error = cudaLibraryGetKernel(&kernel, library, "pace")) return error;
+    return cudaLaunchKernel(static_cast<const void*>(kernel), 1, 1, arguments, 0, other);
+  });
+}
+
+TEST_F(Stuck, LaunchesFillTheQueue) {
+  SeeBehind("65,000 launches on its stream", kBlocks, [this] {
     for (; launches < 65'000; ++launches) {
       if (const cudaError_t error = cudaMemsetAsync(data(), 0, 4, stream())) return error;
     }

@@ -122,7 +122,7 @@ class Pair : public Ranked {
   // `rule` only decides how long to wait.
   std::string FateOfStream(std::string_view rule, cudaStream_t of) const {
     cudaError_t status = cudaErrorNotReady;
-    Within(rule == kHangs ? timing.watch : timing.patience,
+    Within(rule.starts_with(kHangs) || rule == kEither ? timing.watch : timing.patience,
            [&] { return (status = cudaStreamQuery(of)) != cudaErrorNotReady; });
     std::string fate = status == cudaSuccess         ? std::string(kCompletes)
                        : status == cudaErrorNotReady ? std::string(kHangs)
@@ -136,6 +136,19 @@ class Pair : public Ranked {
     const std::string fate = FateOfStream(rule, of != nullptr ? of : stream());
     See(what, fate, rule);
     return fate.starts_with(kCompletes);
+  }
+
+  // For a call whose peer is gone.
+  void SeeAbandoned(std::string_view what) const {
+    const std::string told = std::string(kHangs) + " with NCCL " + Error(ncclRemoteError);
+    if (Rules()[Rule::kDeadPeer] == Applies::kNo)
+      Within(timing.patience, [&] { return StateOf(comm_) != ncclSuccess; });
+    SeeStream(what, ByRule(Rule::kDeadPeer, kHangs, told));
+  }
+
+  // What becomes of a call of this size that rank 0 makes alone, if it can run so far ahead.
+  static std::string_view FateAlone(size_t bytes, const PeerBuffer& buffer) {
+    return bytes > buffer.message_bytes ? kHangs : OfSimulator(kCompletes);
   }
 
   // Rank 0 makes its call alone, and only afterwards does rank 1 make its own.

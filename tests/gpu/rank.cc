@@ -69,14 +69,30 @@ int RunRank(const char* seat) {
 
 int ThisRank() { return this_rank; }
 int RankCount() { return board->ranks; }
+const Transport& Rules() { return board->transport; }
+
+std::string_view ByRule(Rule rule, std::string_view if_it_holds, std::string_view otherwise) {
+  const Applies holds = Rules()[rule];
+  return holds == Applies::kAlways ? if_it_holds : holds == Applies::kNo ? otherwise : kEither;
+}
+
+std::string_view OfSimulator(std::string_view choice) {
+  return Rules().is_simulated ? choice : kEither;
+}
 
 void TakeGpu() {
   int gpus = 0;
   jobs::Check(cudaGetDeviceCount(&gpus));
-  if (gpus < RankCount()) {
+  const Preset preset = Rules().preset;
+  const bool is_direct = preset == Preset::kNvlink || preset == Preset::kSharedMemory;
+  if (preset == Preset::kSockets || (gpus < RankCount() && !is_direct)) {
     jobs::PoseAsOwnHost(this_rank);
-    board->over_sockets = true;
+  } else if (gpus < RankCount()) {
+    setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", /*replace=*/1);
+    setenv("NCCL_MAX_CTAS", "4", /*replace=*/1);
+    setenv("NCCL_NVLS_ENABLE", "0", /*replace=*/1);
   }
+  if (preset == Preset::kSharedMemory) setenv("NCCL_P2P_DISABLE", "1", /*replace=*/1);
   jobs::Check(cudaSetDevice(this_rank % gpus));
 }
 
@@ -88,6 +104,14 @@ void Meet() {
     const Board::Seat& seat = board->seats[rank];
     while (seat.meetings < meetings && !seat.leaving && !seat.gone) usleep(500);
   }
+}
+
+bool Agree(bool value) {
+  if (this_rank == 0) board->agreed = value;
+  Meet();
+  value = board->agreed;
+  Meet();
+  return value;
 }
 
 ncclUniqueId NewId() {
@@ -108,7 +132,7 @@ void EndRank() {
 }
 
 void See(std::string_view what, std::string_view seen, std::string_view rule) {
-  if (seen == rule) return Note(what, seen);
+  if (seen == rule || rule == kEither) return Note(what, seen);
   board->differs = true;
   Note(what, std::string(seen) + " (the rule: " + std::string(rule) + ')');
 }

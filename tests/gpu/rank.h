@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "tape/format/transport.h"
+
 namespace ranktape::conformance {
 
 // Runs the case that GoogleTest's filter names, at the seat that kSeatVariable gave.
@@ -14,11 +16,21 @@ int RunRank(const char* seat);
 int ThisRank();
 int RankCount();
 
-// Picks this rank's GPU, before its first NCCL call. With too few, ranks share them over sockets.
+// What the case is to expect.
+const Transport& Rules();
+// Stands for any observation, where NCCL's source allows several.
+inline constexpr std::string_view kEither = "either";
+std::string_view ByRule(Rule rule, std::string_view if_it_holds, std::string_view otherwise);
+// What the simulator has chosen, where no verdict depends on a GPU doing the same.
+std::string_view OfSimulator(std::string_view choice);
+
+// Picks this rank's GPU and transport, before its first NCCL call. With too few GPUs, ranks share.
 void TakeGpu();
 
 // Waits for the other ranks, without CUDA or NCCL. One that is leaving is not waited for.
 void Meet();
+// All ranks call this, and get rank 0's value.
+bool Agree(bool value);
 // All ranks call this, and get the same id.
 ncclUniqueId NewId();
 

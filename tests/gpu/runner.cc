@@ -25,6 +25,8 @@ constexpr char kUsage[] = R"(usage: ranktape-conformance [OPTION]... [GLOB]...
 Checks the rules of ranktape's simulator, or the cases that a GLOB such as 'Sends.*' names.
 
   --list          Print the cases' names
+  --transport T   Connect the ranks by nvlink (P2P), shm or sockets, and expect that transport's
+                  rules. By default NCCL chooses, and the simulator follows `basic`
   --jobs N        Cases to run at once (4)
   --watch MS      How long a wait must last to count as a hang (100; too short for a GPU)
   --patience S    How long to wait for what should finish (30). A case gets five times that
@@ -50,6 +52,7 @@ constexpr std::string_view kControl = "Control";
 constexpr Suite kSuites[] = {
     {kControl, 2, /*alone=*/true},
     {"Sends", 2},
+    {"Limits", 2},
     {"Mismatch", 2},
     {"Stuck", 2},
     {"FirstUse", 2},
@@ -80,21 +83,22 @@ struct Options {
   bool verbose = false;
   size_t jobs = 4;
   Timing timing;
+  // The simulator must do exactly as its preset says. A GPU may do whatever the preset allows.
+  Transport transport{
+      .preset = std::getenv("RANKTAPE_SIM_DIR") != nullptr ? Preset::kBasic : Preset::kAny,
+      .is_simulated = std::getenv("RANKTAPE_SIM_DIR") != nullptr};
   Clock::time_point deadline = Clock::time_point::max();
   std::string results;
   std::vector<std::string> globs;
 };
 
 std::optional<Options> ParseOptions(int argc, char** argv) {
-  constexpr option kOptions[] = {{"list", no_argument, nullptr, 'l'},
-                                 {"verbose", no_argument, nullptr, 'v'},
-                                 {"jobs", required_argument, nullptr, 'j'},
-                                 {"watch", required_argument, nullptr, 'w'},
-                                 {"patience", required_argument, nullptr, 'p'},
-                                 {"deadline", required_argument, nullptr, 'd'},
-                                 {"results", required_argument, nullptr, 'r'},
-                                 {"help", no_argument, nullptr, 'h'},
-                                 {}};
+  constexpr option kOptions[] = {
+      {"list", no_argument, nullptr, 'l'},           {"verbose", no_argument, nullptr, 'v'},
+      {"jobs", required_argument, nullptr, 'j'},     {"watch", required_argument, nullptr, 'w'},
+      {"patience", required_argument, nullptr, 'p'}, {"deadline", required_argument, nullptr, 'd'},
+      {"results", required_argument, nullptr, 'r'},  {"transport", required_argument, nullptr, 't'},
+      {"help", no_argument, nullptr, 'h'},           {}};
   Options options;
   for (int letter = 0; (letter = getopt_long(argc, argv, "", kOptions, nullptr)) != -1;) {
     const std::string_view text = optarg != nullptr ? optarg : "";
@@ -108,6 +112,10 @@ std::optional<Options> ParseOptions(int argc, char** argv) {
       options.verbose = true;
     } else if (letter == 'r') {
       options.results = text;
+    } else if (letter == 't') {
+      if (text != "nvlink" && text != "shm" && text != "sockets") return std::nullopt;
+      ApplyTransport(text, options.transport);
+      setenv("RANKTAPE_SIM_TRANSPORT", optarg, /*replace=*/1);
     } else if (letter == '?' || !counts || number < 1) {
       return std::nullopt;
     } else if (letter == 'j') {
@@ -177,7 +185,7 @@ class Runner {
       return Report({next.name, Verdict::kNotRun, "the control case failed"});
     }
     trials_.emplace_back(next.name, ranks_work_ ? next.suite->ranks : 1, options_.timing,
-                         now + kPatiencesPerCase * options_.timing.patience);
+                         options_.transport, now + kPatiencesPerCase * options_.timing.patience);
   }
 
   void AwaitAtMost(size_t running) {
@@ -204,8 +212,8 @@ class Runner {
                 finding.seen.c_str());
     if (differs || options_.verbose) std::fputs(finding.log.c_str(), stdout);
     std::fflush(stdout);
-    results_ << finding.name << '\t' << word << '\t' << (finding.over_sockets ? "sockets" : "")
-             << '\t' << finding.seen << std::endl;
+    results_ << finding.name << '\t' << word << '\t' << Name(options_.transport) << '\t'
+             << finding.seen << std::endl;
   }
 
   const Options& options_;

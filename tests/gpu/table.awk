@@ -8,26 +8,24 @@ function cell(word, seen) {
   return seen != "" ? seen : "as the rule says"
 }
 
-function add(name) {
-  if (!(name in listed)) names[listed[name] = ++count] = name
-}
+# A row is a case on one transport.
+{ row = $1 "\t" $3 }
+!(row in listed) { rows[listed[row] = ++count] = row }
 
 BEGIN { FS = "\t" }
-FILENAME == ARGV[1] { add($1); sim_word[$1] = $2; sim[$1] = cell($2, $4); next }
-{ add($1); gpu_word[$1] = $2; transport[$1] = $3; gpu[$1] = cell($2, $4) }
+FILENAME == ARGV[1] { sim[row] = cell($2, $4); next }
+{ gpu_word[row] = $2; gpu[row] = cell($2, $4) }
 
 END {
   print "# Hardware against the simulator\n\nHardware: " machine "\n"
-  print "Where the transport is sockets, the ranks shared a GPU as if on different hosts. Such a row"
-  print "says nothing of NVLink, shared memory or InfiniBand.\n"
-  print "| Case | Agree | Transport | Hardware | Simulator |\n|---|---|---|---|---|"
+  print "*Allowed* says whether the hardware did what the transport's rules allow. Where a rule only"
+  print "maybe holds, it can do so and yet differ from the simulator.\n"
+  print "| Case | Allowed | Transport | Hardware | Simulator |\n|---|---|---|---|---|"
   for (i = 1; i <= count; ++i) {
-    name = names[i]
-    # A case that holds has seen what its rule says, so two that hold agree.
-    agree = ""
-    if (gpu_word[name] == "holds" && sim_word[name] == "holds") agree = "yes"
-    if (gpu_word[name] == "DIFFERS" || sim_word[name] == "DIFFERS") agree = "**NO**"
-    printf "| `%s` | %s | %s | %s | %s |\n", name, agree, transport[name],
-      (name in gpu) ? gpu[name] : "not run on a GPU", (name in sim) ? sim[name] : "not run"
+    row = rows[i]
+    split(row, key, "\t")
+    allowed = gpu_word[row] == "holds" ? "yes" : gpu_word[row] == "DIFFERS" ? "**NO**" : ""
+    printf "| `%s` | %s | %s | %s | %s |\n", key[1], allowed, key[2],
+      (row in gpu) ? gpu[row] : "not run on a GPU", (row in sim) ? sim[row] : "not run"
   }
 }

@@ -52,8 +52,8 @@ def test_the_table_says_what_a_differing_machine_did(tmp_path):
     assert other.returncode == 1, other
     table = subprocess.check_output(["awk", "-f", ROOT / "tests/gpu/table.awk", *files], text=True)
     found = {row[0].strip("`"): row[1:] for row in rows(table)}
-    assert found["Mismatch.Kind"][:2] == ["yes", "sockets"]
-    assert found["Cuda.ForkedChildCannotUseIt"][:3] == ["", "", "not run on a GPU"]
+    assert found["Mismatch.Kind"][:2] == ["yes", "basic"]
+    assert found["Cuda.ForkedChildCannotUseIt"][:3] == ["", "basic", "not run on a GPU"]
     agree, _, hardware, simulator = found["Sends.NinthWaits"]
     assert agree == "**NO**"
     assert "finish alone: 0 (the rule: 8)" in hardware

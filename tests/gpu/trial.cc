@@ -28,7 +28,8 @@ std::string Contents(int file) {
 
 }  // namespace
 
-Trial::Trial(std::string name, int ranks, const Timing& waits, Clock::time_point deadline)
+Trial::Trial(std::string name, int ranks, const Timing& waits, const Transport& transport,
+             Clock::time_point deadline)
     : name_(std::move(name)),
       deadline_(deadline),
       board_file_(memfd_create("board", MFD_CLOEXEC)),
@@ -41,6 +42,7 @@ Trial::Trial(std::string name, int ranks, const Timing& waits, Clock::time_point
   board_ = new (memory) Board();
   board_->ranks = ranks;
   board_->timing = waits;
+  board_->transport = transport;
   for (int rank = 0; rank < ranks; ++rank) Start(rank);
 }
 
@@ -128,7 +130,7 @@ Finding Trial::Result() const {
                           : cancelled_      ? Verdict::kNotRun
                           : board_->skipped ? Verdict::kSkipped
                                             : Verdict::kHolds;
-  return {name_, verdict, seen, board_->over_sockets, Contents(log_file_), Clock::now() - start_};
+  return {name_, verdict, seen, Contents(log_file_), Clock::now() - start_};
 }
 
 }  // namespace ranktape::conformance

@@ -19,14 +19,14 @@ struct Finding {
   std::string name;
   Verdict verdict;
   std::string seen;
-  bool over_sockets = false;
   std::string log = {};
   std::chrono::duration<double> time = {};
 };
 
 class Trial {
  public:
-  Trial(std::string name, int ranks, const Timing& waits, Clock::time_point deadline);
+  Trial(std::string name, int ranks, const Timing& waits, const Transport& transport,
+        Clock::time_point deadline);
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;
   ~Trial();

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "tape/format/transport.h"
 
 namespace ranktape {
 namespace {
@@ -20,10 +21,18 @@ std::string OneOf(std::initializer_list<const char*> words, int number) {
   return Pick(words, number);
 }
 
+// Every preset, and half of the time with one more rule.
+std::string TransportOf(const Draw& layout) {
+  return std::string(Pick(kPresets, layout[1]).name) +
+         OneOf({"", ",rendezvous", "", ",eager", "", ",order", "", ",destroy", "", ",roots", "",
+                ",first-use"},
+               layout[4]);
+}
+
 class Builder {
  public:
   explicit Builder(const Draw& layout)
-      : ranks_(2 + layout[0] % 3), sends_(OneOf({"eager", "rendezvous"}, layout[1])) {
+      : ranks_(2 + layout[0] % 3), transport_(TransportOf(layout)) {
     programs_.resize(ranks_);
     std::vector<int> all(ranks_);
     for (int rank = 0; rank < ranks_; ++rank) all[rank] = rank;
@@ -152,7 +161,7 @@ class Builder {
   }
 
   RandomJob Finish() const {
-    std::string tape = StrCat("ranks ", ranks_, "\nmemory 1GiB\nsends ", sends_, "\n");
+    std::string tape = StrCat("ranks ", ranks_, "\nmemory 1GiB\ntransport ", transport_, "\n");
     for (size_t i = 1; i < groups_.size(); ++i) {
       absl::StrAppend(&tape, "group ", groups_[i].name, " ", absl::StrJoin(groups_[i].members, ","),
                       "\n");
@@ -169,8 +178,10 @@ class Builder {
   };
 
   static std::string Stream(int number) { return OneOf({"default", "side", "old"}, number); }
-  // The last is too large to be sent eagerly.
-  static std::string Payload(int number) { return OneOf({"f32[8]", "f32[200000]"}, number); }
+  // Every transport buffers the first, most the second, and only some the third.
+  static std::string Payload(int number) {
+    return OneOf({"f32[8]", "f32[200000]", "f32[600000]"}, number);
+  }
 
   static bool IsCall(const std::string& line) {
     return !line.starts_with("batch") &&
@@ -236,7 +247,7 @@ class Builder {
   }
 
   int ranks_;
-  std::string sends_;
+  std::string transport_;
   std::vector<Group> groups_;
   std::vector<std::vector<std::string>> programs_;
   std::vector<std::string> faults_;

@@ -117,7 +117,11 @@ CASES = {
         ("hang", "deadlock", []),
     ),
     "small sends": (crossed_sends("f32[4]"), [], OK),
-    "large sends": (crossed_sends("f32[2048,2048]"), [], ("hang", "deadlock", [])),
+    "large sends": (
+        crossed_sends("f32[2048,2048]") + "transport shm\n",
+        [],
+        ("hang", "deadlock", []),
+    ),
 }
 
 

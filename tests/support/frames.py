@@ -7,7 +7,7 @@ ZSTD = b"\x28\xb5\x2f\xfd"
 BLOCK = 128 << 10
 # Numbered as in tape/format/tape.capnp.
 KINDS = dict(returned=1, start=4, exit=5, exception=8, rank=9, init=11, call=18, sync=22, step=27)
-KINDS |= dict(alloc=24, open=28, fault=38, notice=39, finish=44, stalled=45, omitted=53)
+KINDS |= dict(reaped=6, alloc=24, open=28, fault=38, notice=39, finish=44, stalled=45, omitted=53)
 FIELDS = dict.fromkeys(["sequence", "time", "object", "stream", "amount"], "Q")
 FIELDS |= dict(thread="I", stack="I", text="I", peer="i", result="i", number="I", kind="H")
 FIELDS |= dict(outer="H", flags="I", device="h", operation="H", dtype="H", reduction="H")

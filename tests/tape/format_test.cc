@@ -150,7 +150,10 @@ TEST(Layout, KindsAreNumberedAsInTheSchema) {
                                    {"newGroup", kNewGroup},
                                    {"signalHandled", kSignalHandled},
                                    {"handling", kHandling},
-                                   {"sampled", kSampled}});
+                                   {"sampled", kSampled},
+                                   {"launchWait", kLaunchWait},
+                                   {"onDevice", kOnDevice},
+                                   {"peerMemory", kPeerMemory}});
 }
 
 TEST(Layout, OperationsAreNumberedAsInTheSchema) {
@@ -283,7 +286,9 @@ class TapeFile : public testing::Test {
                  .program = "train",
                  .faults = {"oom rank=1", "kill"},
                  .simulated = true,
-                 .rendezvous = true,
+                 .transport = {.preset = Preset::kNvlink,
+                               .waits = SetOf(Rule::kSends, Rule::kOrder),
+                               .is_simulated = true},
                  .ring_folder = folder_.path(),
                  .session = kSession,
                  .own_folder = "/opt/ranktape",
@@ -307,7 +312,7 @@ TEST_F(TapeFile, ReadsBackAsWritten) {
   ASSERT_TRUE(info.ok()) << info.status();
   EXPECT_TRUE(info->finished);
   const auto fields = [](const Header& h) {
-    return std::tie(h.host, h.program, h.faults, h.simulated, h.replay, h.rendezvous, h.ring_folder,
+    return std::tie(h.host, h.program, h.faults, h.simulated, h.replay, h.transport, h.ring_folder,
                     h.session, h.own_folder, h.part, h.machine, h.shared_folders, h.wall_clock);
   };
   EXPECT_EQ(fields(info->header), fields(header_));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include "analysis/diagnosis/aftermath/absent_ranks.h"
 #include "analysis/diagnosis/aftermath/cutting.h"
+#include "analysis/diagnosis/aftermath/held_waits.h"
 #include "analysis/diagnosis/aftermath/kills.h"
 #include "analysis/diagnosis/aftermath/lost_peers.h"
 #include "analysis/diagnosis/aftermath/stalls.h"
@@ -68,6 +69,8 @@ void CutAftermath(RecordedRun& run) {
   PlaceBusyRanks(history.job, run.standstills);
   MarkAbsentRanks(run);
   DropBriefStoreWaits(history);
+  if (!history.has_holes && (history.stalled || history.gave_up || run.ended_for_hang))
+    AdoptRulesThatHeld(history);
 }
 
 }  // namespace ranktape

@@ -19,11 +19,34 @@ uint64_t LastProgress(const Program& program) {
   return 0;
 }
 
+// These ranks stand still outside any recorded call, with calls of their own unfinished. Where such
+// a call can never finish, the rank is as good as blocked on it, and may be so in a library that
+// has no hooks.
+void BlockHopelessRanks(Job& job, const std::vector<Rank>& ranks) {
+  if (ranks.empty()) return;
+  Job trial = job;
+  for (const Rank rank : ranks) {
+    Program& program = trial.programs[rank];
+    program.actions.push_back({.act = Act::kSync,
+                               .flags = kDevice | kInLaunch,
+                               .start = LastProgress(program),
+                               .end = kNever});
+    program.end = {.how = End::How::kCut, .time = program.end.time};
+  }
+  const WaitGraph graph(trial, trial.transport, WaitGraph::Unsure::kGoesOn);
+  for (const Rank rank : ranks) {
+    if (graph.IsStuck(rank) && !graph.OnlyBusyRanksAreMissing())
+      job.programs[rank] = trial.programs[rank];
+  }
+}
+
 }  // namespace
 
 void MarkSilentRanks(History& history, uint64_t time) {
   Job& job = history.job;
-  const WaitGraph graph(job, job.rendezvous);
+  // A rank that has been blocked for seconds is most likely waiting for whomever it may wait for.
+  const RuleSet likely = job.transport.is_simulated ? 0 : SetOf(Rule::kSends, Rule::kRoots);
+  const WaitGraph graph(job, job.transport.With(likely));
   std::vector<Rank> silent;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     const Program& program = job.programs[rank];
@@ -42,8 +65,9 @@ void MarkReportedStalls(History& history, const Standstills& standstills) {
   const std::map<ProcessId, End>& stalls = standstills.reports;
   if (stalls.empty()) return;
   Job& job = history.job;
-  const WaitGraph graph(job, job.rendezvous);
+  const WaitGraph graph(job);
   std::vector<Rank> went_on;
+  std::vector<Rank> with_open_calls;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     Program& program = job.programs[rank];
     const auto stall = stalls.find(program.process);
@@ -64,9 +88,12 @@ void MarkReportedStalls(History& history, const Standstills& standstills) {
       for (const SideStack& side : sides->second)
         history.side_stacks.emplace_back(side).rank = rank;
     }
-    // A rank whose own calls cannot finish may be blocked in a launch, which is not recorded.
-    if (!graph.BlockedIn(rank) && !graph.OldestUnfinished(rank)) program.end = stall->second;
+    if (graph.BlockedIn(rank)) continue;
+    program.end = stall->second;
+    if (graph.OldestUnfinished(rank)) with_open_calls.push_back(rank);
   }
+  // While the job runs, a rank may yet abort its call.
+  if (!history.is_running) BlockHopelessRanks(job, with_open_calls);
   if (!went_on.empty())
     history.notices.push_back({.kind = Caveat::Kind::kWentOnAfterStall, .ranks = went_on});
 }
@@ -87,7 +114,7 @@ void PlaceBusyRanks(Job& job, const Standstills& standstills) {
 }
 
 void MarkRanksOfStuckThreads(Job& job) {
-  const WaitGraph graph(job, job.rendezvous);
+  const WaitGraph graph(job);
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     Program& program = job.programs[rank];
     if (graph.IsStuck(rank) && program.actions.SettledBefore(kNever) == program.actions.size() &&

@@ -15,7 +15,8 @@ namespace ranktape {
 void MarkSilentRanks(History& history, uint64_t time);
 
 // The supervisor's last report that a process stood still becomes the end of the process's ranks
-// that have neither gone on since nor wait for a call.
+// that have neither gone on since nor are blocked. One with a call that can never finish becomes
+// blocked on it.
 void MarkReportedStalls(History& history, const Standstills& standstills);
 
 // Gives each `busy` rank that has no site the stack that was last sampled while it was idle.

@@ -74,7 +74,7 @@ bool CutRanksStoppedByJob(RecordedRun& run) {
   History cut = run.history;
   for (const Rank rank : stopped) CutAt(cut.job.programs[rank], run.first_signals[rank]);
   for (const Rank rank : exited) cut.job.programs[rank].end.code = 0;
-  const WaitGraph graph(cut.job, job.rendezvous);
+  const WaitGraph graph(cut.job);
   if (graph.AnyStuck()) return false;
   if (std::ssize(stopped) == job.ranks && MayHaveHung(run, cut, stopped)) return false;
   std::vector<size_t> done;

@@ -59,7 +59,7 @@ uint64_t WaitingSince(const Job& job, const WaitGraph& graph, Rank rank) {
 }
 
 bool GaveUp(Job& job, const Setback& setback) {
-  const WaitGraph graph(job, job.rendezvous);
+  const WaitGraph graph(job);
   const uint64_t since = WaitingSince(job, graph, setback.rank);
   if (since == kNever || (since + kShortestTimeout > setback.time && !setback.is_timeout))
     return false;

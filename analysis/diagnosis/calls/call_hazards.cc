@@ -5,46 +5,12 @@
 
 #include "analysis/diagnosis/calls/groups.h"
 #include "analysis/diagnosis/hazards.h"
-#include "analysis/diagnosis/waits/waits.h"
-#include "model/model.h"
+#include "analysis/diagnosis/waits/transport_hazards.h"
 
 namespace ranktape {
 namespace {
 
 constexpr size_t kMaxThreadHazards = 8;
-
-bool AllEnded(const Job& job) {
-  return std::none_of(job.programs.begin(), job.programs.begin() + job.ranks,
-                      [](const Program& program) {
-                        return !program.actions.empty() &&
-                               program.actions.SettledBefore(kNever) < program.actions.size();
-                      });
-}
-
-// A deadlock that the run was spared only because its sends were eager.
-std::optional<HazardFinding> FindSendHazard(const Job& job) {
-  const auto sends = [](const Program& program) { return program.actions.Any(kSends); };
-  if (job.rendezvous || std::none_of(job.programs.begin(), job.programs.end(), sends))
-    return std::nullopt;
-  Job strict = job;
-  strict.rendezvous = true;
-  const Job run = RunModel(strict, {}).history.job;
-  // A cycle that the eager rule does not break either is an artefact of putting threads in order.
-  if (AllEnded(run) || WaitGraph(RunModel(job, {}).history.job, false).AnyStuck())
-    return std::nullopt;
-  const WaitGraph graph(run, true);
-  for (const Rank rank : graph.Cycle()) {
-    const std::optional<Devices::Call> call = graph.HeldUpBy(rank);
-    if (!call || graph.devices().ActionOf(*call).operation != Operation::kSend) continue;
-    const Action& send = graph.devices().ActionOf(*call);
-    return HazardFinding{.cause = Cause::kDeadlock,
-                         .basis = Basis::kGuessed,
-                         .site = send.site,
-                         .stack = send.stack,
-                         .fact = fact::SendNeedsBuffering{ListWaits(run, graph)}};
-  }
-  return std::nullopt;
-}
 
 // Pairs of unlike collectives on one group, from two threads of which the first has not started
 // another since, and the second has not waited for one.
@@ -82,8 +48,7 @@ void FindThreadRaces(const Job& job, Rank rank,
 }  // namespace
 
 std::vector<HazardFinding> FindCallHazards(const Job& job) {
-  std::vector<HazardFinding> hazards;
-  if (std::optional<HazardFinding> hazard = FindSendHazard(job)) hazards.push_back(*hazard);
+  std::vector<HazardFinding> hazards = FindTransportHazards(job);
   if (const std::optional<Finding> groups = FindGroupsThatDiffer(job)) {
     hazards.push_back({.cause = Cause::kMismatch,
                        .basis = Basis::kInferred,

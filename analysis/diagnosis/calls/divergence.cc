@@ -408,6 +408,7 @@ std::vector<Finding> FindDivergences(const History& history, const WaitGraph& gr
   for (int id = 0; id < static_cast<int>(channels.size()); ++id) {
     const auto slot = awaited.find(id);
     if (slot == awaited.end() && !Devices::CarriesCalls(channels[id].purpose)) continue;
+    if (channels[id].purpose == Purpose::kLeave) continue;
     ChannelCheck check(history, graph, id,
                        slot == awaited.end() ? std::nullopt : std::optional(slot->second));
     for (Finding& finding : std::move(check).Run()) findings.push_back(std::move(finding));

@@ -13,7 +13,7 @@ constexpr size_t kMaxSearchesKept = 64;
 }  // namespace
 
 void Ordering::Build() {
-  Devices& devices = devices_.emplace(job_, job_.rendezvous);
+  Devices& devices = devices_.emplace(job_, job_.transport);
   for (Rank rank = 0; rank < job_.ranks; ++rank) {
     const Actions& actions = job_.programs[rank].actions;
     size_t index = 0;
@@ -93,7 +93,8 @@ size_t Ordering::SeenBy(const Devices::Channel& channel, size_t member, size_t s
 template <typename Visit>
 void Ordering::FollowData(const Devices::Channel& channel, size_t member, size_t action,
                           Visit reach) {
-  if (channel.purpose == Devices::Purpose::kConnect) return;
+  if (channel.purpose == Devices::Purpose::kConnect || channel.purpose == Devices::Purpose::kLeave)
+    return;
   const size_t length = devices_->Length(channel, member);
   size_t slot = 0;
   for (size_t last = length; slot < last;) {

@@ -135,7 +135,8 @@ class CycleCheck {
     const Devices::Channel& channel = devices_.channels()[slot.channel];
     const Action& action = devices_.ActionOf(calls_.at(waiting[0]));
     const std::vector<Rank> absent = graph_.Missing(slot);
-    if (action.act == Act::kCall || absent.empty() || !calls_.contains(absent[0]))
+    if (action.act == Act::kCall || absent.empty() || !calls_.contains(absent[0]) ||
+        channel.purpose == Purpose::kLeave)
       return std::nullopt;
     if (devices_.ActionOf(calls_.at(absent[0])).act != Act::kCall)
       return ExplainRivalSetUps(action, waiting, absent);
@@ -184,7 +185,8 @@ class CycleCheck {
   // A rank that fell out of step may go on to wait in another group, and so close a cycle.
   std::optional<Finding> FindErrorBehind(WaitGraph::Slot slot) const {
     const ChannelView view(job_, devices_, slot.channel);
-    if (view.channel().purpose == Purpose::kInit || view.channel().purpose == Purpose::kSplit)
+    const Purpose purpose = view.channel().purpose;
+    if (purpose == Purpose::kInit || purpose == Purpose::kSplit || purpose == Purpose::kLeave)
       return std::nullopt;
     const Partition partition = view.PartitionAt(slot.index, ChannelView::By::kArrival);
     if (partition.sides.size() < 2) return std::nullopt;

@@ -59,7 +59,48 @@ struct ExitedWithCallsPending {
 
 // Every member issued its call and the calls agree, and yet they did not complete.
 struct MatchingCallsStuck {
+  bool have_started = false;  // On the GPUs. Otherwise one of those may not have reached its call.
   bool operator==(const MatchingCallsStuck&) const = default;
+};
+
+// The ranks have issued the call, and their GPUs are still busy with what was queued before it.
+struct GpuNeverArrived {
+  std::vector<Rank> ranks;
+  const Action* call = nullptr;
+  bool operator==(const GpuNeverArrived&) const = default;
+};
+
+// The GPUs of these ranks are inside NCCL calls.
+struct GpusWaitInCalls {
+  std::vector<Rank> ranks;
+  bool operator==(const GpusWaitInCalls&) const = default;
+};
+
+// Some ranks wait for kernels that are not NCCL's, and others stay in their own code. Nothing shows
+// which side holds up the other.
+struct KernelsOrIdleRanks {
+  std::vector<Rank> on_gpu;
+  std::vector<Rank> on_cpu;
+  bool operator==(const KernelsOrIdleRanks&) const = default;
+};
+
+// The ranks wait for kernels that are not NCCL's, in a job whose kernels can wait for other ranks.
+struct KernelsWaitUnseen {
+  std::vector<Rank> ranks;
+  bool operator==(const KernelsWaitUnseen&) const = default;
+};
+
+// The ranks are idle too, but a call that they have issued is waiting for the culprits.
+struct IdleBehindCall {
+  std::vector<Rank> ranks;
+  const Action* call = nullptr;
+  bool operator==(const IdleBehindCall&) const = default;
+};
+
+// The ranks are blocked in launches, which wait for the calls that are queued on their GPUs.
+struct BlockedInLaunches {
+  std::vector<Rank> ranks;
+  bool operator==(const BlockedInLaunches&) const = default;
 };
 
 // After the error of the fact before this one, a call that every member issued did not complete.
@@ -186,6 +227,8 @@ using AboutWaits =
                  ExitedWithCallsPending, MatchingCallsStuck, CallStuckAfterError,
                  OldestUnfinishedCall, NeverJoinedNextRun, RanksIdle, LastAction, LastFileWork,
                  LastFileUseFailed, NobodyWaits, BusyRanksAwaited, FreeWaitsForGpu,
-                 LaunchBlockedByFree, NeverJoined, WaitInStore, LockNotHeld, SideWorkStands>;
+                 LaunchBlockedByFree, NeverJoined, WaitInStore, LockNotHeld, SideWorkStands,
+                 GpuNeverArrived, GpusWaitInCalls, KernelsOrIdleRanks, KernelsWaitUnseen,
+                 IdleBehindCall, BlockedInLaunches>;
 
 }  // namespace ranktape::fact

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/diagnosis/errors/errors.h"
+#include "analysis/diagnosis/waits/busy_gpus.h"
 #include "analysis/diagnosis/waits/cycles.h"
 #include "analysis/diagnosis/waits/idle_ranks.h"
 #include "analysis/diagnosis/waits/store_waits.h"
@@ -21,20 +22,23 @@ Finding BlameLeavers(const Job& job, const std::vector<Rank>& ranks) {
   return finding;
 }
 
-// The rules would finish what these ranks wait for, and yet it did not finish.
-Finding SuspectTransport(const Job& job, const WaitGraph& graph, const std::vector<Rank>& ranks) {
-  for (const Rank rank : ranks) {
-    if (std::optional<Finding> error = UnrecoveredError(job, rank)) {
-      error->chain.emplace_back(fact::CallStuckAfterError{});
-      return *error;
-    }
+// A rank in its own code may only seem so. If its own calls wait for another such rank, it is
+// probably blocked behind them where no hook sees it, and in any case it is not the first.
+Finding BlameBusyRanks(const History& history, const WaitGraph& graph,
+                       const std::vector<Rank>& awaited) {
+  std::vector<Rank> first;
+  for (const Rank rank : graph.ReachedFrom(awaited)) {
+    if (history.job.programs[rank].end.how == End::How::kBusy && !graph.OldestUnfinished(rank))
+      first.push_back(rank);
   }
-  Finding finding{
-      .cause = Cause::kTransport, .basis = Basis::kInferred, .chain = {fact::MatchingCallsStuck{}}};
-  if (const auto call = graph.devices().OldestUnconfirmed(ranks[0])) {
-    finding.chain.emplace_back(
-        fact::OldestUnfinishedCall{ranks[0], &graph.devices().ActionOf(*call)});
-  }
+  if (first.empty() || first == awaited) return ExplainIdleRanks(history, graph, awaited);
+  Finding finding = ExplainIdleRanks(history, graph, first);
+  std::vector<Rank> behind;
+  std::ranges::set_difference(awaited, first, std::back_inserter(behind));
+  const std::optional<Devices::Call> call = graph.OldestUnfinished(behind[0]);
+  if (call)
+    finding.chain.emplace_back(fact::IdleBehindCall{behind, &graph.devices().ActionOf(*call)});
+  if (finding.basis == Basis::kObserved) finding.basis = Basis::kInferred;
   return finding;
 }
 
@@ -58,9 +62,7 @@ std::optional<Finding> ExplainStandstill(const History& history, const WaitGraph
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     if (WaitsInStore(graph, rank)) return ExplainStoreWaits(history, graph);
   }
-  std::vector<Rank> busy;
-  std::vector<Rank> in_calls;   // Blocked on calls that ought to have finished.
-  std::vector<Rank> in_device;  // Blocked with none outstanding.
+  StillRanks still;
   bool any_waiting = false;
   bool any_unknown = false;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
@@ -68,21 +70,27 @@ std::optional<Finding> ExplainStandstill(const History& history, const WaitGraph
     if (graph.IsWaiting(rank)) {
       any_waiting = true;
     } else if (graph.BlockedIn(rank)) {
-      (graph.devices().OldestUnconfirmed(rank) ? in_calls : in_device).push_back(rank);
+      (graph.devices().OldestUnconfirmed(rank) ? still.in_calls : still.on_gpu).push_back(rank);
     } else if (end.how == End::How::kBusy) {
-      busy.push_back(rank);
+      still.on_cpu.push_back(rank);
     } else {
       any_unknown = any_unknown || !end.IsGone();
     }
   }
   const bool is_overdue = history.gave_up || history.stalled;
+  if (auto finding = is_overdue ? ExplainBusyGpus(history, graph, still) : std::nullopt)
+    return finding;
+  // Hosts that never synchronise run ahead by different amounts, until their queues are full.
+  const bool has_full_queue =
+      std::ranges::any_of(still.in_calls, [&](Rank rank) { return graph.IsInUnsureWait(rank); });
   // A rank that waits for an unknown one, or alone for its own GPU, says nothing of the transport.
-  if (is_overdue && !in_calls.empty() && (!any_waiting || (!any_unknown && in_calls.size() > 1)))
-    return SuspectTransport(job, graph, in_calls);
-  if (any_waiting && (any_unknown || !in_calls.empty())) return std::nullopt;
-  if (is_overdue && !in_device.empty()) return ExplainIdleRanks(history, graph, in_device);
-  if (busy.empty() || any_waiting) return std::nullopt;
-  return ExplainIdleRanks(history, graph, busy);
+  if (is_overdue && !still.in_calls.empty() &&
+      (!any_waiting || (!any_unknown && (still.in_calls.size() > 1 || has_full_queue))))
+    return SuspectTransport(history, graph, still.in_calls);
+  if (any_waiting && (any_unknown || !still.in_calls.empty())) return std::nullopt;
+  if (is_overdue && !still.on_gpu.empty()) return ExplainIdleRanks(history, graph, still.on_gpu);
+  if (still.on_cpu.empty() || any_waiting) return std::nullopt;
+  return BlameBusyRanks(history, graph, still.on_cpu);
 }
 
 std::optional<Finding> Explain(const History& history, const WaitGraph& graph) {
@@ -92,7 +100,7 @@ std::optional<Finding> Explain(const History& history, const WaitGraph& graph) {
     return BlameLeavers(job, left);
   if (const auto busy = AwaitedRanks(job, graph, End::How::kBusy);
       graph.OnlyBusyRanksAreMissing() && !busy.empty())
-    return ExplainIdleRanks(history, graph, busy);
+    return BlameBusyRanks(history, graph, busy);
   if (!graph.Cycle().empty()) return ExplainCycle(history, graph);
   // Even the calls that a stopped process had issued may never finish.
   std::vector<Rank> frozen;

@@ -102,6 +102,9 @@ struct Entry {
         break;
       case Field::kState:
         is_complete = is_complete || value.Text() == "completed";
+        if (is_complete) break;
+        if (value.Text() == "scheduled") on_gpu = Event::OnGpu::kScheduled;
+        if (value.Text() == "started") on_gpu = Event::OnGpu::kStarted;
         break;
       case Field::kCompleted:
         is_complete = is_complete || value.Count() > 0;
@@ -129,6 +132,7 @@ struct Entry {
   uint64_t message_number = 0;
   uint64_t time = 0;
   uint64_t timeout = 0;
+  Event::OnGpu on_gpu = Event::OnGpu::kUnknown;
   bool is_complete = false;
   bool is_retired = false;
 };
@@ -259,6 +263,7 @@ class DumpReader {
       // Only this entry has the batch's state.
       for (size_t i = batch_; i < events.size(); ++i) {
         events[i].fate = entry.fate();
+        events[i].on_gpu = entry.on_gpu;
         events[i].joins_previous = i > batch_;
         evidence_.batched_groups.insert(known.group);
       }
@@ -268,6 +273,7 @@ class DumpReader {
       // The first part of a batch of collectives stands for the rest, which share its number.
       events.push_back({.kind = known.kind,
                         .fate = entry.fate(),
+                        .on_gpu = known.call.is_gloo ? Event::OnGpu::kUnknown : entry.on_gpu,
                         .number = is_message ? 0 : entry.number,
                         .time = entry.time});
     }

@@ -136,6 +136,10 @@ void ShiftPart(PartLog& part, uint64_t offset) {
       if (*end) shift((*end)->time);
     }
     for (Record& record : log.about_others) shift(record.time);
+    for (auto& [device, progress] : log.gpu_progress) {
+      shift(progress.in_call_since);
+      for (GpuProgress::Call& call : progress.calls) shift(call.issued);
+    }
   }
 }
 

@@ -78,7 +78,7 @@ std::optional<EventKind> EventKindOf(const Action& action) {
 Scene::Scene(const History& history, const Verdict& verdict)
     : history_(history),
       verdict_(verdict),
-      graph_(history.job, history.job.rendezvous),
+      graph_(history.job),
       axes_(history),
       focus_(FindFocus()) {
   if (focus_) focus_tick_ = axes_.OrderOf(focus_->program).At(focus_->action).start;

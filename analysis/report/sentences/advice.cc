@@ -21,6 +21,11 @@ constexpr char kAdviceForPaths[] =
     "Put a barrier between a path's users and its change, and publish by one last rename.";
 constexpr char kAdviceForSends[] =
     "Issue calls in one order on all ranks, and batch sends with their receives.";
+constexpr char kAdviceForOrder[] = "Issue the calls of all groups in one order on all ranks.";
+constexpr char kAdviceForDestroys[] =
+    "Destroy the groups in one order on all ranks, after the last call of all of them.";
+constexpr char kAdviceForKernels[] =
+    "Look on that GPU for a kernel that never ends, and for Xid errors in dmesg.";
 constexpr char kAdviceForDevices[] =
     "Give each rank a GPU of its own: call torch.cuda.set_device(local_rank) before the first "
     "call.";
@@ -136,6 +141,12 @@ const char* AdviceForErrors(const Job& job, const Finding& finding) {
   return died_of_it ? AdviceForFullDevice(finding) : nullptr;
 }
 
+bool EndsInDestroy(const Program& program) {
+  if (program.actions.empty()) return false;
+  const Action& last = program.actions.Peek(program.actions.size() - 1);
+  return last.act == Act::kDestroy && last.IsOpen();
+}
+
 // These facts count only at the start of the chain. Further on, they are symptoms of another cause.
 const char* AdviceForGroupsAndWaits(const History& history, const Finding& finding) {
   if (finding.StartsWith<fact::ThreadsRaced>()) return kAdviceForThreads;
@@ -161,14 +172,28 @@ const char* AdviceForGroupsAndWaits(const History& history, const Finding& findi
   if (const auto* side = finding.Find<fact::SideWorkStands>(); side != nullptr && side->is_loader)
     return "The rank waits for a batch. Find why its loader's worker stands at that line; with "
            "num_workers=0 the same code runs in the rank itself.";
-  if (finding.StartsWith<fact::MatchingCallsStuck>())
-    return "Test the links with nccl-tests, and try NCCL_P2P_DISABLE=1 or NCCL_IB_DISABLE=1.";
+  if (const auto* stuck = finding.StartsWith<fact::MatchingCallsStuck>()) {
+    if (stuck->have_started)
+      return "Test the links with nccl-tests, and try NCCL_P2P_DISABLE=1 or NCCL_IB_DISABLE=1.";
+    return history.engine == "imported"
+               ? "To tell which, run with TORCH_NCCL_ENABLE_TIMING=1, so that Flight Recorder's "
+                 "dumps say which GPUs started the call."
+               : "To tell which, record with --device-events, which shows the GPUs that started "
+                 "the call.";
+  }
+  if (finding.StartsWith<fact::GpuNeverArrived>()) return kAdviceForKernels;
+  if (finding.Find<fact::BlockedInLaunches>())
+    return "A kernel's first launch can wait for all queued work; set CUDA_MODULE_LOADING=EAGER. "
+           "Do not queue long work behind a call whose peer needs a later one.";
+  if (finding.StartsWith<fact::WaitCycle>() && history.job.transport.Always(Rule::kDestroy) &&
+      std::ranges::any_of(history.job.programs, EndsInDestroy))
+    return kAdviceForDestroys;
   if (finding.StartsWith<fact::WaitCycle>() && !finding.Find<fact::WaitInStore>())
     return kAdviceForSends;
   const auto* idle = finding.StartsWith<fact::RanksIdle>();
   if (idle != nullptr && idle->state == fact::RanksIdle::State::kBlocked &&
       history.engine == "imported")
-    return "Look on that GPU for a kernel that never ends, and for Xid errors in dmesg.";
+    return kAdviceForKernels;
   if (idle != nullptr && idle->state == fact::RanksIdle::State::kOnCpu && history.timed_out &&
       !finding.culprits.empty())
     return "If this work is only slow, do it before the job starts or on all ranks, or give the "
@@ -194,7 +219,11 @@ std::string AdviceFor(const History& history, const Finding& finding) {
 std::string AdviceFor(const HazardFinding& hazard) {
   if (std::holds_alternative<fact::ThreadsMayRace>(hazard.fact)) return kAdviceForThreads;
   if (std::holds_alternative<fact::WrongRanksMayMeet>(hazard.fact)) return kAdviceForGroups;
-  if (std::holds_alternative<fact::SendNeedsBuffering>(hazard.fact)) return kAdviceForSends;
+  if (const auto* deadlock = std::get_if<fact::DeadlockUnderRule>(&hazard.fact)) {
+    return deadlock->rule == Rule::kSends     ? kAdviceForSends
+           : deadlock->rule == Rule::kDestroy ? kAdviceForDestroys
+                                              : kAdviceForOrder;
+  }
   return hazard.cause == Cause::kTornRead ? kAdviceForTornReads : kAdviceForPaths;
 }
 

@@ -6,9 +6,13 @@
 namespace ranktape {
 namespace {
 
-std::string Word(const Phrases& say, const fact::SendNeedsBuffering& send) {
-  return "if a send cannot finish before its receiver starts, then " +
-         absl::StrJoin(DescribeWaits(say, send.waits), "; ");
+std::string Word(const Phrases& say, const fact::DeadlockUnderRule& deadlock) {
+  const char* lead = deadlock.needs_large_buffers
+                         ? "this can work on one node and hang on two, since NVLink buffers more "
+                           "than a network does: if "
+                         : "if ";
+  return lead + DescribeRule(deadlock.rule) + ", then " +
+         absl::StrJoin(DescribeWaits(say, deadlock.waits), "; ");
 }
 
 std::string Word(const Phrases& say, const fact::WrongRanksMayMeet& race) {

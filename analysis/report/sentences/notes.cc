@@ -67,6 +67,11 @@ std::string Word(const Phrases&, const fact::NoMajority&) {
          "from the routine";
 }
 
+std::string Word(const Phrases&, const fact::RuleAssumed& assumed) {
+  return "this assumes that " + DescribeRule(assumed.rule) +
+         ". That depends on the transport, and explains why the job stood still";
+}
+
 }  // namespace
 
 std::string Sentence(const Phrases& say, const fact::WhyUndecided& any) {

@@ -38,10 +38,30 @@ std::string NameRanks(const std::vector<Rank>& ranks) {
   return (is_one ? "rank " : "ranks ") + FoldRanks(ranks);
 }
 
+std::string DescribeRule(Rule rule) {
+  switch (rule) {
+    case Rule::kSends:
+      return "a send cannot finish before its receiver starts";
+    case Rule::kRoots:
+      return "a collective with a root waits for all its members";
+    case Rule::kFirstUse:
+      return "a group's first collective blocks until all members have made theirs";
+    case Rule::kDestroy:
+      return "the ranks of one host wait for each other to destroy a group";
+    case Rule::kOrder:
+      return "the collectives of different groups run one after another";
+    case Rule::kDeadPeer:
+      break;
+  }
+  return "a call that needs a dead rank gets no error";
+}
+
 std::string DescribeAction(const Job& job, const Action& action) {
   const Group& group = job.groups[action.group];
   if (action.act != Act::kCall) {
-    const char* verb = action.act == Act::kSplit ? "the split" : "the set-up";
+    const char* verb = action.act == Act::kSplit     ? "the split"
+                       : action.act == Act::kDestroy ? "the destroy"
+                                                     : "the set-up";
     return absl::StrCat(verb, " of group ", group.name, AtSite(job, action.site));
   }
   std::string text = DescribeCall(job, action);

@@ -17,6 +17,9 @@ std::string NameRanks(const std::vector<Rank>& ranks);
 // For an init or a split, "the set-up of group world at train.py:9".
 std::string DescribeAction(const Job& job, const Action& action);
 
+// What the rule says, as a clause: "a send cannot finish before its receiver starts".
+std::string DescribeRule(Rule rule);
+
 // Looks up the programs, groups and texts that facts refer to, and gives a phrase for each.
 class Phrases {
  public:

@@ -42,8 +42,45 @@ std::string Word(const Phrases& say, const fact::ExitedWithCallsPending& exited)
          say.LastSeenAt(exited.last_site);
 }
 
-std::string Word(const Phrases&, const fact::MatchingCallsStuck&) {
-  return "all ranks issued their calls, the calls agree, and they did not complete";
+std::string Word(const Phrases&, const fact::MatchingCallsStuck& stuck) {
+  const std::string text =
+      "all ranks issued their calls, the calls agree, and they did not complete";
+  if (stuck.have_started) return text;
+  return text + ": either a GPU is stuck in a kernel before its call, or the transport has failed";
+}
+
+std::string GpusOf(const std::vector<Rank>& ranks) {
+  return (ranks.size() == 1 ? "the GPU of " : "the GPUs of ") + NameRanks(ranks);
+}
+
+std::string Word(const Phrases& say, const fact::GpuNeverArrived& late) {
+  return GpusOf(late.ranks) + " never reached " + say.Call(late.call) +
+         ": work that was queued before it has not ended";
+}
+
+std::string Word(const Phrases&, const fact::GpusWaitInCalls& arrived) {
+  return GpusOf(arrived.ranks) + (arrived.ranks.size() == 1 ? " waits" : " wait") + " inside NCCL";
+}
+
+std::string Word(const Phrases&, const fact::KernelsOrIdleRanks& sides) {
+  return GpusOf(sides.on_gpu) + " stayed in kernels that are not NCCL's, and " +
+         NameRanks(sides.on_cpu) +
+         " stayed in host code: either those kernels are stuck, or they wait for " +
+         NameRanks(sides.on_cpu) + " in communication that is not recorded";
+}
+
+std::string Word(const Phrases&, const fact::KernelsWaitUnseen& waiting) {
+  return GpusOf(waiting.ranks) + " stayed in kernels that can wait for other ranks outside NCCL";
+}
+
+std::string Word(const Phrases& say, const fact::IdleBehindCall& idle) {
+  return NameRanks(idle.ranks) + " issued nothing more either, behind the unfinished " +
+         say.Call(idle.call);
+}
+
+std::string Word(const Phrases&, const fact::BlockedInLaunches& blocked) {
+  return NameRanks(blocked.ranks) +
+         " blocked in a launch, which waited for the calls that were already queued";
 }
 
 std::string Word(const Phrases&, const fact::CallStuckAfterError&) {

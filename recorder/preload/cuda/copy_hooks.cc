@@ -52,7 +52,7 @@ Waits WaitsIn(Mode mode, const Transfer& transfer) {
 template <typename Hook, typename... Arguments>
 auto WaitIf(const Hook& hook, Waits waits, CUstream stream, Arguments... arguments) {
   stream = hook.Named(stream);
-  if (waits == Waits::kNo || IsCaptured(stream)) return hook.Checked(arguments...);
+  if (waits == Waits::kNo || IsCaptured(stream)) return hook.Launching(arguments...);
   return Wait(hook, {.stream = Bits(stream), .flags = waits == Waits::kMaybe ? kMay : 0},
               arguments...);
 }

@@ -71,6 +71,9 @@ void BreakDevice(int16_t device, int result);
 // Returns the error that BreakDevice set for the device, or 0.
 int InjectedError(int16_t device);
 
+// Gives the thread a LaunchCounter of the session, or a private count if all are taken.
+[[gnu::cold]] std::atomic<uint64_t>* TakeLaunchCounter(int16_t device);
+
 template <typename Result, typename... Parameters>
 class CudaHook {
  public:
@@ -106,6 +109,22 @@ class CudaHook {
   Result Checked(std::type_identity_t<Parameters>... arguments) const {
     const Result result = Call(arguments...);
     if (result != 0 && Recording()) Failed(result);
+    return result;
+  }
+
+  // Like Checked, for a call that puts work on a stream and so blocks if the GPU's queue is full.
+  [[gnu::always_inline]] Result Launching(std::type_identity_t<Parameters>... arguments) const {
+    // A quiet thread's launches are no part of its program, but they block it all the same.
+    if (session == nullptr || thread.muted != (thread.is_quiet ? 1 : 0)) return Call(arguments...);
+    if (thread.launches == nullptr) [[unlikely]]
+      thread.launches = TakeLaunchCounter(Device());
+    std::atomic<uint64_t>& count = *thread.launches;
+    const uint64_t before = count.load(std::memory_order_relaxed);
+    count.store(before + 1, std::memory_order_relaxed);
+    const Result result = Call(arguments...);
+    count.store(before + 2, std::memory_order_relaxed);
+    if (result != 0 && Recording()) [[unlikely]]
+      Failed(result);
     return result;
   }
 

@@ -76,7 +76,7 @@ template <typename Hook>
 auto Launch(const Hook& hook, CUgraphExec graph, CUstream stream) {
   if (!Recording()) return hook.Call(graph, stream);
   BeforeLaunch(hook.Named(stream), graph);
-  const auto result = hook.Checked(graph, stream);
+  const auto result = hook.Launching(graph, stream);
   if (result == 0) LaunchedGraph(SiteOf(hook, stream), graph);
   return result;
 }

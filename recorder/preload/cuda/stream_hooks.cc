@@ -54,12 +54,12 @@ Result Ordered(const Hook& hook, Result result, Kind kind, CUevent event, CUstre
 
 template <typename Hook, typename... Rest>
 auto RecordEvent(const Hook& hook, CUevent event, CUstream stream, Rest... rest) {
-  return Ordered(hook, hook.Checked(event, stream, rest...), Kind::kEventRecord, event, stream);
+  return Ordered(hook, hook.Launching(event, stream, rest...), Kind::kEventRecord, event, stream);
 }
 
 template <typename Hook>
 auto WaitEvent(const Hook& hook, CUstream stream, CUevent event, unsigned flags) {
-  return Ordered(hook, hook.Checked(stream, event, flags), Kind::kEventWait, event, stream);
+  return Ordered(hook, hook.Launching(stream, event, flags), Kind::kEventWait, event, stream);
 }
 
 // A thread that makes calls and polls one thing over and over is waiting for it. Any other

@@ -258,9 +258,13 @@ void NoteNcclVariable(const char* name, void* caller) {
                     ? "the job calls %s past the recorder, as through the pnccl names, so its NCCL "
                       "calls are not on the tape"
                     : "NCCL is linked statically into %s, so its calls are not on the tape; "
-                      "link libnccl.so.2 instead",
+                      "link libnccl.so.2 instead, or record with --device-events",
                 path);
-  NoteGap(text);
+  Say(text, HasDeviceEvents() ? kGap | kNccl : kGap);
+}
+
+bool IsHookedNccl(const Module& module) {
+  return hooked_nccls.Has(reinterpret_cast<uint64_t>(module.key()));
 }
 
 void NoteGap(const char* text) { Say(text, kGap); }

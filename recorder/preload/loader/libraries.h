@@ -30,6 +30,8 @@ void NoteImport(const Module& module, const Module::Import& import);
 // Says that the code at `caller` reads one of NCCL's environment variables, which is how a
 // statically linked NCCL gives itself away.
 void NoteNcclVariable(const char* name, void* caller);
+// Whether the module has read such a variable inside one of our hooks.
+bool IsHookedNccl(const Module& module);
 
 // Records that something is missing from the tape. Each text is recorded only once.
 void NoteGap(const char* text);

@@ -14,6 +14,7 @@
 #include "recorder/preload/loader/python_path.h"
 #include "recorder/preload/loader/real.h"
 #include "recorder/preload/loader/routes.h"
+#include "recorder/preload/profiler/plugin.h"
 #include "recorder/preload/ranks.h"
 #include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/stacks.h"
@@ -65,6 +66,8 @@ __attribute__((noinline)) Answer LookUp(void* handle, const char* name, const ch
   };
   void* real = ask(handle);
   const KeepErrno keep;
+  if (HasDeviceEvents() && IsProfilerTable(name) && handle != RTLD_DEFAULT)
+    return {ProfilerTable(handle, name, real, caller), true};
   if (real != nullptr && real == OwnModule().Find(name)) {
     // The scope holds us, so it is the global one, and for RTLD_DEFAULT the caller's follows.
     real = FindFor(handle == RTLD_DEFAULT ? ModuleAt(caller) : Module(), name, version);
@@ -145,6 +148,7 @@ RANKTAPE_HOOK char* getenv(const char* name) noexcept {
   if (!IsRelocated()) return nullptr;
   if (After(name, "NCCL_") != nullptr) NoteNcclVariable(name, CALLER);
   char* value = REAL(getenv)(name);
+  if (HasDeviceEvents() && Same(name, kProfilerVariable)) return ProfilerToLoad(value);
   return Same(name, "PYTHONPATH") ? PythonPath(value) : value;
 }
 

@@ -8,6 +8,7 @@
 #include "recorder/preload/cuda/graphs.h"
 #include "recorder/preload/nccl/call_faults.h"
 #include "recorder/preload/nccl/communicators.h"
+#include "recorder/preload/profiler/device_events.h"
 
 namespace ranktape::preload {
 namespace {
@@ -58,6 +59,8 @@ template <typename Hook, typename... Real>
   }
   const auto make = [&]() __attribute__((always_inline)) {
     record.number = communicator->calls++;
+    if (session->has_device_events) [[unlikely]]
+      NoteIssuing(Record(record));
     const uint64_t sequence = Emit(record);
     const ncclResult_t result = hook.Call(arguments...);
     if (result == ncclSuccess) [[likely]] {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/diagnosis/aftermath/held_waits.h"
 #include "analysis/report/verdict.h"
 #include "model/wait_graph.h"
 
@@ -20,6 +21,27 @@ constexpr uint64_t kLongestDoubt = 60 * kSecond;
 constexpr uint64_t kReplayStall = 120 * kSecond;
 // Judging the same quiet again takes at most this share of the time.
 constexpr uint64_t kCostFactor = 10;
+// InfiniBand gives up on a dead peer after about 30 s, with NCCL's default timeout and retries.
+constexpr uint64_t kNetworkTimeout = 40 * kSecond;
+
+// Whether no rank would be stuck if the launches and destroys that are under way returned.
+bool RestsOnUnsureWaits(const Job& job, const WaitGraph& graph) {
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    if (graph.IsInUnsureWait(rank))
+      return !WaitGraph(job, job.transport, WaitGraph::Unsure::kGoesOn).AnyStuck();
+  }
+  return false;
+}
+
+// Across hosts, the survivors of a dead rank may yet get an error, and recover from it.
+bool MayLearnOfDeath(const History& history) {
+  const Job& job = history.job;
+  const auto is_elsewhere = [&](const Gpu& gpu) { return gpu.host != history.gpus[0].host; };
+  return job.transport[Rule::kDeadPeer] == Applies::kMaybe &&
+         std::ranges::any_of(history.gpus, is_elsewhere) &&
+         std::any_of(job.programs.begin(), job.programs.begin() + job.ranks,
+                     [](const Program& program) { return program.end.Failed(); });
+}
 
 }  // namespace
 
@@ -60,7 +82,9 @@ std::optional<Alarm> HangDetector::Judge(Snapshot& snapshot) {
     if (!IsReplay() && program.end.how == End::How::kBusy && !IsFrozen(program))
       program.end.how = End::How::kRunning;
   }
-  const WaitGraph graph(job, job.rendezvous);
+  // A replay runs none of the job's kernels, so only a wait keeps it still for this long.
+  if (IsReplay() && progress.IsQuietFor(kSettleInReplay)) AdoptRulesThatHeld(history);
+  const WaitGraph graph(job);
   uint64_t stuck_for = kNever;
   uint64_t doubt = 0;
   bool has_spare_threads = false;
@@ -92,8 +116,10 @@ std::optional<Alarm> HangDetector::Judge(Snapshot& snapshot) {
   if (progress.since_gone <= kQuiet) return std::nullopt;
   if (!at_rest && stuck_for <= (IsReplay() ? kSettleInReplay : kSettle)) return std::nullopt;
   Alarm alarm{.verdict = VerdictOf(history)};
-  if (has_spare_threads && alarm.verdict.cause == Cause::kDeadlock)
+  if ((has_spare_threads && alarm.verdict.cause == Cause::kDeadlock) ||
+      RestsOnUnsureWaits(job, graph))
     doubt = std::max(doubt, kBenefitOfDoubt);
+  if (MayLearnOfDeath(history)) doubt = std::max(doubt, kNetworkTimeout);
   alarm.in_doubt = !IsReplay() && stuck_for <= doubt;
   return alarm;
 }

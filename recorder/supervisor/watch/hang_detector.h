@@ -2,7 +2,8 @@
 //
 // That takes two things. The ranks must have made no progress for at least a second, and the wait
 // graph of their newest records must show that some are stuck: for example, they wait for each
-// other, or for a rank that has exited. A job that is merely slow is left to stall_detector.h. In a
+// other, or for a rank that has exited. Only the rules that hold on all of the job's possible
+// transports count for that. A job that is merely slow is left to stall_detector.h. In a
 // replay, this also notices when the workers have nothing left to do.
 #pragma once
 
@@ -16,8 +17,8 @@ namespace ranktape {
 struct Alarm {
   Ending ending = Ending::kHang;
   // The job might still recover. A rank may give up a wait that it polls or that has a timeout, and
-  // a spare thread may yet break a cycle. If that has not happened after a while, the alarm comes
-  // again with this flag cleared.
+  // a spare thread or a launch that returns may yet break a cycle. If that has not happened after a
+  // while, the alarm comes again with this flag cleared.
   bool in_doubt = false;
   Verdict verdict;
 };

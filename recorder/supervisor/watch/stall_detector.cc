@@ -16,29 +16,12 @@ namespace {
 constexpr uint64_t kAsleep = 10 * kSecond;
 constexpr size_t kMaxStacks = 3;
 
-// The ranks that hold these up, directly or through others, and wait for nobody themselves.
-std::set<Rank> Awaited(const WaitGraph& graph, std::vector<Rank> pending) {
-  std::set<Rank> seen(pending.begin(), pending.end());
-  std::set<Rank> awaited;
-  while (!pending.empty()) {
-    const Rank rank = pending.back();
-    pending.pop_back();
-    if (!graph.IsWaiting(rank) && !graph.BlockedIn(rank)) awaited.insert(rank);
-    for (const WaitGraph::Slot slot : graph.Holdups(rank)) {
-      for (const Rank missing : graph.Missing(slot)) {
-        if (missing != kNoRank && seen.insert(missing).second) pending.push_back(missing);
-      }
-    }
-  }
-  return awaited;
-}
-
 }  // namespace
 
 // Returns the processes that others wait for, or if there are none, all that stand still.
 std::vector<ProcessId> StallDetector::FindStalled(const Snapshot& snapshot) const {
   const Job& job = snapshot.history.job;
-  const WaitGraph graph(job, job.rendezvous);
+  const WaitGraph graph(job);
   std::vector<Rank> late;
   std::vector<Rank> waiting;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
@@ -47,9 +30,10 @@ std::vector<ProcessId> StallDetector::FindStalled(const Snapshot& snapshot) cons
     late.push_back(rank);
     if (graph.IsWaiting(rank)) waiting.push_back(rank);
   }
-  std::set<Rank> ranks = Awaited(graph, waiting);
-  std::erase_if(ranks,
-                [&](Rank rank) { return !snapshot.alive.contains(job.programs[rank].process); });
+  std::set<Rank> ranks = graph.ReachedFrom(waiting);
+  std::erase_if(ranks, [&](Rank rank) {
+    return graph.BlockedIn(rank) || !snapshot.alive.contains(job.programs[rank].process);
+  });
   if (ranks.empty()) ranks.insert(late.begin(), late.end());
   std::set<ProcessId> processes;
   for (const Rank rank : ranks) processes.insert(job.programs[rank].process);

@@ -155,7 +155,9 @@ std::string SendFirst(const std::string& tensor, bool connected, const std::stri
 }
 
 TEST(Sends, LargeOnesThatCrossDeadlock) {
-  EXPECT_EQ(Brief(SendFirst("f32[4096,4096]", true, "repeat 1:")), "hang deadlock []");
+  EXPECT_EQ(Brief(SendFirst("f32[16384,8192]", true, "repeat 1:")), "hang deadlock []");
+  EXPECT_EQ(Brief(SendFirst("f32[4096,4096]", true, "repeat 1:") + "transport nvlink"),
+            "hang deadlock []");
 }
 
 TEST(Sends, InABatchPass) {

@@ -223,3 +223,19 @@ def test_a_gloo_call_that_came_after_the_timeout(tmp_path, late, expected):
         "[rank0]: Traceback (most recent call last):\n[rank0]: RuntimeError: Timed out waiting"
     )
     assert verdict("explain", tmp_path)["outcome"] != "ok"
+
+
+@pytest.mark.parametrize(
+    ("started", "expected", "confidence"),
+    [
+        ([0, 1, 3], ("hang", "stall", [2]), "high"),
+        ([0, 1, 2, 3], ("hang", "transport", []), "high"),
+        ([], ("hang", "transport", []), "low"),
+    ],
+)
+def test_a_call_that_only_one_gpu_has_not_started(tmp_path, started, expected, confidence):
+    dumps = [dump(STEP * 2, 4) for _ in range(RANKS)]
+    for rank in started:
+        dumps[rank]["entries"][4]["state"] = "started"
+    found = verdict("explain", write(tmp_path, dumps))
+    assert (brief(found), found["confidence"]) == (expected, confidence)

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import sys
 
+import frames
 import pytest
 from program import NCCL_JOB, brief, run, verdict
 
@@ -204,3 +205,28 @@ def test_a_tape_without_its_newest_file_does_not_blame_the_command(long_tape, tm
     sorted(tape.iterdir())[-1].unlink()
     found = verdict("explain", tape)
     assert (brief(found), "could not be recorded" in said(found)) == (UNKNOWN, False)
+
+
+def test_a_child_whose_last_records_are_cut_off_has_not_left_early(tmp_path):
+    def process(pid, *entries):
+        return frames.chunk(
+            pid,
+            [
+                frames.record(kind, sequence=i, time=100 * pid + i, thread=pid, **values)
+                for i, (kind, values) in enumerate([("start", {}), *entries], 1)
+            ],
+        )
+
+    def rank(number, calls):
+        yield "init", dict(object=1, amount=2, peer=number, number=number, device=number)
+        yield "returned", dict(object=2)
+        for i in range(calls):
+            yield "call", dict(object=1, amount=4, number=i, operation=1, device=number)
+            yield "returned", dict(object=4 + 2 * i)
+
+    chunks = [
+        process(7, *rank(0, 3), ("exit", {})),
+        process(8, *rank(1, 2)),
+        process(9, ("reaped", dict(object=7)), ("reaped", dict(object=8))),
+    ]
+    assert brief(verdict("explain", frames.write_tape(tmp_path / "tape", *chunks))) == UNKNOWN

@@ -26,7 +26,8 @@ def test_every_record_is_read(name, count):
 
 def test_the_text_form_is_the_same():
     text = show(V1 / "hang")
-    assert without_comments(text) == (V1 / "hang.shown").read_text()
+    before, line, after = without_comments(text).partition("transport basic\n")
+    assert (before + after, bool(line)) == ((V1 / "hang.shown").read_text(), True)
     assert "# fault: straggler rank=2 call=2 for=10ms\n" in text
     assert "libnccl.so.2 2.28.9, on ranks 0-2\n" in text
 

@@ -81,6 +81,17 @@ void LongThenMismatch(const Device& d, int rank) {
   Mismatch(d, rank);
 }
 
+// Rank 1 leaves out one call in a loop that never waits, so all block in a launch.
+void RunAhead(const Device& d, int rank) {
+  for (int step = 0; step < 3000; ++step) {
+    for (int i = 0; i < 50; ++i) Check(cudaMemsetAsync(d.data, 0, 4, d.stream));
+    Check(ncclAllReduce(d.data, d.data, 64, ncclFloat, ncclSum, d.comm, d.stream));
+    if (rank == 1 && step == 10) continue;
+    Check(ncclAllReduce(d.data, d.data, 1, ncclFloat, ncclSum, d.comm, d.stream));  // left out
+  }
+  d.Sync();
+}
+
 // As Mismatch, but the ranks poll, and so might give up.
 void Poll(const Device& d, int rank) {
   Check(ncclAllReduce(d.data, d.data, rank == 2 ? 16 : 8, ncclFloat, ncclSum, d.comm, d.stream));
@@ -208,6 +219,7 @@ int main(int argc, char** argv) {
   if (mode == "long") return Launch(Long);
   if (mode == "long-mismatch") return Launch(LongThenMismatch);
   if (mode == "poll") return Launch(Poll);
+  if (mode == "run-ahead") return Launch(RunAhead);
   if (mode == "die") return Launch(Die);
   if (mode == "split") return Launch(Split);
   if (mode == "drive-all") return DriveAll();

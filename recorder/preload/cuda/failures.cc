@@ -1,8 +1,4 @@
-// Which of CUDA's failures go on the tape, and the kernel launches, which are hooked only for
-// those.
-//
-// Launches are hooked in the driver alone. A kernel is known only to the runtime that registered
-// it, and in a process with two runtimes an export of ours would send it to the wrong one.
+// Which of CUDA's failures go on the tape.
 
 #include "recorder/preload/cuda/cuda_hook.h"
 
@@ -52,18 +48,5 @@ bool IsNewFailure(const char* function, int result, bool from_driver, int16_t de
   const uint64_t key = Hash(failure, sizeof failure);
   return recent[key % kSlots].exchange(key) != key;
 }
-
-DRIVER_HOOKS(cuLaunchKernel, _ptsz, 4000,
-             (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x,
-              unsigned y, unsigned z, unsigned shared, CUstream stream, void** values,
-              void** extra),
-             hook.Checked(function, grid_x, grid_y, grid_z, x, y, z, shared, stream, values, extra))
-DRIVER_HOOKS(cuLaunchCooperativeKernel, _ptsz, 9000,
-             (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x,
-              unsigned y, unsigned z, unsigned shared, CUstream stream, void** values),
-             hook.Checked(function, grid_x, grid_y, grid_z, x, y, z, shared, stream, values))
-DRIVER_HOOKS(cuLaunchKernelEx, _ptsz, 11060,
-             (const CUlaunchConfig* config, CUfunction function, void** values, void** extra),
-             hook.Checked(config, function, values, extra))
 
 }  // namespace ranktape::preload
