@@ -14,7 +14,12 @@ TARGET_SECONDS = 2
 ROUNDS = 5
 RANKTAPE = Path(os.environ["RANKTAPE"]).resolve()
 JOB = RANKTAPE.parent.parent / "tests/e2e/nccl_job"
-MODES = {"mismatch": "at the start", "long-mismatch": "after 6,000 calls", "poll": "while polling"}
+MODES = {
+    "mismatch": "at the start",
+    "long-mismatch": "after 6,000 calls",
+    "poll": "while polling",
+    "run-ahead": "in a job that never synchronises",
+}
 
 
 def measure(mode: str, tape: Path) -> float:

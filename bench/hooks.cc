@@ -1,5 +1,6 @@
 // What the preload library adds to an NCCL call and to an allocation, against one timestamped store
 // to a mapped file. Each hooked call writes two records, and finds its native stack.
+// Also what it adds to a kernel launch, which is only counted.
 
 #include "bench/recorded.h"
 #include "bench/rounds.h"
@@ -10,6 +11,7 @@ namespace {
 constexpr int kRounds = 301;
 constexpr int kCallsInRound = kRoom / 4;
 constexpr double kTarget = 3;
+constexpr double kLaunchTargetNs = 10;
 
 // As large as a ring, on the same file system, with every page present.
 Ring& BareFile() {
@@ -59,6 +61,11 @@ void Free(benchmark::State& state) {
   for (auto _ : state) kCall(&state);
 }
 
+template <auto kCall>
+void LaunchKernel(benchmark::State& state) {
+  for (auto _ : state) kCall(nullptr, 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr);
+}
+
 uint64_t expected_records = 0;
 
 void Add(const std::string& name, void (*run)(benchmark::State&)) {
@@ -83,6 +90,8 @@ int Main(int argc, char** argv) {
   AddPair("ncclAllReduce", AllReduce<ncclAllReduce>, AllReduce<UnhookedAllReduce>);
   AddPair("cudaMalloc", Allocate<cudaMalloc>, Allocate<UnhookedMalloc>);
   AddPair("cudaFree", Free<cudaFree>, Free<UnhookedFree>);
+  Add("launch", LaunchKernel<cuLaunchKernel>);
+  Add("launch unhooked", LaunchKernel<UnhookedLaunch>);
   std::map<std::string, double> times = MedianTimes(argc, argv);
 
   std::printf("A bare %zu-byte store with clock_gettime, the hooks' clock, takes %.1f ns\n",
@@ -102,6 +111,10 @@ int Main(int argc, char** argv) {
     std::printf("\n");
     holds = holds && ratio <= kTarget;
   }
+  const double launch = times["launch"] - times["launch unhooked"];
+  std::printf("cuLaunchKernel adds %4.1f ns: %.2fx; at most %.0f ns %s\n", launch,
+              launch / times["store"], kLaunchTargetNs, Judge(launch <= kLaunchTargetNs));
+  holds = holds && launch <= kLaunchTargetNs;
   std::printf("%lu slots written for %lu records of calls, %lu dropped\n", written,
               expected_records, lost);
   return holds ? 0 : 1;

@@ -35,6 +35,12 @@ cudaError_t cudaMalloc(void** pointer, size_t) {
 
 cudaError_t cudaFree(void*) { return cudaSuccess; }
 
+CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                        unsigned, CUstream, void**, void**) {
+  return CUDA_SUCCESS;
+}
+
+[[gnu::alias("cuLaunchKernel")]] decltype(cuLaunchKernel) UnhookedLaunch;
 [[gnu::alias("ncclAllReduce")]] decltype(ncclAllReduce) UnhookedAllReduce;
 [[gnu::alias("cudaMalloc")]] cudaError_t UnhookedMalloc(void**, size_t);
 [[gnu::alias("cudaFree")]] cudaError_t UnhookedFree(void*);
