@@ -141,7 +141,7 @@ std::string DescribeBasis(Basis basis) {
     case Basis::kGuessed:
       break;
   }
-  return "guessed: from the words of a message, a file's name or step counts";
+  return "guessed: it fits the tape, but other explanations do too";
 }
 
 }  // namespace

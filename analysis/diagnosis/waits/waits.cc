@@ -88,6 +88,8 @@ std::optional<Finding> ExplainStandstill(const History& history, const WaitGraph
       (!any_waiting || (!any_unknown && (still.in_calls.size() > 1 || has_full_queue))))
     return SuspectTransport(history, graph, still.in_calls);
   if (any_waiting && (any_unknown || !still.in_calls.empty())) return std::nullopt;
+  // Their kernels may wait for the unknown rank, in communication that is not recorded.
+  if (any_unknown && !still.on_gpu.empty()) return std::nullopt;
   if (is_overdue && !still.on_gpu.empty()) return ExplainIdleRanks(history, graph, still.on_gpu);
   if (still.on_cpu.empty() || any_waiting) return std::nullopt;
   return BlameBusyRanks(history, graph, still.on_cpu);

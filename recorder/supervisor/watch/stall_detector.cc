@@ -22,19 +22,22 @@ constexpr size_t kMaxStacks = 3;
 std::vector<ProcessId> StallDetector::FindStalled(const Snapshot& snapshot) const {
   const Job& job = snapshot.history.job;
   const WaitGraph graph(job);
-  std::vector<Rank> late;
+  std::vector<Rank> still;
   std::vector<Rank> waiting;
+  bool is_any_late = false;
   for (Rank rank = 0; rank < job.ranks; ++rank) {
     const auto state = snapshot.alive.find(job.programs[rank].process);
-    if (state == snapshot.alive.end() || !IsLate(state->second.idle)) continue;
-    late.push_back(rank);
-    if (graph.IsWaiting(rank)) waiting.push_back(rank);
+    if (state == snapshot.alive.end()) continue;
+    // Ranks do not stop at the same moment, and the first to be late need not be the cause.
+    if (state->second.idle > patience_ / 2) still.push_back(rank);
+    is_any_late = is_any_late || IsLate(state->second.idle);
+    if (IsLate(state->second.idle) && graph.IsWaiting(rank)) waiting.push_back(rank);
   }
   std::set<Rank> ranks = graph.ReachedFrom(waiting);
   std::erase_if(ranks, [&](Rank rank) {
     return graph.BlockedIn(rank) || !snapshot.alive.contains(job.programs[rank].process);
   });
-  if (ranks.empty()) ranks.insert(late.begin(), late.end());
+  if (ranks.empty() && is_any_late) ranks.insert(still.begin(), still.end());
   std::set<ProcessId> processes;
   for (const Rank rank : ranks) processes.insert(job.programs[rank].process);
   return {processes.begin(), processes.end()};

@@ -165,9 +165,17 @@ for step in range(2000):
 HIDDEN = "if rank == 1: time.sleep(600)\nkernel(); sync()"
 
 
-def test_ranks_that_wait_in_a_kernel_are_not_blamed_while_another_is_idle(tmp_path):
-    _, found = record(tmp_path, HIDDEN, *END_STALLS)
+@pytest.mark.parametrize("later", [0, 0.3])
+def test_ranks_that_wait_in_a_kernel_are_not_blamed_while_another_is_idle(tmp_path, later):
+    script = f"if rank == 1: time.sleep({later}); sync()\n{HIDDEN}"
+    _, found = record(tmp_path, script, *END_STALLS)
     assert (brief(found), found["confidence"]) == (("hang", "stall", []), "low")
+
+
+def test_nor_are_they_while_another_is_at_work(tmp_path):
+    script = "while rank == 1: time.sleep(0.1); sync()\nkernel(); sync()"
+    _, found = record(tmp_path, script, *END_STALLS)
+    assert found["culprits"] == []
 
 
 @pytest.mark.parametrize("then", ["", "all_reduce(); "])
