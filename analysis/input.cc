@@ -64,6 +64,25 @@ absl::StatusOr<History> OpenChosenAttempt(const std::string& path, const Selecti
   return VerdictOf(last).blames_earlier_run ? std::move(last) : std::move(first);
 }
 
+// The last attempt with the failures before it, if the job finished in that attempt.
+absl::StatusOr<std::optional<History>> OpenRecovered(const std::string& path, Selection selection,
+                                                     size_t attempts) {
+  // Each takes a pass over the tape.
+  constexpr size_t kMostDescribed = 16;
+  selection.attempt = attempts - 1;
+  ASSIGN_OR_RETURN(Input last, OpenInput(path, selection));
+  if (VerdictOf(last.history).outcome != Outcome::kOk) return std::nullopt;
+  for (size_t attempt = 0; attempt < std::min(attempts - 1, kMostDescribed); ++attempt) {
+    selection.attempt = attempt;
+    ASSIGN_OR_RETURN(const Input earlier, OpenInput(path, selection));
+    const Verdict verdict = VerdictOf(earlier.history);
+    if (verdict.outcome != Outcome::kOk)
+      last.history.recovered.push_back(
+          {attempt, Name(verdict.cause), verdict.culprits, verdict.summary});
+  }
+  return std::move(last.history);
+}
+
 // A text tape may quote the messages by which a log is known.
 bool BeginsAsTextTape(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r\n\xEF\xBB\xBF\xC2\xA0";
@@ -171,6 +190,11 @@ void LeaveEndsOpen(Job& job) {
 
 absl::StatusOr<History> HistoryOf(const std::string& path, const Selection& selection) {
   ASSIGN_OR_RETURN(Input input, OpenInput(path, selection));
+  if (!selection.attempt && input.history.attempts > 1) {
+    ASSIGN_OR_RETURN(std::optional<History> last,
+                     OpenRecovered(path, selection, input.history.attempts));
+    if (last) return *std::move(last);
+  }
   return input.is_recorded ? std::move(input.history) : RunModel(input.history.job, {}).history;
 }
 

@@ -23,7 +23,8 @@ struct Input {
 // takes the first. If a restart failed on a file that an earlier attempt left, it takes the last.
 absl::StatusOr<Input> OpenInput(const std::string& path, const Selection& selection = {});
 
-// Like OpenInput, but a text tape is run on the blocking model to get its history.
+// Like OpenInput, but a text tape is run on the blocking model to get its history. And of a job
+// that was restarted and then finished, it takes the last attempt, with the earlier failures.
 absl::StatusOr<History> HistoryOf(const std::string& path, const Selection& selection = {});
 
 // Like OpenInput, for an input that will be replayed. If gaps keep the input from being `ok`, its

@@ -67,6 +67,19 @@ struct ReplayArguments {
 };
 absl::StatusOr<int> ReplayCommand(const ReplayArguments& arguments);
 
+struct CrashTestArguments {
+  std::vector<std::string> command;
+  int sim_gpus = 0;
+  std::string resume;
+  std::string compare;
+  std::optional<size_t> budget;
+  std::string grace;
+  std::vector<std::string> faults;
+  std::string save;
+  bool json = false;
+};
+absl::StatusOr<int> CrashTestCommand(const CrashTestArguments& arguments);
+
 struct DiffArguments {
   std::string first;
   std::string second;

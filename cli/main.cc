@@ -227,6 +227,41 @@ void AddExplore(CLI::App& app, ExploreArguments& arguments, Run& run) {
   command.callback([&] { run = [&] { return ExploreCommand(arguments); }; });
 }
 
+void AddCrashTest(CLI::App& app, CrashTestArguments& arguments, Run& run) {
+  CLI::App& command = *app.add_subcommand(
+      "crash-test", "Crash a job at each point, and check that it resumes the same");
+  command.add_option("--sim-gpus", arguments.sim_gpus, "Run on so many simulated GPUs")
+      ->check(CLI::Range(1, kMaxSimulatedGpus));
+  command
+      .add_option("--resume", arguments.resume, "The shell command that resumes; default the same")
+      ->type_name("COMMAND");
+  command
+      .add_option("--compare", arguments.compare, "Output that must be the same after a restart")
+      ->type_name("REGEX");
+  command
+      .add_option_function<size_t>(
+          "--budget", [&](size_t budget) { arguments.budget = budget; },
+          "Resume the job at most so often; default 100")
+      ->type_name("N")
+      ->check(CLI::Range(1, 100'000).description(""));
+  command
+      .add_option("--grace", arguments.grace,
+                  "From a preemption's SIGTERM to its SIGKILL; default 30s")
+      ->type_name("TIME");
+  command
+      .add_option("--fault", arguments.faults,
+                  "Try only the crash that these faults make; repeatable")
+      ->allow_extra_args(false)
+      ->type_name("FAULT");
+  command.add_option("--save", arguments.save, "Save each finding as a scenario under this folder")
+      ->type_name("DIR");
+  command.add_flag("--json", arguments.json, "Print the result as JSON");
+  command.footer(
+      "The command follows --, and keeps its checkpoints under $RANKTAPE_SCRATCH. Example:\n  "
+      "ranktape crash-test -- sh -c 'torchrun --nproc-per-node 2 train.py $RANKTAPE_SCRATCH'");
+  command.callback([&] { run = [&] { return CrashTestCommand(arguments); }; });
+}
+
 void AddShrink(CLI::App& app, ShrinkArguments& arguments, Run& run) {
   CLI::App& command =
       *app.add_subcommand("shrink", "Save a small scenario that has the same failure");
@@ -324,6 +359,7 @@ int Main(int argc, char** argv) {
   ExplainArguments explain;
   ReplayArguments replay;
   ExploreArguments explore;
+  CrashTestArguments crash_test;
   ShrinkArguments shrink;
   ScenarioOptions test;
   ShowArguments shown;
@@ -335,6 +371,7 @@ int Main(int argc, char** argv) {
   AddExplain(app, explain, run);
   AddReplay(app, replay, run);
   AddExplore(app, explore, run);
+  AddCrashTest(app, crash_test, run);
   AddShrink(app, shrink, run);
   AddTest(app, test, run);
   AddShow(app, shown, run);
@@ -347,7 +384,10 @@ int Main(int argc, char** argv) {
 
   // The job's words never pass through the parser.
   const std::map<std::string_view, std::vector<std::string>*> jobs = {
-      {"record", &record.command}, {"explore", &explore.command}, {"doctor", &doctor.command}};
+      {"record", &record.command},
+      {"explore", &explore.command},
+      {"crash-test", &crash_test.command},
+      {"doctor", &doctor.command}};
   const auto job = jobs.find(argc > 1 ? argv[1] : "");
   const auto say_hint = [&, end = argv + argc] {
     if (job == jobs.end()) return false;

@@ -79,10 +79,16 @@ void WarnOfUnfiredFaults(const Verdict& verdict) {
 void AddReproduction(Verdict& verdict, const std::string& input, std::optional<size_t> attempt,
                      std::vector<std::string> faults) {
   if (verdict.cause == Cause::kUnknown || verdict.cause == Cause::kTransport) return;
+  // It was the culprit's GPU that stalled, and a replay runs none of the job's kernels.
+  const auto waits = [&](const Progress& row) { return row.state == "waiting"; };
+  if (verdict.cause == Cause::kStall && !verdict.culprits.empty() && verdict.engine != "model" &&
+      std::ranges::all_of(verdict.progress, waits))
+    return;
   if (verdict.cause == Cause::kNone) {
     const auto torn = std::ranges::find(verdict.hazards, Cause::kTornRead, &Hazard::cause);
     if (torn == verdict.hazards.end()) return;
-    faults.push_back("read-during-write path=" + Quote(torn->path));
+    faults.push_back(torn->needs_kill ? "kill nth=1 when=inside path=" + Quote(GlobFor(torn->path))
+                                      : "read-during-write path=" + Quote(torn->path));
   }
   verdict.reproduce =
       "ranktape replay " + ShellQuote(input.starts_with('-') ? "./" + input : input);

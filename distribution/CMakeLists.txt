@@ -1,7 +1,8 @@
 # What `cmake --install` and the wheel hold. Every path in it is relative, so it can be moved.
 #
 #   bin/ranktape                           the launcher
-#   include/ranktape.h                     the step marker; a wheel also has ranktape.py
+#   include/ranktape.h                     the step marker; a wheel also has ranktape.py, and
+#                                          the pytest plugin
 #   libexec/ranktape/bin/, lib/ranktape/   as in the build folder
 #   libexec/ranktape/lib/third-party/      the libraries that those need, and their licences
 #
@@ -25,7 +26,7 @@ set(marker ${PROJECT_SOURCE_DIR}/recorder/include/ranktape)
 if(SKBUILD)
   set(prefix ${SKBUILD_DATA_DIR})
   install(PROGRAMS $<TARGET_FILE:launcher> DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  install(FILES ${marker}.py DESTINATION ${SKBUILD_PLATLIB_DIR})
+  install(FILES ${marker}.py pytest_ranktape.py DESTINATION ${SKBUILD_PLATLIB_DIR})
   install(FILES ${marker}.h DESTINATION ${prefix}/include)
 else()
   set(prefix "\${CMAKE_INSTALL_PREFIX}")

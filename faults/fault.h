@@ -51,7 +51,11 @@ inline constexpr int kNcclInvalidUsage = 5;
 // Stands in a record where the name of the failed function would, when `cuda-error` fails a kernel.
 inline constexpr char kFailedKernel[] = "a kernel";
 
+// What is about to be done to a file, for a death with `path=`.
+enum class FileChange : uint8_t { kOpen, kRename, kLink, kRemove };
+
 struct Fault {
+  static constexpr int kAnyAttempt = -1;
   static constexpr int kMaxRanges = 64;
   static constexpr int kMaxGlob = 512;
   static constexpr int kMaxName = 256;
@@ -66,9 +70,10 @@ struct Fault {
   // will do.
   int range_count = 0;
   int32_t ranges[kMaxRanges][2] = {};
-  uint64_t step = 0;      // The rank has finished this many optimizer steps.
-  uint64_t call = 0;      // The rank has issued this many calls.
-  bool has_call = false;  // `call=` was given, even if as 0.
+  int attempt = kAnyAttempt;  // How often the launcher has restarted the ranks.
+  uint64_t step = 0;          // The rank has finished this many optimizer steps.
+  uint64_t call = 0;          // The rank has issued this many calls.
+  bool has_call = false;      // `call=` was given, even if as 0.
   char path[kMaxGlob] = {};
   char site[kMaxName] = {};
   char group[kMaxName] = {};
@@ -84,12 +89,14 @@ struct Fault {
   int code = 0;         // By kind: a signal, an exit code, an errno, or a CUDA or NCCL error.
   bool inside = false;  // A death comes inside the call or file, and not before it.
   char helper[kMaxName] = {};  // A glob for the names of the helpers to strike, in place of a rank.
-  int per_host = 0;            // Ranks on each host, for `kill-host`. 0 puts all on one.
-  uint64_t byte = kHalfWay;    // How many bytes of the file pass first.
-  bool on_read = false;        // It strikes the file's reader, and not its writer.
-  bool mapped = false;         // `via=mmap`: a replay's reader maps the file.
-  bool is_async = false;       // `when=async`: NCCL reports the error later.
-  uint64_t count = 0;          // With `dtype`, what `change-call` changes the call to.
+  bool to_launcher = false;    // The signal goes to the rank's launcher.
+  FileChange before = FileChange::kOpen;
+  int per_host = 0;          // Ranks on each host, for `kill-host`. 0 puts all on one.
+  uint64_t byte = kHalfWay;  // How many bytes of the file pass first.
+  bool on_read = false;      // It strikes the file's reader, and not its writer.
+  bool mapped = false;       // `via=mmap`: a replay's reader maps the file.
+  bool is_async = false;     // `when=async`: NCCL reports the error later.
+  uint64_t count = 0;        // With `dtype`, what `change-call` changes the call to.
   bool has_dtype = false;
   Dtype dtype = Dtype::kF32;
   uint64_t wait_ns = 0;  // `for=` or `wait=`.
@@ -111,6 +118,7 @@ struct Fault {
   // Whether it kills helper processes when a rank reaches the position, as `kill helper=uploader
   // step=3` does.
   bool KillsHelpers() const { return helper[0] != '\0' && !HasPath(); }
+  bool SparesRank() const { return KillsHelpers() || to_launcher; }
   // Whether it names no rank, and so belongs to whichever rank reaches its position first.
   bool PicksRank() const { return range_count == 0 && !HasPath() && !Is(kLimits); }
   // Whether a replay drops the rest of the step after it fires.
@@ -160,7 +168,7 @@ struct Fault {
 
 // The flags of the record that notes this fault's firing on the tape.
 inline Flags FlagsOf(const Fault& fault, bool in_replay) {
-  if (fault.Is(kDeaths) && !fault.KillsHelpers()) return kKills;
+  if (fault.Is(kDeaths) && !fault.SparesRank()) return kKills;
   return in_replay && fault.Skips() ? kSkips : 0;
 }
 

@@ -115,6 +115,8 @@ std::string PrintRankKey(const Fault& fault) {
 constexpr std::string_view kReactions[] = {"crash", "skip-step", "retry", "skip-and-hold"};
 constexpr std::string_view kMoments[] = {"before", "inside"};
 constexpr std::string_view kDirections[] = {"write", "read"};
+constexpr std::string_view kChanges[] = {"open", "rename", "link", "remove"};
+constexpr std::string_view kReceivers[] = {"rank", "launcher"};
 constexpr std::string_view kAccesses[] = {"read", "mmap"};
 constexpr std::string_view kTimings[] = {"now", "async"};
 // By NCCL's numbers.
@@ -125,6 +127,7 @@ constexpr std::string_view kCudaErrors[] = {"illegal-address", "timeout", "asser
 constexpr int kCudaResults[] = {700, 702, 710, 719, 214};
 
 constexpr FaultKey kRank = {"rank", ParseRankKey, PrintRankKey};
+constexpr FaultKey kAttempt = Count<&Fault::attempt, 0, INT32_MAX>("attempt");
 constexpr FaultKey kStep = Count<&Fault::step>("step");
 constexpr FaultKey kCall = {
     "call",
@@ -201,6 +204,8 @@ constexpr FaultKey kHelperName = {"helper",
 constexpr FaultKey kPerHost = Count<&Fault::per_host, 1, kMaxRanks>("per-host");
 constexpr FaultKey kByte = Size<&Fault::byte, true>("byte");
 constexpr FaultKey kOn = Choice<&Fault::on_read, kDirections>("on");
+constexpr FaultKey kBefore = Choice<&Fault::before, kChanges>("before");
+constexpr FaultKey kTo = Choice<&Fault::to_launcher, kReceivers>("to");
 constexpr FaultKey kVia = Choice<&Fault::mapped, kAccesses>("via");
 constexpr FaultKey kReader = Command("reader");
 constexpr FaultKey kWriter = Command("writer");
@@ -246,8 +251,8 @@ constexpr FaultKey kTiming = Choice<&Fault::is_async, kTimings>("when");
 }  // namespace
 
 std::span<const FaultKey* const> PositionKeys() {
-  static constexpr const FaultKey* kKeys[] = {&kRank,  &kStep, &kCall, &kPath,  &kSite,
-                                              &kGroup, &kOp,   &kNth,  &kEvery, &kTimes};
+  static constexpr const FaultKey* kKeys[] = {&kRank,  &kAttempt, &kStep, &kCall,  &kPath, &kSite,
+                                              &kGroup, &kOp,      &kNth,  &kEvery, &kTimes};
   return kKeys;
 }
 
@@ -268,13 +273,13 @@ std::span<const KindInfo> FaultTable() {
       {FaultKind::kInitOom, "init-oom", "Memory", "NCCL runs out of memory while it makes a communicator.",
        "rank=1", {&kSize}, "size=512MiB"},
       {FaultKind::kKill, "kill", "Death", "A signal ends the rank's process, or a helper's.",
-       "rank=2 call=3 signal=KILL", {&kSignal, &kWhen, &kByte, &kOn, &kHelperName}, "signal=KILL"},
+       "rank=2 call=3 signal=KILL", {&kSignal, &kWhen, &kByte, &kOn, &kBefore, &kHelperName, &kTo}, "signal=KILL"},
       {FaultKind::kFreeze, "freeze", "Death", "The process is stopped, and stays.", "rank=2 step=3",
-       {&kWhen, &kByte, &kOn, &kHelperName}},
+       {&kWhen, &kByte, &kOn, &kBefore, &kHelperName}},
       {FaultKind::kExit, "exit", "Death", "The process exits early.", "rank=2 step=3",
-       {&kExitCode, &kWhen, &kByte, &kOn, &kHelperName}},
+       {&kExitCode, &kWhen, &kByte, &kOn, &kBefore, &kHelperName}},
       {FaultKind::kKillHost, "kill-host", "Death", "All processes on the rank's host die at once.",
-       "rank=1 call=3 per-host=2", {&kPerHost, &kWhen, &kByte, &kOn}},
+       "rank=1 call=3 per-host=2", {&kPerHost, &kWhen, &kByte, &kOn, &kBefore}},
       {FaultKind::kReadDuringWrite, "read-during-write", "Files",
        "A writer is held part-way until another process has read the file.",
        "path='*/latest.*' nth=1", {&kByte, &kVia, &kReader, &kWait}, "path=* wait=5s"},

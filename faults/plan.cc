@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "base/words.h"
 #include "faults/kinds.h"
 
@@ -23,8 +24,15 @@ const char* Objection(std::string_view key, const Fault& fault) {
       fault.kind != FaultKind::kInitOom)
     return "nth= counts the files that match path=, or the uses of site=, group= or op=, and none "
            "is given";
+  if (key == "before" && fault.before != FileChange::kOpen &&
+      (fault.inside || fault.on_read || fault.byte != Fault::kHalfWay))
+    return "a rename, link or removal has no inside; drop when=, byte= and on=";
+  if (key == "to" && fault.to_launcher &&
+      (fault.helper[0] != '\0' || fault.kind != FaultKind::kKill))
+    return "a launcher takes neither helper= nor the signal STOP";
   if (!fault.Is(kDeaths) || fault.HasPath()) return nullptr;
-  if (key == "byte" || key == "on") return "that is a place in a file, and path= is missing";
+  if (key == "byte" || key == "on" || key == "before")
+    return "that is a place in a file, and path= is missing";
   return key == "helper" && fault.kind == FaultKind::kExit
              ? "only a helper that uses a file can be made to exit; give path="
              : nullptr;
@@ -118,6 +126,11 @@ std::string PrintFault(const Fault& fault) {
       absl::StrAppend(&text, " ", std::string(key->name), "=", value);
   }
   return text;
+}
+
+std::string GlobFor(std::string_view path) {
+  return absl::StrReplaceAll(std::string(path),
+                             {{"*", "[*]"}, {"?", "[?]"}, {"[", "[[]"}, {"\\", "\\\\"}});
 }
 
 std::string AssumedReaction(const Fault& fault) {

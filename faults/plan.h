@@ -31,6 +31,8 @@ absl::StatusOr<Plan> ParsePlan(const std::vector<std::string>& texts);
 std::vector<std::string> TextsOf(const Plan& plan);
 // Text that ParseFault reads back as this fault. Keys that have their default are left out.
 std::string PrintFault(const Fault& fault);
+// The pattern for `path=` that matches just this path.
+std::string GlobFor(std::string_view path);
 
 // What a replay assumes that the program does when the fault fires, as words that follow "it": for
 // example "skips the step (then=skip-step)". Empty if the fault needs no assumption, as with a

@@ -40,14 +40,16 @@ struct Chance {
     kLoadNccl,        // The program asks dlopen for libnccl.
   };
   Type type = kCall;
-  int rank = -1;          // For a helper, the rank that it works for, or -1.
+  int rank = -1;  // For a helper, the rank that it works for, or -1.
+  int attempt = 0;
   uint64_t steps = 0;     // The steps that the rank has finished.
   uint64_t calls = 0;     // The calls that it has issued, without the one about to be made.
   uint64_t bytes = 0;     // The size of the allocation.
   uint64_t held = 0;      // The bytes of the rank's live tensors and other allocations.
   uint64_t capacity = 0;  // The device's memory, or 0 if unknown.
   const char* path = nullptr;
-  const char* helper = nullptr;  // The program's name, if the process is a helper.
+  FileChange change = FileChange::kOpen;  // A rename, link or removal is a kOpenForWriting too.
+  const char* helper = nullptr;           // The program's name, if the process is a helper.
   Operation operation = Operation::kNone;
   FaultKinds unable = 0;  // The kinds whose effect the caller cannot supply here.
 };
@@ -77,7 +79,7 @@ inline bool Suits(const Fault& fault, const Chance& chance) {
     case Chance::kOpenForWriting:
     case Chance::kOpenForReading:
       return fault.FiresOnFiles() && fault.on_read == (chance.type == Chance::kOpenForReading) &&
-             fault.Matches(chance.path) &&
+             fault.before == chance.change && fault.Matches(chance.path) &&
              (fault.helper[0] == '\0' ||
               (chance.helper != nullptr && fnmatch(fault.helper, chance.helper, 0) == 0));
     case Chance::kInit:
@@ -96,6 +98,8 @@ Trigger Consider(const Fault& fault, const Chance& chance, Tally& of_job, Tally&
                  IsSite is_site, IsGroup is_group) {
   if (!fault.Names(chance.rank) || chance.steps < fault.step || chance.calls < fault.call)
     return Trigger::kWaits;
+  if (fault.attempt != Fault::kAnyAttempt && fault.attempt != chance.attempt)
+    return Trigger::kWaits;
   Tally& tally = fault.range_count == 0 ? of_job : of_rank;
   if (tally.firings >= fault.times) return Trigger::kWaits;
   Tally& counts = fault.HasPath() ? tally : of_rank;
@@ -107,7 +111,8 @@ Trigger Consider(const Fault& fault, const Chance& chance, Tally& of_job, Tally&
   // Files and calls that it does not fire on only have to have come before.
   const bool follows_files = fault.HasPath() && !fault.FiresOnFiles();
   const bool follows_calls = fault.NamesCalls() && !fault.FiresOnCalls();
-  if (follows_files && chance.type == Chance::kOpenForWriting && fault.Matches(chance.path))
+  if (follows_files && chance.type == Chance::kOpenForWriting &&
+      chance.change == FileChange::kOpen && fault.Matches(chance.path))
     ++counts.opens;
   if (follows_calls && is_named_call()) ++of_rank.calls;
   if ((follows_files && counts.opens <= fault.nth) ||

@@ -8,8 +8,11 @@ target_link_libraries(replayer PUBLIC recorder PRIVATE script doctor ${CMAKE_DL_
 ranktape_library(shrink shrink)
 target_link_libraries(shrink PUBLIC replayer)
 
+ranktape_library(crash crash)
+target_link_libraries(crash PUBLIC replayer PRIVATE PkgConfig::re2 nlohmann_json::nlohmann_json)
+
 ranktape_library(scenario_runner scenarios)
-target_link_libraries(scenario_runner PUBLIC replayer PkgConfig::yaml nlohmann_json::nlohmann_json
+target_link_libraries(scenario_runner PUBLIC crash PkgConfig::yaml nlohmann_json::nlohmann_json
                       PRIVATE PkgConfig::pugixml)
 
 ranktape_library(explore explore)

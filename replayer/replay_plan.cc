@@ -14,6 +14,9 @@ const char* Refusal(const Fault& fault, const Job& job) {
   if (fault.KillsHelpers())
     return "a tape does not show where a helper is when a rank gets there; give path=, or use it "
            "with `record`";
+  if (fault.to_launcher || fault.attempt > 0)
+    return "a replay has no launcher, and so only one attempt; use it with `record`";
+  if (fault.before != FileChange::kOpen) return "before= needs a live job; use it with `record`";
   if (fault.kind == FaultKind::kLeak && fault.capacity == 0 && job.capacity == 0)
     return "the tape does not show the device's capacity; give capacity=";
   const auto calls_nccl = [&](const Program& program) {

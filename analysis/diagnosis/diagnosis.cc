@@ -8,6 +8,7 @@
 #include "analysis/diagnosis/errors/resume.h"
 #include "analysis/diagnosis/errors/shared_gpu.h"
 #include "analysis/diagnosis/errors/unused_parameters.h"
+#include "analysis/diagnosis/files/overwrites.h"
 #include "analysis/diagnosis/first_cause.h"
 
 namespace ranktape {
@@ -149,8 +150,10 @@ class DiagnosisBuilder {
         ranks.push_back(rank);
     }
     if (finding.cause == Cause::kDeadlock && !ranks.empty() &&
-        !WaitGraph(job_, job_.transport, WaitGraph::Unsure::kGoesOn).AnyStuck())
+        !WaitGraph(job_, job_.transport, WaitGraph::Unsure::kGoesOn).AnyStuck()) {
       finding.chain.emplace_back(fact::BlockedInLaunches{ranks});
+      finding.basis = std::max(finding.basis, Basis::kInferred);
+    }
   }
 
   void SetFirstCause(Finding finding) {
@@ -159,6 +162,10 @@ class DiagnosisBuilder {
     result_.outcome = OutcomeOf(finding, hangs);
     if (hangs) result_.waits = ListWaits(job_, graph_);
     if (hangs) AddBlockedLaunches(finding);
+    // The shards of a large job would fill the page.
+    if (const auto torn = FindTornCheckpoints(job_, files_); !torn.empty())
+      result_.notes.push_back(
+          {Basis::kGuessed, fact::CheckpointTorn{torn[0]->open.path(), torn[0]->bytes}});
     if (hangs && history_.assumed_rule) {
       if (finding.basis == Basis::kObserved && finding.cause == Cause::kDeadlock)
         finding.basis = Basis::kInferred;

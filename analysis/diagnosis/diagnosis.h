@@ -68,8 +68,14 @@ struct RuleAssumed {
   Rule rule = Rule::kSends;
 };
 
+// A killed program left this checkpoint part-written.
+struct CheckpointTorn {
+  TextId path = 0;
+  uint64_t bytes = 0;
+};
+
 using AboutDiagnosis = std::variant<InputGap, HazardSearchCutShort, ShiftMayBeEarlier,
-                                    LowConfidence, NoMajority, RuleAssumed>;
+                                    LowConfidence, NoMajority, RuleAssumed, CheckpointTorn>;
 
 }  // namespace fact
 

@@ -44,6 +44,11 @@ struct ReadMayOverlapWrite {
   FileAccess read;
 };
 
+// A kill during this write would leave the job with no whole checkpoint.
+struct OverwritesOnlyCheckpoint {
+  FileAccess write;
+};
+
 // Two programs may write, remove or rename one path at the same time.
 struct RivalChanges {
   enum class Change : uint8_t { kWrite, kRemove, kRename };
@@ -76,8 +81,9 @@ struct WrongRanksMayMeet {
   GroupsDiffer groups;
 };
 
-using AboutHazard = std::variant<WrongRanksMayMeet, DeadlockUnderRule, ThreadsMayRace,
-                                 ReadMayOverlapWrite, RivalChanges, PathMayVanish, MayPublishEarly>;
+using AboutHazard =
+    std::variant<WrongRanksMayMeet, DeadlockUnderRule, ThreadsMayRace, ReadMayOverlapWrite,
+                 OverwritesOnlyCheckpoint, RivalChanges, PathMayVanish, MayPublishEarly>;
 
 }  // namespace fact
 

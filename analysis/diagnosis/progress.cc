@@ -31,9 +31,10 @@ std::vector<Progress> ListProgress(const Job& job, const WaitGraph& graph) {
                       .state = StateOf(end, graph.BlockedIn(rank).has_value())};
     if (const auto call = graph.OldestUnfinished(rank); call && !end.IsGone()) {
       const Action& action = graph.devices().ActionOf(*call);
-      progress.op = action.act == Act::kCall   ? Info(action.Shown()).name
-                    : action.act == Act::kInit ? "init"
-                                               : "split";
+      progress.op = action.act == Act::kCall      ? Info(action.Shown()).name
+                    : action.act == Act::kInit    ? "init"
+                    : action.act == Act::kDestroy ? "destroy"
+                                                  : "split";
       progress.site = job.texts[action.site];
     }
     const auto [row, is_new] = rows.try_emplace(

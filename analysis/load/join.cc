@@ -74,6 +74,9 @@ class PartJoiner {
     history_.reenacted = header().replay;
     history_.is_running = !AllFinished() && !supervisors_.job_ending;
     history_.has_holes = LostRecords() > 0;
+    history_.may_restart = std::ranges::any_of(RankProcesses(), [&](int process) {
+      return process >= 0 && processes_.logs[process].may_be_restarted;
+    });
     history_.unsupported = std::move(supervisors_.unsupported);
     for (size_t i = 0; i < header().faults.size(); ++i)
       history_.faults.push_back({header().faults[i], context_.fired.contains(i)});

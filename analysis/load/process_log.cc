@@ -237,6 +237,7 @@ void ProcessLogBuilder::AddLifecycle(const Record& record) {
       if (record.peer >= 0 && record.peer < kMaxRanks && record.amount <= kMaxRanks) {
         log_.launcher_rank = record.peer;
         log_.restarts = record.number;
+        log_.may_be_restarted = record.result > 0;
         log_.launcher_world = static_cast<int>(record.amount);
       }
       return;
@@ -407,6 +408,7 @@ void ProcessLogBuilder::AddLaunchWait(const Record& record) {
   if ((record.flags & kWaited) == 0) return;
   Action wait = Make(Act::kSync, record);
   wait.flags = kDevice | kInLaunch;
+  OnStream(wait, record.stream);
   wait.end = kNever;
   launches_[record.thread] = log_.entries.size();
   Push(wait);

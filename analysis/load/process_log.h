@@ -67,6 +67,7 @@ struct ProcessLog {
   Rank launcher_rank = kNoRank;
   int launcher_world = 0;
   uint32_t restarts = 0;
+  bool may_be_restarted = false;
   std::optional<Record> declared;  // Its `rank` record.
   End declared_at;                 // Only the site and the stack of that record.
   std::vector<Membership> memberships;

@@ -78,6 +78,8 @@ Verdict WithoutSecrets(Verdict verdict, Masker masker) {
   // The watcher of a live job judges a history that was not loaded from a tape.
   for (std::string* text : {&verdict.summary, &verdict.reproduce})
     *text = masker.Mask(*text, TextKind::kName);
+  for (Recovery& failure : verdict.recovered)
+    failure.summary = masker.Mask(failure.summary, TextKind::kName);
   for (std::vector<std::string>* texts : {&verdict.chain, &verdict.notes}) {
     for (std::string& text : *texts) text = masker.Mask(text, TextKind::kName);
   }

@@ -13,6 +13,11 @@ std::string ReportJson(const Verdict& verdict);
 
 // "libnccl.so.2 2.28.9, on ranks 0-2", or "libcuda.so.1 was not found".
 std::string DescribeLibrary(const Library& library);
+// What ran a job, such as "the simulator".
+const char* EngineName(const std::string& engine);
+// The site with its line of source, and the user's frames that lead to it.
+std::vector<std::string> DescribeSite(const std::string& site,
+                                      const std::vector<std::string>& stack);
 // One line for each frame, with the middle of a long stack left out.
 std::vector<std::string> DescribeStack(const std::vector<std::string>& frames);
 

@@ -58,6 +58,7 @@ std::string ReportJson(const Verdict& unmasked) {
                {"libraries", Json::array()},
                {"attempt", verdict.attempt},
                {"attempts", verdict.attempts},
+               {"recovered", Json::array()},
                {"engine", verdict.engine},
                {"signature", verdict.Signature()}};
   for (const Progress& progress : verdict.progress) {
@@ -83,6 +84,12 @@ std::string ReportJson(const Verdict& unmasked) {
   }
   for (const FaultStatus& fault : verdict.faults) {
     json["faults"].push_back({{"fault", fault.text}, {"fired", fault.fired}});
+  }
+  for (const Recovery& failure : verdict.recovered) {
+    json["recovered"].push_back({{"attempt", failure.attempt},
+                                 {"cause", failure.cause},
+                                 {"culprits", failure.culprits},
+                                 {"summary", failure.summary}});
   }
   for (const Library& library : verdict.libraries) {
     json["libraries"].push_back({{"path", library.path},

@@ -35,13 +35,6 @@ std::string Headline(const Verdict& verdict) {
                       hazards > 0 ? ", but with other timing it can fail" : "", ".");
 }
 
-const char* EngineName(const std::string& engine) {
-  if (engine == "sim") return "the simulator";
-  if (engine == "model") return "the model";
-  if (engine == "imported") return "unknown hardware; the input is another tool's";
-  return engine == "gpu" ? "GPUs" : "CPUs";
-}
-
 // Of many rows, those with a culprit come first, and then the largest.
 std::vector<const Progress*> ChooseRows(const Verdict& verdict) {
   std::vector<std::tuple<bool, int64_t, size_t>> order;
@@ -75,15 +68,6 @@ std::vector<std::string> DescribeMemory(const Memory& memory) {
                      " from ", holder.site.empty() ? "an unknown line" : holder.site,
                      holder.rank != memory.device ? absl::StrCat(" of rank ", holder.rank) : ""));
   }
-  return lines;
-}
-
-std::vector<std::string> DescribeSite(const std::string& site,
-                                      const std::vector<std::string>& stack) {
-  std::vector<std::string> lines;
-  for (const SourceLine& line : ReadSourceLines(site, stack))
-    lines.push_back((lines.empty() ? "" : "from ") + line.site +
-                    (line.text.empty() ? "" : "   " + line.text));
   return lines;
 }
 
@@ -158,6 +142,22 @@ std::vector<std::string> DescribeStack(const std::vector<std::string>& frames) {
   return lines;
 }
 
+const char* EngineName(const std::string& engine) {
+  if (engine == "sim") return "the simulator";
+  if (engine == "model") return "the model";
+  if (engine == "imported") return "unknown hardware; the input is another tool's";
+  return engine == "gpu" ? "GPUs" : "CPUs";
+}
+
+std::vector<std::string> DescribeSite(const std::string& site,
+                                      const std::vector<std::string>& stack) {
+  std::vector<std::string> lines;
+  for (const SourceLine& line : ReadSourceLines(site, stack))
+    lines.push_back((lines.empty() ? "" : "from ") + line.site +
+                    (line.text.empty() ? "" : "   " + line.text));
+  return lines;
+}
+
 std::string DescribeLibrary(const Library& library) {
   return library.path +
          (!library.found            ? " was not found"
@@ -225,6 +225,9 @@ std::string ReportText(const Verdict& unmasked) {
   if (verdict.hazards.size() > kShownHazards)
     field("hazard",
           absl::StrCat("and ", verdict.hazards.size() - kShownHazards, " more; see --json"));
+  for (const Recovery& failure : verdict.recovered)
+    field("recovered",
+          absl::StrCat("attempt ", failure.attempt, ", ", failure.cause, ": ", failure.summary));
   if (!verdict.reproduce.empty()) field("reproduce", verdict.reproduce);
   for (const FaultStatus& fault : verdict.faults) {
     field("fault",

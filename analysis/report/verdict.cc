@@ -87,6 +87,7 @@ void AddCulpritsDetails(const History& history, Verdict& verdict) {
 const char* SummaryOfHealthyRun(const History& history) {
   if (std::ranges::count(history.notices, Caveat::Kind::kStoppedByJob, &Caveat::kind) > 0)
     return "the job finished";
+  if (!history.recovered.empty()) return "the job was restarted, and then every rank finished";
   if (history.job.ranks == 0) return "the command finished, and had no ranks";
   if (history.engine == "imported") return "the ranks' calls agree, and the input shows no failure";
   return "every rank finished";
@@ -111,7 +112,8 @@ Verdict VerdictOf(const History& history) {
                   .engine = history.engine,
                   .attempt = history.attempt,
                   .attempts = history.attempts,
-                  .libraries = history.libraries};
+                  .libraries = history.libraries,
+                  .recovered = history.recovered};
   if (diagnosis.where) verdict.where = {diagnosis.where->program, diagnosis.where->action};
   if (diagnosis.first_cause) {
     const Finding& finding = *diagnosis.first_cause;
@@ -132,12 +134,14 @@ Verdict VerdictOf(const History& history) {
     verdict.summary = SummaryOfHealthyRun(history);
   }
   for (const HazardFinding& hazard : diagnosis.hazards) {
-    verdict.hazards.push_back({.cause = hazard.cause,
-                               .path = say.Text(hazard.path),
-                               .site = say.Text(hazard.site),
-                               .what = Sentence(say, hazard.fact),
-                               .stack = say.Text(hazard.stack),
-                               .fix = AdviceFor(hazard)});
+    verdict.hazards.push_back(
+        {.cause = hazard.cause,
+         .path = say.Text(hazard.path),
+         .site = say.Text(hazard.site),
+         .what = Sentence(say, hazard.fact),
+         .stack = say.Text(hazard.stack),
+         .fix = AdviceFor(hazard),
+         .needs_kill = std::holds_alternative<fact::OverwritesOnlyCheckpoint>(hazard.fact)});
     if (const auto* deadlock = std::get_if<fact::DeadlockUnderRule>(&hazard.fact))
       verdict.hazards.back().waits = SetOf(deadlock->rule);
   }

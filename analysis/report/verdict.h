@@ -22,10 +22,11 @@ struct Hazard {
   Cause cause = Cause::kNone;  // The cause that the failure would have.
   std::string path;            // Empty unless it is about a file.
   std::string site;
-  std::string what;   // One sentence.
-  std::string stack;  // Frames, innermost first, one on each line.
-  std::string fix;    // Advice.
-  RuleSet waits = 0;  // For a deadlock: the blocking rule under which it happens.
+  std::string what;         // One sentence.
+  std::string stack;        // Frames, innermost first, one on each line.
+  std::string fix;          // Advice.
+  RuleSet waits = 0;        // For a deadlock: the blocking rule under which it happens.
+  bool needs_kill = false;  // It takes a kill during the write, and no reader.
 };
 
 struct Comparison;
@@ -57,11 +58,12 @@ struct Verdict {
   std::vector<Hazard> hazards;
   std::vector<FaultStatus> faults;
   std::vector<std::string> notes;
-  // These four are copied from the history.
+  // These five are copied from the history.
   std::string engine;
   size_t attempt = 0;
   size_t attempts = 1;
   std::vector<Library> libraries;
+  std::vector<Recovery> recovered;
   // Set by a replay: how the replay's own run differs from the tape that it replayed.
   std::shared_ptr<const Comparison> fidelity;
   // The index of the cause's program in the job, and of its action in that program.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <string_view>
 
 #include "recorder/preload/files/open_files.h"
 #include "recorder/preload/handle_table.h"
@@ -13,13 +14,16 @@ namespace ranktape::preload {
 namespace {
 
 constexpr uint64_t kSupervisorTime = 30 * kSecond;
+// The supervisor may be copying a large checkpoint.
+constexpr uint64_t kCopyTime = 600 * kSecond;
 // A replay has no timeouts for a longer delay to trip.
 constexpr uint64_t kLongestDelayInReplay = 5 * kSecond;
 
 constinit HandleTable<uint32_t, 13> faults_by_stack;
 
 // 0 if the supervisor is gone.
-uint32_t Ask(Request::Type type, uint32_t subject, int rank) {
+uint32_t Ask(Request::Type type, uint32_t subject, int rank, FileMoment moment = {},
+             const char* path = "") {
   Request* own = nullptr;
   const auto claim = [&](Request& request) {
     uint32_t free = Request::kFree;
@@ -32,8 +36,11 @@ uint32_t Ask(Request::Type type, uint32_t subject, int rank) {
   own->process = own_ring->process;
   own->subject = subject;
   own->rank = rank;
+  own->moment = moment;
+  std::snprintf(own->path, sizeof own->path, "%s", path);
   own->state = Request::kAsked;
-  if (!Await(kSupervisorTime, [&] { return own->state == Request::kAnswered; })) return 0;
+  const uint64_t patience = type == Request::kAtFile ? kCopyTime : kSupervisorTime;
+  if (!Await(patience, [&] { return own->state == Request::kAnswered; })) return 0;
   const uint32_t answer = own->answer;
   own->state = Request::kFree;
   return answer;
@@ -65,7 +72,9 @@ bool AnyFault(FaultKinds kinds) {
 void Fire(const Firing& firing) {
   const KeepErrno keep;
   const Fault& fault = FaultAt(firing.fault);
-  if (fault.KillsHelpers() && Ask(Request::kKillOthers, firing.fault, firing.rank) == 0) return;
+  if (fault.SparesRank() && Ask(Request::kKillOthers, firing.fault, firing.rank) == 0) return;
+  uint64_t never = 0;
+  session->first_firing.compare_exchange_strong(never, Now());
   if (fault.Is(kDeaths)) FlushFiles();
   Emit({.stack = firing.stack,
         .peer = static_cast<int>(fault.kind),
@@ -73,11 +82,20 @@ void Fire(const Firing& firing) {
         .kind = Kind::kFault,
         .flags = FlagsOf(fault, session->replay),
         .device = static_cast<int16_t>(firing.device)});
-  if (fault.Is(kDeaths) && !fault.KillsHelpers()) Die(fault, firing);
+  if (fault.Is(kDeaths) && !fault.SparesRank()) Die(fault, firing);
   if (fault.Is(KindsOf(FaultKind::kStraggler, FaultKind::kSlowWrite))) {
     Await(session->replay ? std::min(fault.wait_ns, kLongestDelayInReplay) : fault.wait_ns,
           [] { return false; });
   }
+}
+
+bool IsWatched(const char* path) {
+  return WatchesFolder() && std::string_view(path).starts_with(session->watched_folder);
+}
+
+void StopAt(FileMoment moment, const char* path, uint32_t stack) {
+  const KeepErrno keep;
+  Ask(Request::kAtFile, stack, -1, moment, path);
 }
 
 void NoteRefusal(int fault) {

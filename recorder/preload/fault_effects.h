@@ -28,6 +28,10 @@ struct Firing {
 
 // Records that the fault fired. If the fault is a death or a delay, this also carries it out.
 void Fire(const Firing& firing);
+// Whether the path is below the folder that the supervisor watches.
+bool IsWatched(const char* path);
+// Tells the supervisor where the thread is in a watched file, and waits until it has looked.
+void StopAt(FileMoment moment, const char* path, uint32_t stack);
 // Records, once for each fault, that it was due at a call where it cannot apply.
 void NoteRefusal(int fault);
 // Whether the stack is at the site that the fault names. The supervisor is asked once for each

@@ -53,6 +53,7 @@ void Start(bool forked) {
         .amount = static_cast<uint64_t>(launch.world),
         .text = TextId(ProgramName()),
         .peer = launch.rank,
+        .result = launch.restarts_left,
         .number = static_cast<uint32_t>(launch.restarts),
         .kind = Kind::kStart});
   if (!forked) NoteEarlierModules();

@@ -20,14 +20,16 @@ struct Launcher {
   const char* rank;
   const char* world;
   const char* restarts;
+  const char* most_restarts;
 };
 
 // In order of precedence: torchrun may itself have been started by srun or mpirun.
-constexpr Launcher kLaunchers[] = {{"RANK", "WORLD_SIZE", "TORCHELASTIC_RESTART_COUNT"},
-                                   {"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"},
-                                   {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                   {"PMI_RANK", "PMI_SIZE"},
-                                   {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_RESTART_COUNT"}};
+constexpr Launcher kLaunchers[] = {
+    {"RANK", "WORLD_SIZE", "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS"},
+    {"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_RESTART_COUNT"}};
 
 struct Counters {
   std::atomic<bool> used{false};
@@ -82,6 +84,19 @@ bool IsGroupOf(const Fault& fault, GroupName group) {
   return std::strcmp(fault.group, "world") == 0 && group.size >= world;
 }
 
+// Null if there are more ranks than entries.
+RankFirings* FiringsOf(int rank) {
+  const size_t size = std::size(session->rank_firings);
+  for (size_t tries = 0; tries < size && rank >= 0; ++tries) {
+    RankFirings& entry = session->rank_firings[(rank + tries) % size];
+    int32_t owner = 0;
+    if (entry.rank == rank + 1 || entry.rank.compare_exchange_strong(owner, rank + 1) ||
+        owner == rank + 1)
+      return &entry;
+  }
+  return nullptr;
+}
+
 // Without a stack, it takes one if it needs one.
 Firing Offer(int slot, Chance chance, std::optional<uint32_t> stack, GroupName group = {}) {
   Counters& own = counters[slot];
@@ -92,13 +107,17 @@ Firing Offer(int slot, Chance chance, std::optional<uint32_t> stack, GroupName g
   if (!is_rank)
     chance.helper = helper_name[0] != '\0' ? helper_name : program_invocation_short_name;
   const auto stack_here = [&] { return *(stack = stack ? *stack : WholeStack()); };
+  chance.attempt = launch.restarts;
+  RankFirings* whole_run = FiringsOf(chance.rank);
   for (int i = 0; i < static_cast<int>(session->fault_count); ++i) {
     const Fault& fault = FaultAt(i);
+    if (whole_run != nullptr && whole_run->firings[i] >= fault.times) continue;
     const Trigger trigger = Consider(
         fault, chance, session->faults[i].tally, own.tallies[i],
         [&] { return IsSiteOf(i, stack_here()); }, [&] { return IsGroupOf(fault, group); });
     if (trigger == Trigger::kCannot) NoteRefusal(i);
     if (trigger != Trigger::kFires) continue;
+    if (whole_run != nullptr) ++whole_run->firings[i];
     const Firing firing{i, chance.rank, slot, stack_here()};
     if (fault.WaitsInFile() || fault.inside) return firing;
     Fire(firing);
@@ -121,10 +140,11 @@ Launch StartRanks(bool forked) {
     is_rank = false;
     return launch;
   }
-  for (const auto& [rank, world, restarts] : kLaunchers) {
+  for (const auto& [rank, world, restarts, most] : kLaunchers) {
     if (ReadNumber(rank) < 0) continue;
     DeclareRank(ReadNumber(rank), std::max(ReadNumber(world), 0));
     if (restarts != nullptr) launch.restarts = std::max(ReadNumber(restarts), 0);
+    if (most != nullptr) launch.restarts_left = std::max(ReadNumber(most) - launch.restarts, 0);
     break;
   }
   return launch;
@@ -174,14 +194,14 @@ Firing BeforeCall(int device, uint32_t stack, Operation operation, GroupName gro
 
 // A step belongs to the ranks that its thread drives, or else to all of the process's.
 void AfterStep(uint32_t stack) {
-  if (session->fault_count == 0) return;
+  if (!HasFaults() && !WatchesFolder()) return;
   const auto is_driven = [self = Self()](const Counters& own) { return own.last_caller == self; };
   const bool drives_any = std::any_of(std::begin(counters), std::end(counters), is_driven);
   counters[Slot(kNoDevice)].used = true;
   for (int slot = 0; slot < kMaxDevices; ++slot) {
     Counters& own = counters[slot];
     if (drives_any ? !is_driven(own) : !own.used && joined_as[slot] == 0) continue;
-    ++own.steps;
+    session->steps = ++own.steps;
     Offer(slot, {.type = Chance::kStep}, stack);
   }
 }
@@ -206,6 +226,10 @@ Firing BeforeOpen(const char* path, bool reads, uint32_t stack) {
   return Offer(Slot(kNoDevice),
                {.type = reads ? Chance::kOpenForReading : Chance::kOpenForWriting, .path = path},
                reads ? std::nullopt : std::optional(stack));
+}
+
+void BeforeChange(FileChange change, const char* path, uint32_t stack) {
+  Offer(Slot(kNoDevice), {.type = Chance::kOpenForWriting, .path = path, .change = change}, stack);
 }
 
 Firing BeforeInit(int device, uint32_t stack) {

@@ -19,6 +19,7 @@ struct Launch {
   int rank = -1;
   int world = 0;
   int restarts = 0;
+  int restarts_left = 0;
 };
 
 // Reads the launcher's variables, or in a forked child keeps the parent's. All counts start at 0.
@@ -44,6 +45,7 @@ void AfterStep(uint32_t stack);
 void CountOmitted(uint64_t steps, uint64_t calls);
 Firing BeforeAllocation(int device, uint64_t bytes);
 Firing BeforeOpen(const char* path, bool reads, uint32_t stack);
+void BeforeChange(FileChange change, const char* path, uint32_t stack);
 Firing BeforeInit(int device, uint32_t stack);
 Firing BeforeLoadingNccl();
 

@@ -32,11 +32,11 @@ struct Thread {
   bool has_site;
   // It is noting a signal, so the adapter must not be asked: its first use on a thread allocates.
   bool is_in_handler;
-  uint32_t site;                    // The stack that ranktape_set_site gave.
-  const char* aliases[2];           // From ranktape_alias_paths.
-  uint64_t polled;                  // The stream or event that its last record found unfinished.
-  std::atomic<uint64_t>* launches;  // Its LaunchCounter::count, once it has launched anything.
-  uint64_t stamped;                 // When it last read the clock for a record.
+  uint32_t site;            // The stack that ranktape_set_site gave.
+  const char* aliases[2];   // From ranktape_alias_paths.
+  uint64_t polled;          // The stream or event that its last record found unfinished.
+  LaunchCounter* launches;  // Once it has launched anything.
+  uint64_t stamped;         // When it last read the clock for a record.
 };
 extern constinit thread_local Thread thread __attribute__((tls_model("initial-exec")));
 
@@ -59,6 +59,7 @@ inline bool Recording() {
   return __builtin_expect(session != nullptr && thread.muted == 0, 1) != 0;
 }
 inline bool HasDeviceEvents() { return session != nullptr && session->has_device_events; }
+inline bool WatchesFolder() { return session->watched_folder[0] != '\0'; }
 inline bool HasFaults() { return __builtin_expect(session->fault_count != 0, 0) != 0; }
 
 // False in a child of vfork, which shares our memory until it execs and must not change it.

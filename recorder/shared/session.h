@@ -14,6 +14,7 @@
 namespace ranktape {
 
 inline constexpr char kSessionFile[] = "session";
+inline constexpr uint32_t kMaxFaultsInSession = 32;
 // The prefix of a stack frame that is still a return address, which the supervisor will turn into a
 // source line. It is followed by "module+0xoffset", and by "@" and the module's build ID in hex if
 // it has one.
@@ -43,6 +44,22 @@ struct Hold {
   std::atomic<uint32_t> commands_ended;
 };
 
+// Where a process is in its use of a file. The first four are those of FileChange.
+enum class FileMoment : uint8_t {
+  kBeforeOpen,
+  kBeforeRename,
+  kBeforeLink,
+  kBeforeRemove,
+  kOpened,        // Nothing has been written yet.
+  kInFirstWrite,  // Half of it has.
+};
+
+// How often a fault with `rank=` has fired for one rank, in all processes that have had the rank.
+struct RankFirings {
+  std::atomic<int32_t> rank;  // Plus 1. 0 if the entry is free.
+  std::atomic<uint64_t> firings[kMaxFaultsInSession];
+};
+
 // Something that a fault needs and only the supervisor can do (supervisor/requests.h). The asking
 // thread waits for the answer.
 struct Request {
@@ -50,6 +67,7 @@ struct Request {
   enum Type : uint32_t {
     kMatchSites,  // `subject` is a stack. The answer has a bit for each fault whose site it is.
     kKillOthers,  // `subject` is a fault. The answer is how many processes were signalled.
+    kAtFile,      // `subject` is a stack. The thread is at a `moment` in a watched file.
   };
 
   std::atomic<uint32_t> state;
@@ -58,6 +76,8 @@ struct Request {
   uint32_t subject;
   int32_t rank;
   uint32_t answer;
+  FileMoment moment;
+  char path[PATH_MAX];
 };
 
 // Shows the supervisor whether a thread is inside a launch. There are too many launches to record,
@@ -65,6 +85,7 @@ struct Request {
 struct alignas(64) LaunchCounter {
   std::atomic<ProcessId> process;  // 0 if the counter is free.
   std::atomic<uint64_t> count;     // Rises as a launch begins and as it ends, so it is odd inside.
+  std::atomic<uint64_t> stream;    // Of the latest launch.
   std::atomic<uint32_t> owner;     // The thread that counts here, or 0 until it has filled this in.
   uint32_t thread;                 // As on that thread's records.
   int16_t device;                  // The one that was current at its first launch.
@@ -72,7 +93,7 @@ struct alignas(64) LaunchCounter {
 
 struct Session {
   static constexpr uint32_t kLaunchCounters = 1024;
-  static constexpr uint32_t kMaxFaults = 32;
+  static constexpr uint32_t kMaxFaults = kMaxFaultsInSession;
   static constexpr uint32_t kMaxGlobBytes = 8192;
   static constexpr uint32_t kWrittenSlots = 1 << 15;
 
@@ -91,6 +112,13 @@ struct Session {
     Tally tally;
     Hold hold;
   } faults[kMaxFaults];
+  RankFirings rank_firings[1024];
+  std::atomic<uint64_t> first_firing;  // The time at which any fault first fired, or 0.
+  // If set, a process stops at each moment at which it changes a file below this folder, until the
+  // supervisor has answered. The path ends in a slash.
+  char watched_folder[PATH_MAX];
+  std::atomic<uint64_t>
+      steps;  // Of the rank that finished one last. Kept only with faults or that.
   Request requests[64];
   // A hash table of the files that the job has written. Reads of these are recorded.
   std::atomic<uint64_t> written[kWrittenSlots];

@@ -27,6 +27,7 @@ void LaunchWatcher::Check(LaunchCounter& counter, Seen& seen, uint64_t now) {
   const ProcessId process = counter.process;
   const auto note = [&](uint64_t time, Flags flags) {
     due_[process].push_back({.time = time,
+                             .stream = counter.stream,
                              .thread = counter.thread,
                              .kind = Kind::kLaunchWait,
                              .flags = flags,

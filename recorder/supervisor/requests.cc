@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstring>
+#include <filesystem>
 
 #include "recorder/shared/proc_stat.h"
 #include "tape/job/sites.h"
@@ -89,13 +91,41 @@ uint32_t KillOthers(const Fault& fault, const Request& request, Collector& colle
   return victims.size();
 }
 
+// The launcher is the outermost process above the rank that is not a shell, since a shell passes no
+// signal on. With none, the rank is its own.
+uint32_t SignalLauncher(const Fault& fault, const Request& request, Collector& collector) {
+  constexpr std::string_view kShells[] = {"sh", "bash", "dash", "zsh"};
+  ProcessId launcher = request.process;
+  for (const ProcessId ancestor : AncestorsOf(request.process, collector)) {
+    std::error_code ignored;
+    const std::string program =
+        std::filesystem::read_symlink("/proc/" + std::to_string(PidOf(ancestor)) + "/exe", ignored)
+            .filename();
+    if (std::ranges::count(kShells, program) == 0) launcher = ancestor;
+  }
+  collector.Note({.peer = -1, .result = fault.code, .kind = Kind::kSignalled});
+  return kill(PidOf(launcher), fault.code) == 0 ? 1 : 0;
+}
+
+FileStop StopOf(const Session& session, const Request& request, const Collector& collector) {
+  const std::vector<std::string> frames =
+      collector.window().Frames(request.process, request.subject);
+  return {.moment = request.moment,
+          .path = {request.path, strnlen(request.path, sizeof request.path)},
+          .site = SiteOf(frames, collector.header().own_folder),
+          .stack = frames,
+          .step = session.steps,
+          .follows_fault = session.first_firing != 0};
+}
+
 }  // namespace
 
 bool ExpectsRequests(const Session& session) {
-  return std::any_of(session.faults, session.faults + session.fault_count, [](const auto& entry) {
-    return entry.fault.site[0] != '\0' || entry.fault.KillsHelpers() ||
-           entry.fault.kind == FaultKind::kKillHost;
-  });
+  return session.watched_folder[0] != '\0' ||
+         std::any_of(session.faults, session.faults + session.fault_count, [](const auto& entry) {
+           return entry.fault.site[0] != '\0' || entry.fault.SparesRank() ||
+                  entry.fault.kind == FaultKind::kKillHost;
+         });
 }
 
 void KillHostOf(int rank, const Fault& fault, Collector& collector) {
@@ -104,16 +134,19 @@ void KillHostOf(int rank, const Fault& fault, Collector& collector) {
 }
 
 void AnswerRequests(Session& session, Collector& collector,
-                    const std::function<void(uint32_t, int)>& on_host_killed) {
+                    const std::function<void(uint32_t, int)>& on_host_killed,
+                    const std::function<void(const FileStop&)>& on_file_stop) {
   for (Request& request : session.requests) {
     if (request.state != Request::kAsked) continue;
     collector.Poll(true);
     if (request.type == Request::kMatchSites) {
       request.answer = MatchSites(session, request, collector);
+    } else if (request.type == Request::kAtFile) {
+      if (on_file_stop) on_file_stop(StopOf(session, request, collector));
     } else if (request.subject < session.fault_count) {
       const Fault& fault = session.faults[request.subject].fault;
       if (fault.kind == FaultKind::kKillHost) on_host_killed(request.subject, request.rank);
-      request.answer = KillOthers(fault, request, collector);
+      request.answer = (fault.to_launcher ? SignalLauncher : KillOthers)(fault, request, collector);
     }
     request.state = Request::kAnswered;
   }

@@ -79,10 +79,13 @@ absl::Status FillSession(Session& session, const Recording& recording, const Hea
   std::filesystem::canonical(recording.folder.empty() ? "." : recording.folder, ignored)
       .native()
       .copy(session.start_folder, sizeof session.start_folder - 1);
+  if (!recording.watched_folder.empty())
+    (recording.watched_folder + "/").copy(session.watched_folder, PATH_MAX - 1);
   session.id = header.session;
   session.supervisor = getpid();
   session.replay = recording.replay;
-  session.lossless = recording.replay || !recording.plan.empty();
+  session.lossless =
+      recording.replay || !recording.plan.empty() || !recording.watched_folder.empty();
   session.has_device_events = recording.has_device_events;
   session.fault_count = recording.plan.size();
   for (size_t i = 0; i < recording.plan.size(); ++i) {
@@ -150,9 +153,15 @@ class Supervisor {
       if (!recording_.replay) escapes_.Poll();
       sampler_.Poll();
       StartFaultCommands();
-      AnswerRequests(session_, collector_, [&](uint32_t fault, int rank) {
-        if (member_ != nullptr) member_->Announce({fault, rank, host_});
-      });
+      AnswerRequests(
+          session_, collector_,
+          [&](uint32_t fault, int rank) {
+            if (member_ != nullptr) member_->Announce({fault, rank, host_});
+          },
+          recording_.on_file_stop);
+      if (const uint64_t fired = session_.first_firing;
+          recording_.grace_ns != 0 && fired != 0 && Now() > fired + recording_.grace_ns)
+        End(Ending::kInterrupted);
       if (recording_.deadline_ns != 0 && Now() > began + recording_.deadline_ns)
         End(Ending::kInterrupted);
       NoteLiveness();

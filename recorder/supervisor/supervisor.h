@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "faults/plan.h"
+#include "recorder/shared/session.h"
 #include "recorder/supervisor/cluster/launch.h"
 #include "tape/format/record.h"
 #include "tape/format/transport.h"
@@ -25,6 +26,16 @@ struct Simulation {
   int gpus = 0;                          // 0: no simulator.
   uint64_t memory = uint64_t{16} << 30;  // Of each GPU, in bytes.
   Transport transport{.preset = Preset::kBasic};
+};
+
+// A process has stopped at a change to a file in Recording::watched_folder.
+struct FileStop {
+  FileMoment moment = FileMoment::kBeforeOpen;
+  std::string path;
+  std::string site;
+  std::vector<std::string> stack;  // Innermost first.
+  uint64_t step = 0;               // How many steps the job has finished.
+  bool follows_fault = false;      // A fault has fired earlier in the run.
 };
 
 // What to run, and how to record it.
@@ -48,6 +59,11 @@ struct Recording {
   bool end_on_stall = false;
   bool replay = false;
   uint64_t deadline_ns = 0;  // After this long the job is ended. 0: never.
+  uint64_t grace_ns = 0;     // The job is ended this long after its first fault fired. 0: never.
+  // If set, `on_file_stop` is called at each change to a file below this folder, which must be a
+  // path without links. The thread that makes the change waits meanwhile.
+  std::string watched_folder;
+  std::function<void(const FileStop&)> on_file_stop;
   // Called once the tape says that the job is being ended, and before its processes are killed.
   std::function<void()> before_kill;
   // Whether this supervisor is one of several. If so, it writes one part of the tape, and the job

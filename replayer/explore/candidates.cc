@@ -6,7 +6,6 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "analysis/report/sentences/phrases.h"
 #include "base/words.h"
 #include "replayer/explore/places.h"
@@ -19,10 +18,7 @@ constexpr uint64_t kBluntWork = 20'000'000;
 // A tape of Gloo's has no tensors, so their sizes are guessed.
 constexpr const char* kTensorSizes[] = {"1MiB", "64KiB", "4KiB", "0"};
 
-std::string PathKey(const std::string& path) {
-  return " path=" + Quote(absl::StrReplaceAll(
-                        path, {{"*", "[*]"}, {"?", "[?]"}, {"[", "[[]"}, {"\\", "\\\\"}}));
-}
+std::string PathKey(const std::string& path) { return " path=" + Quote(GlobFor(path)); }
 
 class Lister {
  public:
@@ -139,9 +135,15 @@ class Lister {
   // A race is tried only where the tape shows both sides, and nothing that orders them.
   void BringAbout(const Hazard& hazard) {
     if (hazard.cause == Cause::kDeadlock) list_.push_back({.waits = hazard.waits});
-    if (hazard.cause == Cause::kTornRead) TearRead(hazard);
+    if (hazard.cause == Cause::kTornRead) hazard.needs_kill ? KillInSave(hazard) : TearRead(hazard);
     if (hazard.cause == Cause::kFileRace) RemoveEarly(hazard);
     if (hazard.cause == Cause::kMismatch) SwapThreads(hazard);
+  }
+
+  void KillInSave(const Hazard& hazard) {
+    const size_t count = list_.size();
+    Add("kill nth=1 when=inside" + PathKey(hazard.path));
+    if (list_.size() > count) list_.back().harm = hazard;
   }
 
   void TearRead(const Hazard& hazard) {
@@ -222,7 +224,7 @@ std::vector<Candidate> Combinations(const Job& job, const std::vector<Candidate>
   for (const Candidate& single : singles) {
     // A swap of threads fails by itself, and twice over would look like another failure.
     const bool swaps = !single.plan.empty() && single.plan[0].fault.Is(kCallChanges);
-    if (!single.is_blunt && !swaps) usable.push_back(&single);
+    if (!single.is_blunt && !swaps && !single.harm) usable.push_back(&single);
   }
   // A rank that skips its set-up gets no further, and so leaves no room for a second fault. DDP
   // still sets up in its second step.

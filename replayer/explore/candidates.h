@@ -2,6 +2,8 @@
 // plan with one fault, placed at one of the job's places (places.h) or aimed at one of its hazards.
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +18,13 @@ struct Candidate {
   // It would break any job, as killing a rank does. Its failure says nothing about this job, and is
   // not reported as a finding.
   bool is_blunt = false;
+  // The kill is aimed at this hazard, and the finding is what it leaves on disk.
+  std::optional<Hazard> harm;
+
+  // Whether it rests on how the program would handle an error, which a tape cannot show.
+  bool AssumesReaction() const {
+    return std::ranges::any_of(plan, [](const PlannedFault& one) { return one.fault.Skips(); });
+  }
 };
 
 // The rules of `waits`, as clauses.

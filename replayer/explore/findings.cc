@@ -43,6 +43,10 @@ Failure* Exploration::Add(const Candidate& candidate, const Trial& trial) {
     ++(trial.outcome == Outcome::kOk ? survived : undecided);
     return nullptr;
   }
+  if (candidate.harm) {
+    races.try_emplace(candidate.plan[0].text, candidate.harm->cause, candidate.plan[0].fault);
+    return &failures.emplace_back(Failure{.candidate = candidate, .trial = trial, .placements = 1});
+  }
   if (candidate.is_blunt || (is_live && trial.stopped_at_fault)) {
     Expected& alike = expected[EventOf(candidate.plan[0].fault)];
     if (alike.placements++ == 0) alike.example = candidate.plan[0].text;
@@ -62,11 +66,10 @@ Failure* Exploration::Add(const Candidate& candidate, const Trial& trial) {
 }
 
 void Exploration::Rank() {
-  // Among equals, what the tape itself shows comes before what rests on an assumption.
   std::ranges::stable_sort(failures, {}, [](const Failure& failure) {
     const Outcome outcome = failure.trial.outcome;
-    return std::tuple(outcome != Outcome::kCorruption, outcome != Outcome::kHang,
-                      failure.assumptions.size());
+    return std::tuple(failure.candidate.AssumesReaction(), outcome != Outcome::kCorruption,
+                      outcome != Outcome::kHang, failure.assumptions.size());
   });
 }
 

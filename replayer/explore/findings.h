@@ -56,7 +56,8 @@ struct Exploration {
   // Counts one run. If it failed in a new way, this returns the new finding for the caller to fill
   // in. Otherwise it returns null.
   Failure* Add(const Candidate& candidate, const Trial& trial);
-  // Sorts the findings: silent corruption first, then hangs, then crashes.
+  // Sorts the findings: silent corruption first, then hangs, then crashes. Those that rest on an
+  // assumed reaction come after all others.
   void Rank();
   // Fills `hazards` with those of `all` that no finding accounts for.
   void KeepUnprovenHazards(const std::vector<Hazard>& all);

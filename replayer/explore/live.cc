@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "analysis/report/masking.h"
 #include "analysis/report/verdict.h"
 #include "base/files.h"
@@ -12,8 +13,8 @@
 #include "base/words.h"
 #include "replayer/explore/explore.h"
 #include "replayer/scenarios/saving.h"
-#include "replayer/scenarios/secret_variables.h"
-#include "replayer/scenarios/unattended.h"
+#include "replayer/secret_variables.h"
+#include "replayer/unattended.h"
 
 namespace ranktape {
 namespace {
@@ -23,14 +24,11 @@ constexpr size_t kDefaultRuns = 16;
 constexpr uint64_t kSpareTime = 30 * kSecond;
 
 std::string Reproduction(const Recording& recording, const std::string& command) {
-  Command words = {"ranktape", "record"};
-  if (recording.simulation.gpus > 0)
-    words.insert(words.end(), {"--sim-gpus", absl::StrCat(recording.simulation.gpus)});
-  for (const auto& [key, value] : TransportOptions(recording.simulation.transport))
-    words.insert(words.end(), {absl::StrCat("--", key), value});
+  Command words = SimulationOptions(recording.simulation);
   for (const PlannedFault& planned : recording.plan)
     words.insert(words.end(), {"--fault", planned.text});
-  return ShellLine(words) + " -- " + command;
+  words.emplace_back("--");
+  return "RANKTAPE_SCRATCH=$(mktemp -d) ranktape record " + ShellLine(words) + " " + command;
 }
 
 // Each run has a scratch folder of its own.
@@ -63,7 +61,11 @@ absl::StatusOr<Exploration> ExploreLive(const Command& command, Simulation simul
 
   Exploration found{.is_live = true};
   std::vector<Candidate> candidates = CandidatesLive(healthy.history.job, verdict.hazards);
-  for (Candidate& candidate : candidates) MatchAnyScratch(healthy.scratch, candidate.plan);
+  for (Candidate& candidate : candidates) {
+    MatchAnyScratch(healthy.scratch, candidate.plan);
+    if (candidate.harm)
+      absl::StrReplaceAll({{healthy.scratch, "$RANKTAPE_SCRATCH"}}, &candidate.harm->what);
+  }
   // Only the simulator's blocking rules can be chosen.
   std::erase_if(candidates, [&](const Candidate& candidate) {
     return candidate.waits != 0 && simulation.gpus == 0;

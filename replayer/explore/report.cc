@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -24,6 +25,15 @@ std::vector<std::string> NamesOf(const std::set<Outcome>& outcomes) {
   return names;
 }
 
+Verdict VerdictToShow(const Failure& failure) {
+  Verdict verdict = failure.verdict;
+  if (const std::optional<Hazard>& harm = failure.candidate.harm) {
+    verdict.summary = harm->what;
+    verdict.fix = harm->fix;
+  }
+  return verdict;
+}
+
 std::string Evidence(const Failure& failure, bool is_live) {
   if (!failure.doubt.empty()) return "NO: " + failure.doubt;
   const std::string& engine = failure.verdict.engine;
@@ -36,10 +46,15 @@ std::string Evidence(const Failure& failure, bool is_live) {
 }  // namespace
 
 std::string ReportText(const Exploration& exploration) {
+  const auto assumed = std::ranges::find_if(exploration.failures, [](const Failure& failure) {
+    return failure.candidate.AssumesReaction();
+  });
+  const size_t shown = assumed - exploration.failures.begin();
+  const size_t folded = exploration.failures.size() - shown;
   std::vector<std::string> lines = {absl::StrCat(
-      exploration.failures.empty() ? "No finding" : Counted(exploration.failures.size(), "finding"),
-      " from ", Counted(exploration.placements, "placement"), "; the job survived ",
-      exploration.survived,
+      shown == 0 ? "No finding" : Counted(shown, "finding"),
+      folded == 0 ? "" : absl::StrCat(", and ", folded, " under an assumption,"), " from ",
+      Counted(exploration.placements, "placement"), "; the job survived ", exploration.survived,
       exploration.undecided == 0
           ? ""
           : absl::StrCat(", and ", exploration.undecided, " could not be judged"),
@@ -47,9 +62,9 @@ std::string ReportText(const Exploration& exploration) {
   const auto field = [&](const char* name, const std::string& value) {
     if (!value.empty()) lines.push_back(absl::StrFormat("   %-10s %s", name, value));
   };
-  for (size_t i = 0; i < exploration.failures.size(); ++i) {
+  for (size_t i = 0; i < shown; ++i) {
     const Failure& failure = exploration.failures[i];
-    const Verdict& verdict = failure.verdict;
+    const Verdict verdict = VerdictToShow(failure);
     lines.emplace_back();
     lines.push_back(absl::StrCat(i + 1, ". ", Name(verdict.outcome), ", ", Name(verdict.cause),
                                  ": ", verdict.summary));
@@ -60,6 +75,15 @@ std::string ReportText(const Exploration& exploration) {
     field("usual fix", verdict.fix);
     field("reproduce", verdict.reproduce);
     field("saved", failure.scenario);
+  }
+  if (folded > 0) {
+    lines.insert(
+        lines.end(),
+        {"",
+         absl::StrCat("If the program catches an OOM and skips the step, which a tape cannot show, "
+                      "it fails in ",
+                      Counted(folded, "way"), ", such as: ", assumed->verdict.summary,
+                      ". --json lists them, and `explore -- COMMAND` tests the real program.")});
   }
   if (!exploration.hazards.empty())
     lines.insert(lines.end(), {"", "Hazards that no fault brought about:"});
@@ -89,7 +113,7 @@ std::string ReportJson(const Exploration& exploration) {
       {"live", exploration.is_live},
       {"notes", exploration.notes}};
   for (const Failure& failure : exploration.failures) {
-    Json& finding = json["findings"].emplace_back(Json::parse(ReportJson(failure.verdict)));
+    Json& finding = json["findings"].emplace_back(Json::parse(ReportJson(VerdictToShow(failure))));
     finding["assumes"] = failure.assumptions;
     finding["placements"] = failure.placements;
     finding["confirmed"] = failure.doubt.empty();

@@ -33,9 +33,13 @@ class Field {
   // outlive the copy.
   Field With(Variables* variables) const;
 
+  // Returns a copy that belongs to another key.
+  Field Named(std::string key) const { return Child(std::move(key), node_, mark_); }
+
   // The key that this value belongs to. The items of a list have the key of the list.
   const std::string& key() const { return key_; }
   bool IsNull() const { return node_.IsNull(); }
+  bool IsMapping() const { return node_.IsMap(); }
   bool IsList() const { return node_.IsSequence(); }
 
   absl::StatusOr<std::string> Text() const;

@@ -7,12 +7,16 @@
 #include "analysis/report/diff/comparison.h"
 #include "analysis/report/report.h"
 #include "base/words.h"
+#include "replayer/crash/crash_test.h"
 #include "replayer/scenarios/document.h"
 
 namespace ranktape {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+constexpr const char* kAnyOf = "any-of";
+constexpr const char* kNot = "not";
 
 std::string Dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -44,13 +48,19 @@ Json Example() {
       .notes = {"-"},
       .engine = "sim",
       .libraries = {{.path = "-", .version = "-", .ranks = {0}}},
+      .recovered = {{.cause = "-", .culprits = {0}}},
       .fidelity = std::make_shared<Comparison>(fidelity),
   }));
+}
+
+Json CrashExample() {
+  return Json::parse(ReportJson(CrashReport{.findings = {{.faults = {"-"}, .files = {{"-"}}}}}));
 }
 
 // The words that a key can have. Empty if it is free text.
 std::vector<std::string> Choices(const std::string& key) {
   if (key == "outcome") return {std::begin(kOutcomeNames), std::end(kOutcomeNames)};
+  if (key == "result") return {std::begin(kCrashResultNames), std::end(kCrashResultNames)};
   if (key != "cause") return {};
   std::vector<std::string> names;
   for (const CauseInfo& cause : kCauses) names.emplace_back(cause.name);
@@ -88,7 +98,32 @@ absl::StatusOr<Json> ReadScalar(const Field& field, const Json& example) {
   return Json(text);
 }
 
+absl::StatusOr<Json> ReadLike(const Field& field, const Json& example);
+
+// The values under `any-of` and `not` keep the key that they stand for.
+absl::StatusOr<Json> ReadCondition(const Field& field, const Field& condition,
+                                   const Json& example) {
+  const Field value = condition.Named(field.key());
+  if (condition.key() == kNot) {
+    ASSIGN_OR_RETURN(const Json excluded, ReadLike(value, example));
+    return Json{{kNot, excluded}};
+  }
+  if (!value.IsList() || value.Items().empty())
+    return value.Error("any-of needs a list of values, such as [hang, crash]");
+  Json choices = Json::array();
+  for (const Field& item : value.Items()) {
+    ASSIGN_OR_RETURN(choices.emplace_back(), ReadLike(item, example));
+  }
+  return Json{{kAnyOf, choices}};
+}
+
 absl::StatusOr<Json> ReadLike(const Field& field, const Json& example) {
+  if (field.IsMapping()) {
+    ASSIGN_OR_RETURN(const std::vector<Field> members,
+                     example.is_object() ? field.Members({}) : field.Members({kAnyOf, kNot}));
+    if (members.size() == 1 && (members[0].key() == kAnyOf || members[0].key() == kNot))
+      return ReadCondition(field, members[0], example);
+  }
   if (example.is_object()) {
     if (field.IsNull() && field.key() == "memory") return Json();
     std::vector<std::string> keys;
@@ -113,7 +148,20 @@ absl::StatusOr<Json> ReadLike(const Field& field, const Json& example) {
 
 void Compare(const std::string& path, const Json& expected, const Json& found,
              std::vector<std::string>& differences) {
-  if (expected.is_object() && found.is_object()) {
+  const auto is_met = [&](const Json& value) {
+    std::vector<std::string> own;
+    Compare(path, value, found, own);
+    return own.empty();
+  };
+  const auto report = [&](const char* how, const Json& value) {
+    differences.push_back(absl::StrCat(path.empty() ? "expect" : path, ": expected ", how,
+                                       Dump(value), path.empty() ? "" : ", found " + Dump(found)));
+  };
+  if (expected.contains(kAnyOf)) {
+    if (std::ranges::none_of(expected[kAnyOf], is_met)) report("any of ", expected[kAnyOf]);
+  } else if (expected.contains(kNot)) {
+    if (is_met(expected[kNot])) report("anything but ", expected[kNot]);
+  } else if (expected.is_object() && found.is_object()) {
     for (const auto& member : expected.items()) {
       Compare(absl::StrCat(path, path.empty() ? "" : ".", member.key()), member.value(),
               found.value(member.key(), Json()), differences);
@@ -124,15 +172,15 @@ void Compare(const std::string& path, const Json& expected, const Json& found,
       Compare(absl::StrCat(path, "[", i, "]"), expected[i], found[i], differences);
     }
   } else if (expected != found) {
-    differences.push_back(
-        absl::StrCat(path, ": expected ", Dump(expected), ", found ", Dump(found)));
+    report("", expected);
   }
 }
 
 }  // namespace
 
-absl::StatusOr<Expectation> Expectation::Read(const Field& expect) {
-  static const Json example = Example();
+absl::StatusOr<Expectation> Expectation::Read(const Field& expect, bool is_crash_test) {
+  static const Json examples[] = {Example(), CrashExample()};
+  const Json& example = examples[is_crash_test ? 1 : 0];
   Json json;
   if (!expect.IsNull()) {
     ASSIGN_OR_RETURN(json, ReadLike(expect, example));
@@ -145,14 +193,17 @@ absl::StatusOr<Expectation> Expectation::Read(const Field& expect) {
   return expectation;
 }
 
-std::vector<std::string> Expectation::Differences(const Verdict& verdict) const {
+std::vector<std::string> Expectation::Differences(const std::string& report_json) const {
   std::vector<std::string> differences;
-  Compare("", Json::parse(json_), Json::parse(ReportJson(verdict)), differences);
+  Compare("", Json::parse(json_), Json::parse(report_json), differences);
   return differences;
 }
 
 bool Expectation::ExpectsUnknown() const {
-  return Json::parse(json_).value("outcome", "") == Name(Outcome::kUnknown);
+  const Json outcome = Json::parse(json_).value("outcome", Json());
+  const Json unknown = Name(Outcome::kUnknown);
+  return outcome == unknown ||
+         (outcome.contains(kAnyOf) && std::ranges::count(outcome[kAnyOf], unknown) > 0);
 }
 
 }  // namespace ranktape

@@ -13,17 +13,21 @@
 #include "analysis/report/verdict.h"
 #include "base/files.h"
 #include "base/words.h"
-#include "replayer/scenarios/secret_variables.h"
-#include "replayer/scenarios/unattended.h"
+#include "replayer/secret_variables.h"
+#include "replayer/unattended.h"
 
 namespace ranktape {
 namespace {
+
+// As `record` exits when it has ended the job.
+constexpr int kExitCodeOfHang = 124;
 
 struct Run {
   Verdict verdict;
   bool timed_out = false;
   bool never_began = false;  // The shell could not find or start the command.
   std::string log;
+  int exit_code = 0;
 };
 
 absl::StatusOr<Simulation> ChooseSimulation(const Scenario& scenario,
@@ -44,16 +48,22 @@ absl::StatusOr<Simulation> ChooseSimulation(const Scenario& scenario,
                                 present, "; use --on sim"));
 }
 
-absl::StatusOr<Run> RunCommand(const Scenario& scenario, const RunSettings& settings,
-                               const std::string& folder) {
+absl::StatusOr<std::vector<std::string>> EnvironmentOf(const Scenario& scenario,
+                                                       const RunSettings& settings) {
   for (const std::string& name : scenario.secrets) {
     if (const char* value = std::getenv(name.c_str()); value == nullptr || *value == '\0') {
       return CannotRun("the environment variable " + name +
                        " is not set; export it with the secret that the command needs");
     }
   }
+  std::vector<std::string> environment = {"PATH=" + settings.path};
+  environment.insert(environment.end(), scenario.environment.begin(), scenario.environment.end());
+  return environment;
+}
+
+absl::StatusOr<Run> RunCommand(const Scenario& scenario, const RunSettings& settings,
+                               const std::string& folder) {
   Recording recording{.commands = {scenario.command},
-                      .environment = {"PATH=" + settings.path},
                       .folder = scenario.folder,
                       .has_device_events = scenario.has_device_events,
                       .plan = scenario.plan,
@@ -61,6 +71,7 @@ absl::StatusOr<Run> RunCommand(const Scenario& scenario, const RunSettings& sett
                       .stall_after_ns = scenario.stall_after_ns,
                       .end_on_stall = true,
                       .deadline_ns = scenario.timeout_ns};
+  ASSIGN_OR_RETURN(recording.environment, EnvironmentOf(scenario, settings));
   ASSIGN_OR_RETURN(recording.simulation, ChooseSimulation(scenario, settings.engine));
   ASSIGN_OR_RETURN(UnattendedRun run,
                    RunUnattended(recording, folder, {.attempt = scenario.attempt}));
@@ -72,7 +83,8 @@ absl::StatusOr<Run> RunCommand(const Scenario& scenario, const RunSettings& sett
              .timed_out = run.timed_out,
              .never_began = job.ranks == 0 && scenario.plan.empty() &&
                             std::ranges::any_of(job.programs, was_refused),
-             .log = std::move(run.log)};
+             .log = std::move(run.log),
+             .exit_code = run.ending ? kExitCodeOfHang : run.exit_code};
 }
 
 absl::StatusOr<Run> RunTape(const Scenario& scenario, const RunSettings& settings,
@@ -117,7 +129,10 @@ std::string Headline(const Verdict& verdict) {
 }
 
 std::vector<std::string> Differences(const Scenario& scenario, const Run& run) {
-  std::vector<std::string> differences = scenario.expect.Differences(run.verdict);
+  std::vector<std::string> differences = scenario.expect.Differences(ReportJson(run.verdict));
+  if (scenario.exit_code && *scenario.exit_code != run.exit_code)
+    differences.push_back(
+        absl::StrCat("exit-code: expected ", *scenario.exit_code, ", found ", run.exit_code));
   const auto look_for = [&](const char* key, const std::vector<std::string>& wanted,
                             const std::string& text, const char* where) {
     for (const std::string& piece : wanted) {
@@ -135,6 +150,7 @@ Masker MaskerFor(const Scenario& scenario) {
   SecretVariables variables;
   variables.Line(scenario.command);
   for (const PlannedFault& planned : scenario.plan) variables.FaultText(planned);
+  variables.Line(scenario.environment);
   for (const std::string& name : scenario.secrets) {
     if (const char* value = std::getenv(name.c_str())) variables.masker().Know(value, name);
   }
@@ -167,6 +183,41 @@ void Judge(const Scenario& scenario, const Run& run, ScenarioResult& result) {
   result.details = absl::StrJoin(lines, "\n");
 }
 
+absl::Status JudgeOneRun(const Scenario& scenario, const RunSettings& settings,
+                         const std::string& folder, ScenarioResult& result) {
+  ASSIGN_OR_RETURN(const Run run,
+                   (scenario.tape.empty() ? RunCommand : RunTape)(scenario, settings, folder));
+  Judge(scenario, run, result);
+  return absl::OkStatus();
+}
+
+absl::Status JudgeCrashTest(const Scenario& scenario, CrashTest test, const RunSettings& settings,
+                            ScenarioResult& result) {
+  test.command = scenario.command;
+  test.plan = scenario.plan;
+  test.folder = scenario.folder;
+  test.timeout_ns = scenario.timeout_ns;
+  ASSIGN_OR_RETURN(test.environment, EnvironmentOf(scenario, settings));
+  ASSIGN_OR_RETURN(test.simulation, ChooseSimulation(scenario, settings.engine));
+  ASSIGN_OR_RETURN(const CrashReport report, RunCrashTest(test));
+  const std::string text = ReportText(report);
+  std::vector<std::string> differences = scenario.expect.Differences(ReportJson(report));
+  for (const std::string& piece : scenario.says) {
+    if (text.find(piece) == text.npos)
+      differences.push_back("says: \"" + piece + "\" is not in the report");
+  }
+  for (const CrashFinding& finding : report.findings)
+    absl::StrAppend(&result.failure, Name(finding.result), finding.site.empty() ? "" : " at ",
+                    finding.site, ", ");
+  result.grade = differences.empty() ? Grade::kMet : Grade::kNotMet;
+  result.headline = absl::StrCat(result.failure.empty() ? "no finding, " : result.failure,
+                                 Counted(report.points, "crash point"), " on ", report.engine);
+  if (!differences.empty())
+    result.details =
+        MaskerFor(scenario).Mask(absl::StrJoin(differences, "\n") + "\n\n" + text, TextKind::kName);
+  return absl::OkStatus();
+}
+
 std::string FolderPrefix(const Scenario& scenario) {
   constexpr size_t kLongest = 60;
   std::string name = scenario.name.substr(0, kLongest);
@@ -190,20 +241,17 @@ bool TakesGpus(const Scenario& scenario, std::optional<Engine> engine) {
 absl::StatusOr<ScenarioResult> TryScenario(const Scenario& scenario, const RunSettings& settings) {
   const auto start = std::chrono::steady_clock::now();
   absl::StatusOr<TempFolder> folder = TempFolder::OnDisk(settings.keep, FolderPrefix(scenario));
-  const auto run_in = scenario.tape.empty() ? RunCommand : RunTape;
-  const absl::StatusOr<Run> run =
-      folder.ok() ? run_in(scenario, settings, folder->path()) : folder.status();
-  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-  if (absl::IsCancelled(run.status())) return run.status();
-  if (absl::IsInvalidArgument(run.status())) {
-    return BadInput(scenario.file + ": " + MessageOf(run.status()));
-  }
-  ScenarioResult result{.name = scenario.name, .file = scenario.file, .seconds = took.count()};
-  if (run.ok()) {
-    Judge(scenario, *run, result);
-  } else {
+  ScenarioResult result{.name = scenario.name, .file = scenario.file};
+  const absl::Status ran = !folder.ok() ? folder.status()
+                           : scenario.crash_test
+                               ? JudgeCrashTest(scenario, *scenario.crash_test, settings, result)
+                               : JudgeOneRun(scenario, settings, folder->path(), result);
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (absl::IsCancelled(ran)) return ran;
+  if (absl::IsInvalidArgument(ran)) return BadInput(scenario.file + ": " + MessageOf(ran));
+  if (!ran.ok()) {
     result.headline = result.details =
-        "could not run: " + MaskerFor(scenario).Mask(MessageOf(run.status()), TextKind::kName);
+        "could not run: " + MaskerFor(scenario).Mask(MessageOf(ran), TextKind::kName);
   }
   if ((result.grade != Grade::kMet || settings.keeps_passes) && folder.ok() &&
       IsFolder(folder->path() + "/tape")) {

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/words.h"
-#include "replayer/scenarios/unattended.h"
+#include "replayer/unattended.h"
 
 namespace ranktape {
 namespace {

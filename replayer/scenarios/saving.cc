@@ -17,7 +17,8 @@
 #include "base/words.h"
 #include "model/model.h"
 #include "replayer/scenarios/grading.h"
-#include "replayer/scenarios/secret_variables.h"
+#include "replayer/secret_variables.h"
+#include "replayer/unattended.h"
 #include "tape/text/text.h"
 
 namespace ranktape {
@@ -93,14 +94,6 @@ std::string WayHereFrom(const std::string& folder) {
 
 }  // namespace
 
-std::vector<std::pair<const char*, std::string>> TransportOptions(Transport transport) {
-  std::vector<std::pair<const char*, std::string>> options;
-  if ((transport.waits & SetOf(Rule::kSends)) != 0) options.emplace_back("sim-sends", "rendezvous");
-  transport.waits &= ~SetOf(Rule::kSends);
-  if (transport != Simulation().transport) options.emplace_back("sim-transport", Name(transport));
-  return options;
-}
-
 absl::Status CheckRoomForScenario(const std::string& folder) {
   struct stat info {};
   if (folder.empty() || (stat(folder.c_str(), &info) == 0 && !S_ISDIR(info.st_mode)))
@@ -148,6 +141,28 @@ absl::StatusOr<std::string> SaveCommandScenario(const std::string& folder, const
   }
   return WriteScenario(path, keys, faults, WithoutSecrets(expected, variables.masker()),
                        variables.names());
+}
+
+absl::StatusOr<std::string> SaveCrashScenario(const std::string& folder, const CrashTest& test,
+                                              const CrashReport& report,
+                                              const CrashFinding& finding) {
+  RETURN_IF_ERROR(MakeFolders(folder));
+  SecretVariables variables;
+  const std::string start = variables.Line({"cd", WayHereFrom(folder)}) + " && exec ";
+  YAML::Emitter out;
+  out << YAML::BeginMap << "about" << finding.what;
+  out << "run" << start + variables.Line(test.command);
+  if (test.simulation.gpus > 0 && report.engine == "sim") out << "gpus" << test.simulation.gpus;
+  out << "crash-test" << YAML::BeginMap;
+  if (!test.resume.empty()) out << "resume" << start + variables.Line({"sh", "-c", test.resume});
+  if (!test.compare.empty()) out << "compare" << test.compare;
+  out << "grace" << absl::StrCat(test.grace_ns / kMillisecond, "ms") << YAML::EndMap;
+  if (!variables.names().empty()) out << "secrets" << YAML::Flow << variables.names();
+  out << "expect" << YAML::BeginMap << "findings" << YAML::Flow << YAML::BeginSeq << YAML::EndSeq;
+  out << YAML::EndMap << YAML::EndMap;
+  const std::string path = folder + "/" + kScenario;
+  RETURN_IF_ERROR(WriteFile(path, std::string(out.c_str()) + "\n"));
+  return path;
 }
 
 absl::StatusOr<std::vector<std::string>> SaveRecording(const std::string& folder,

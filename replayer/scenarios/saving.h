@@ -9,6 +9,7 @@
 #include "analysis/report/verdict.h"
 #include "base/status.h"
 #include "recorder/supervisor/supervisor.h"
+#include "replayer/crash/crash_test.h"
 
 namespace ranktape {
 
@@ -32,8 +33,11 @@ absl::StatusOr<std::vector<std::string>> SaveRecording(const std::string& folder
                                                        const Recording& recording, const Job& job,
                                                        const Verdict& expected);
 
-// The scenario's keys that select this transport on the simulator, with their values. `record` has
-// options of the same names.
-std::vector<std::pair<const char*, std::string>> TransportOptions(Transport transport);
+// Saves a scenario that runs the crash test, and expects no finding. So it fails until the job is
+// mended. It does not name the finding's faults, since a mended job writes other files. Returns the
+// path of the scenario's file.
+absl::StatusOr<std::string> SaveCrashScenario(const std::string& folder, const CrashTest& test,
+                                              const CrashReport& report,
+                                              const CrashFinding& finding);
 
 }  // namespace ranktape

@@ -9,6 +9,7 @@
 #include "analysis/input.h"
 #include "base/files.h"
 #include "base/words.h"
+#include "replayer/crash/output_lines.h"
 #include "replayer/replay_plan.h"
 #include "replayer/scenarios/document.h"
 #include "replayer/scenarios/matrix.h"
@@ -172,8 +173,51 @@ absl::Status ReadDuration(const Field& field, Scenario& scenario) {
   return absl::OkStatus();
 }
 
+absl::Status ReadEnv(const Field& field, Scenario& scenario) {
+  if (field.IsNull()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::vector<Field> members, field.Members({}));
+  for (const Field& member : members) {
+    if (member.key().empty() || member.key().find_first_of("= ") != std::string::npos)
+      return member.Error("env: write each variable as 'NAME: value'");
+    ASSIGN_OR_RETURN(const std::string value, member.IsNull() ? std::string() : member.Text());
+    scenario.environment.push_back(member.key() + "=" + value);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadExitCode(const Field& field, Scenario& scenario) {
+  ASSIGN_OR_RETURN(scenario.exit_code, field.Count(255));
+  return absl::OkStatus();
+}
+
+absl::Status ReadCrashTest(const Field& field, Scenario& scenario) {
+  if (!field.IsMapping()) {
+    ASSIGN_OR_RETURN(const bool is_on, field.IsNull() ? true : field.Bool());
+    if (is_on) scenario.crash_test.emplace();
+    return absl::OkStatus();
+  }
+  CrashTest& test = scenario.crash_test.emplace();
+  ASSIGN_OR_RETURN(const std::vector<Field> members,
+                   field.Members({"resume", "compare", "budget", "grace"}));
+  for (const Field& member : members) {
+    ASSIGN_OR_RETURN(const std::string text, member.Trimmed());
+    if (member.key() == "resume") {
+      test.resume = text;
+    } else if (member.key() == "compare") {
+      RETURN_IF_ERROR(member.Placed(PickResults(text, "")).status());
+      test.compare = text;
+    } else if (member.key() == "grace") {
+      ASSIGN_OR_RETURN(test.grace_ns, member.Placed(ParseDuration(text)));
+    } else {
+      ASSIGN_OR_RETURN(test.budget, member.Count(INT32_MAX));
+      if (test.budget == 0) return member.Error("a budget of 0 would test nothing");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReadExpect(const Field& field, Scenario& scenario) {
-  ASSIGN_OR_RETURN(scenario.expect, Expectation::Read(field));
+  ASSIGN_OR_RETURN(scenario.expect, Expectation::Read(field, scenario.crash_test.has_value()));
   return absl::OkStatus();
 }
 
@@ -181,6 +225,7 @@ struct KeyInfo {
   const char* name;
   absl::Status (*read)(const Field&, Scenario&);
   bool needs_command = false;
+  bool needs_one_run = false;  // It does not go with a crash test.
 };
 
 constexpr KeyInfo kKeys[] = {
@@ -192,18 +237,21 @@ constexpr KeyInfo kKeys[] = {
     {"matrix", nullptr},
     {"run", ReadRun},
     {"tape", ReadTape},
+    {"env", ReadEnv, true},
+    {"crash-test", ReadCrashTest, true},
+    {"exit-code", ReadExitCode, true, true},
     {"gpus", ReadGpus},
     {"sim-memory", ReadSimMemory, true},
     {"sim-sends", ReadSimSends, true},
     {"sim-transport", ReadSimTransport, true},
-    {"device-events", ReadDeviceEvents, true},
+    {"device-events", ReadDeviceEvents, true, true},
     {"faults", ReadFaults},
     {"timeout", ReadDuration<&Scenario::timeout_ns>},
-    {"on-hang", ReadOnHang, true},
-    {"stall-after", ReadDuration<&Scenario::stall_after_ns>, true},
-    {"attempt", ReadAttempt, true},
+    {"on-hang", ReadOnHang, true, true},
+    {"stall-after", ReadDuration<&Scenario::stall_after_ns>, true, true},
+    {"attempt", ReadAttempt, true, true},
     {"expect", ReadExpect},
-    {"prints", ReadTexts<&Scenario::prints>, true},
+    {"prints", ReadTexts<&Scenario::prints>, true, true},
     {"says", ReadTexts<&Scenario::says>},
 };
 
@@ -224,6 +272,10 @@ absl::StatusOr<Scenario> ReadScenario(const std::string& file, const Field& root
     return *std::ranges::find(kKeys, field.key(), &KeyInfo::name);
   };
   std::set<std::string> given;
+  // It decides what `expect` can hold.
+  if (const auto crash = std::ranges::find(fields, "crash-test", &Field::key);
+      crash != fields.end())
+    RETURN_IF_ERROR(ReadCrashTest(crash->With(&variables), scenario));
   for (const Field& field : fields) {
     given.insert(field.key());
     if (given.contains("run") && given.contains("tape")) {
@@ -241,6 +293,8 @@ absl::StatusOr<Scenario> ReadScenario(const std::string& file, const Field& root
   for (const Field& field : fields) {
     if (info(field).needs_command && scenario.command.empty())
       return field.Error(field.key() + " is for a scenario with run, and this one has a tape");
+    if (info(field).needs_one_run && scenario.crash_test)
+      return field.Error(field.key() + " is about one run, and a crash test makes many");
     if (field.key().starts_with("sim-") && scenario.simulation.gpus == 0)
       return field.Error(field.key() + " needs 'gpus: N'");
   }

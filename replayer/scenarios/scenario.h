@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "faults/plan.h"
 #include "recorder/supervisor/supervisor.h"
+#include "replayer/crash/crash_test.h"
 #include "replayer/scenarios/expectation.h"
 
 namespace ranktape {
@@ -44,6 +45,10 @@ struct Scenario {
   bool end_on_hang = true;
   uint64_t stall_after_ns = 0;
   std::optional<size_t> attempt;  // If the ranks are restarted: the attempt that `expect` is about.
+  std::vector<std::string> environment;  // NAME=value, for the command.
+  std::optional<int> exit_code;          // That the command must have.
+  // Set if the command is crash-tested. It holds only what the section `crash-test` gives.
+  std::optional<CrashTest> crash_test;
   Expectation expect;
   std::vector<std::string> prints;  // Texts that the job's output must contain.
   std::vector<std::string> says;    // Texts that the verdict's report must contain.

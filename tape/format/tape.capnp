@@ -175,7 +175,7 @@ enum Kind {
   start @4;
   # The process began, or called exec. object: its parent's pid. text: its program. peer: the rank
   # that its launcher gave it, or -1. amount: the launcher's world size, or 0. number: how often the
-  # launcher has restarted the ranks.
+  # launcher has restarted the ranks. result: how many more times it would.
 
   exit @5;  # The process is exiting. result: its exit code.
 
@@ -368,8 +368,9 @@ enum Kind {
 
   launchWait @60;
   # With flagWaited, the thread has been inside one launch of a kernel, a graph or a copy since
-  # `time`, as it is when the GPU's queue is full. Without it, that launch has returned. The
-  # supervisor adds these to the process's records, with the sequence of the record before.
+  # `time`, as it is when the GPU's queue is full. Without it, that launch has returned.
+  # stream: the launch's. The supervisor adds these to the process's records, with the sequence of
+  # the record before.
 
   onDevice @61;
   # NCCL's profiler reported on calls. peer: a DeviceEvent. object: the communicator, or 0 if it is

@@ -64,6 +64,14 @@ struct GpuProgress {
   uint64_t in_call_since = kNever;  // When it started a call that it is still running.
 };
 
+// A failure that the job came back from. It is as that attempt's own verdict gives it.
+struct Recovery {
+  size_t attempt = 0;
+  std::string cause;
+  std::vector<Rank> culprits;
+  std::string summary;
+};
+
 struct History {
   Job job;
   // By rank. Only a replay and the blocking model know any, since they have the whole program.
@@ -91,6 +99,9 @@ struct History {
   // holds one of them. They are counted from 0.
   size_t attempt = 0;
   size_t attempts = 1;
+  bool may_restart = false;  // The launcher would start the ranks again after this attempt.
+  // If this is the last attempt and it finished: the failures of those before it.
+  std::vector<Recovery> recovered;
   // Where a script runs several programs in a row: the ranks whose process finished one program,
   // and that got no new process for the next program, which their peers began.
   std::vector<Rank> not_started;

@@ -109,7 +109,9 @@ def test_the_schemas_have_every_key_and_word(tmp_path):
     keys = SCENARIO.schema["properties"]
     assert offered("zzzzzzzz: 1") == set(keys)
     fields = set(VERDICT.schema["properties"])
-    assert offered("expect: {zzzzzzzz: 1}") == set(keys["expect"]["properties"]) == fields
+    assert offered("expect: {zzzzzzzz: 1}") == fields
+    of_crashes = offered("crash-test: true\nexpect: {zzzzzzzz: 1}")
+    assert set(keys["expect"]["properties"]) == fields | of_crashes | {"any-of", "not"}
     causes = set(VERDICT.schema["definitions"]["cause"]["enum"])
     assert offered("expect: {cause: zzzzzzzz}") == causes
     assert set(SCENARIO.schema["definitions"]["cause"]["anyOf"][0]["enum"]) == causes

@@ -7,6 +7,7 @@
 
 #include <filesystem>
 
+#include "analysis/report/report.h"
 #include "base/files.h"
 #include "replayer/scenarios/results.h"
 #include "replayer/scenarios/search.h"
@@ -39,7 +40,7 @@ class ScenarioTest : public testing::Test {
   // Against a hang that rank 1's and rank 2's OOM caused.
   std::vector<std::string> Differences(const std::string& expect) const {
     return Load("run: job\nexpect: " + expect)
-        .expect.Differences({
+        .expect.Differences(ReportJson(Verdict{
             .outcome = Outcome::kHang,
             .cause = Cause::kOom,
             .culprits = {1, 2},
@@ -48,7 +49,7 @@ class ScenarioTest : public testing::Test {
             .progress = {{.ranks = {0, 1, 2}, .calls = 7, .state = "waiting"}},
             .faults = {{.text = "oom", .fired = true}},
             .engine = "sim",
-        });
+        }));
   }
 
  private:
@@ -175,7 +176,7 @@ expect: {culprits: [$rank]}
   EXPECT_EQ(last.command.back(), "job 4 4x $nx ${n:-1} $HOME $");
   EXPECT_EQ(last.simulation.gpus, 4);
   EXPECT_EQ(last.plan[0].text, "kill rank=0-1");
-  EXPECT_THAT(last.expect.Differences({.culprits = {0, 1}}), IsEmpty());
+  EXPECT_THAT(last.expect.Differences(ReportJson(Verdict{.culprits = {0, 1}})), IsEmpty());
 }
 
 TEST_F(ScenarioTest, ComparesOnlyTheKeysThatAreGiven) {

@@ -108,8 +108,10 @@ def test_live_the_programs_own_handlers_decide(tmp_path):
     command = [TRAINER, tmp_path / "out", "--ranks", 3]
     found = explore("--sim-gpus", 3, "--save", tmp_path / "found", command=command)
     assert [(brief(each), each["assumes"]) for each in found["findings"]] == [
-        (("hang", "oom", [1]), [])
+        (("hang", "oom", [1]), []),
+        (("crash", "rank-death", [0]), []),
     ]
+    assert "destroys the only checkpoint" in found["findings"][1]["summary"]
     assert run("test", tmp_path / "found", "--on", "sim").returncode == 0
     fixed = explore("--sim-gpus", 3, command=[*command, "--fixed"])
     assert (fixed["findings"], fixed["survived"] > 0) == ([], True)

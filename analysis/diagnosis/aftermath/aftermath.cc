@@ -21,6 +21,13 @@ void DropUnwinding(Program& program) {
                          [&](const Action& action) { return action.start <= time; });
 }
 
+bool AllExited(const Job& job) {
+  return std::all_of(job.programs.begin(), job.programs.begin() + job.ranks,
+                     [](const Program& program) {
+                       return program.end.how == End::How::kExited && program.end.message == 0;
+                     });
+}
+
 // These rules follow the ranks' waits, so they need calls that can be paired.
 void CutWhatFollowsFailure(RecordedRun& run) {
   History& history = run.history;
@@ -29,7 +36,7 @@ void CutWhatFollowsFailure(RecordedRun& run) {
   CutWhereRanksGaveUp(history);
   if (history.gave_up) return;
   const bool is_notice = SignalsGaveNotice(history.job, run.first_signals) &&
-                         std::ranges::min(run.first_kills) != kNever;
+                         (std::ranges::min(run.first_kills) != kNever || AllExited(history.job));
   const uint64_t killed = CutKilledRanks(history, is_notice ? run.first_kills : run.first_signals);
   CutRanksThatLostAPeer(history, run.lacks_part);
   CutSiblingsOfFailedRanks(history);

@@ -180,6 +180,41 @@ Basis BasisOfUnrecovered(const Program& program, size_t error, bool called_since
   return is_tried_path ? Basis::kInferred : Basis::kObserved;
 }
 
+// When the rank first handled a SIGTERM, if it then exited by itself with this code.
+uint64_t ObeyedSigterm(const Program& program, int code) {
+  if (program.end.how != End::How::kExited || program.end.code != code || program.end.message != 0)
+    return kNever;
+  for (const size_t i : program.actions.Find(AnyOf(Act::kSignal))) {
+    if (program.actions.Peek(i).signal() == SIGTERM) return program.actions[i].start;
+  }
+  return kNever;
+}
+
+// A rank that had no signal itself may have agreed to stop with one that did.
+std::optional<fact::Preempted> FindPreemption(const Job& job, size_t index) {
+  const End& end = job.programs[index].end;
+  if (end.how != End::How::kExited || end.message != 0) return std::nullopt;
+  fact::Preempted preempted{index};
+  uint64_t latest = ObeyedSigterm(job.programs[index], end.code);
+  for (Rank rank = 0; rank < job.ranks && latest == kNever; ++rank) {
+    preempted.program = rank;
+    latest = ObeyedSigterm(job.programs[rank], end.code);
+  }
+  if (latest == kNever || latest > end.time) return std::nullopt;
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    const Actions& actions = job.programs[rank].actions;
+    for (const size_t i : actions.Find(AnyOf(Act::kOpen, Act::kRename))) {
+      const Action use = actions[i];
+      const bool is_open = use.act == Act::kOpen;
+      if (use.start <= latest || use.Failed() || (is_open && use.mode != OpenMode::kWrite))
+        continue;
+      latest = use.start;
+      preempted.saved = is_open ? use.path() : use.new_path();
+    }
+  }
+  return preempted;
+}
+
 }  // namespace
 
 std::vector<size_t> DeviceErrors(const Program& program) {
@@ -306,6 +341,13 @@ Finding ExplainFailure(const History& history, size_t index) {
     finding.time = std::min(finding.time, death.time);
     finding.basis = Basis::kInferred;
     finding.chain = {fact::ProgramFailed{*helper}, failure};
+    return finding;
+  }
+  if (const auto preempted =
+          was_killed || history.engine == "imported" ? std::nullopt : FindPreemption(job, index)) {
+    finding.cause = Cause::kRankDeath;
+    finding.culprits = {job.RankOf(preempted->program)};
+    finding.chain = {*preempted};
     return finding;
   }
   // Another thread ended the process, and it may have been driving a rank that never joined.

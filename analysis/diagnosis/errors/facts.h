@@ -82,6 +82,13 @@ struct ProgramFailed {
   bool operator==(const ProgramFailed&) const = default;
 };
 
+// The rank handled a SIGTERM, and then exited by itself.
+struct Preempted {
+  size_t program = 0;
+  TextId saved = 0;  // The last file that any rank wrote after it, if one did.
+  bool operator==(const Preempted&) const = default;
+};
+
 // A rank's process exited while the rank was still joining a group, so another thread ended it.
 struct ExitedWhileJoining {
   ProgramFailed failure;
@@ -168,9 +175,9 @@ struct OthersFilledDevice {
 
 using AboutErrors =
     std::variant<AllocationFailed, FileCallFailed, LibraryCallFailed, ForbiddenInCapture,
-                 ThreadDied, ProgramFailed, ExitedWhileJoining, ThenFailed, ErrorBlamesPeer,
-                 DeviceUnusable, AllocationsKeptFailing, LoadedBeforeFailure, LoadedWrongShape,
-                 StateShapes, MemoryFragmented, MemoryGrew, DeviceFull, OthersFilledDevice,
-                 RanksShareGpu>;
+                 ThreadDied, ProgramFailed, Preempted, ExitedWhileJoining, ThenFailed,
+                 ErrorBlamesPeer, DeviceUnusable, AllocationsKeptFailing, LoadedBeforeFailure,
+                 LoadedWrongShape, StateShapes, MemoryFragmented, MemoryGrew, DeviceFull,
+                 OthersFilledDevice, RanksShareGpu>;
 
 }  // namespace ranktape::fact

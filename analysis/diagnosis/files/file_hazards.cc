@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/diagnosis/files/file_locks.h"
+#include "analysis/diagnosis/files/overwrites.h"
 #include "analysis/diagnosis/hazards.h"
 #include "base/file_names.h"
 #include "base/files.h"
@@ -46,6 +47,11 @@ class FileHazards {
     }
     CheckRivalRemovals();
     for (const auto& [path, uses] : files_.by_path()) CheckPointer(path, uses);
+    for (const FileUse* write : FindOverwritesOfOnlyCheckpoint(job_, files_)) {
+      if (hazards_.size() < kMaxHazards && !named_.contains(KeyOf(Cause::kTornRead, write->open)))
+        Add(Cause::kTornRead, Basis::kGuessed, write->open, write->open.path(),
+            fact::OverwritesOnlyCheckpoint{AccessOf(*write)});
+    }
     return std::move(hazards_);
   }
 

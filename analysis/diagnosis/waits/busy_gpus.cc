@@ -72,8 +72,7 @@ std::optional<Finding> ExplainBusyGpus(const History& history, const WaitGraph& 
     on_gpu.insert(still.in_calls.begin(), still.in_calls.end());
   // A rank whose own GPU is held up is no more than late itself.
   std::vector<Rank> on_cpu = still.on_cpu;
-  std::erase_if(on_cpu,
-                [&](Rank rank) { return on_gpu.contains(rank) || IsInCall(history, rank); });
+  std::erase_if(on_cpu, [&](Rank rank) { return on_gpu.contains(rank); });
   if (!on_gpu.empty() && !on_cpu.empty())
     return ExplainKernelsBesideIdleRanks(history, graph, {on_gpu.begin(), on_gpu.end()}, on_cpu);
   if (!first) return std::nullopt;

@@ -175,6 +175,9 @@ const char* AdviceForGroupsAndWaits(const History& history, const Finding& findi
   if (const auto* stuck = finding.StartsWith<fact::MatchingCallsStuck>()) {
     if (stuck->have_started)
       return "Test the links with nccl-tests, and try NCCL_P2P_DISABLE=1 or NCCL_IB_DISABLE=1.";
+    if (history.engine != "imported" && !history.gpu_progress.empty())
+      return "NCCL's profiler does not report on this call. Look on each GPU for a kernel that "
+             "never ends, and then test the links with nccl-tests.";
     return history.engine == "imported"
                ? "To tell which, run with TORCH_NCCL_ENABLE_TIMING=1, so that Flight Recorder's "
                  "dumps say which GPUs started the call."

@@ -87,6 +87,13 @@ std::string Word(const Phrases& say, const fact::ProgramFailed& failure) {
   return who + place + (failure.is_last_seen ? ", " : " ") + how;
 }
 
+std::string Word(const Phrases& say, const fact::Preempted& preempted) {
+  return "this is a preemption: " + say.Who(preempted.program) + " got SIGTERM, " +
+         (preempted.saved != 0 ? "the job saved " + say.Text(preempted.saved) + ", and the rank "
+                               : "and ") +
+         say.HowItEnded(preempted.program);
+}
+
 std::string Word(const Phrases& say, const fact::ExitedWhileJoining& joining) {
   return "the process of " + Word(say, joining.failure);
 }

@@ -30,6 +30,11 @@ std::string Word(const Phrases& say, const fact::ReadMayOverlapWrite& race) {
          say.At(race.read.site) + " with no recorded ordering";
 }
 
+std::string Word(const Phrases& say, const fact::OverwritesOnlyCheckpoint& save) {
+  return "a kill" + say.At(save.write.site) + " destroys the only checkpoint, since " +
+         say.Who(save.write.program) + " writes " + say.Text(save.write.path) + " in place";
+}
+
 std::string Word(const Phrases& say, const fact::RivalChanges& race) {
   using Change = fact::RivalChanges::Change;
   const char* verb = race.change == Change::kWrite    ? "write "

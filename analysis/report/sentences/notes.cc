@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "analysis/report/gaps.h"
 #include "analysis/report/sentences/sentences.h"
+#include "base/words.h"
 
 namespace ranktape {
 namespace {
@@ -65,6 +66,11 @@ std::string Word(const Phrases&, const fact::LowConfidence& doubt) {
 std::string Word(const Phrases&, const fact::NoMajority&) {
   return "confidence is low: the ranks make no majority, and the culprit is the one that departed "
          "from the routine";
+}
+
+std::string Word(const Phrases& say, const fact::CheckpointTorn& torn) {
+  return "the kill left " + say.Text(torn.path) + " torn, with " + RoundBytes(torn.bytes) +
+         " written, so a restart cannot load it";
 }
 
 std::string Word(const Phrases&, const fact::RuleAssumed& assumed) {

@@ -71,8 +71,18 @@ void BreakDevice(int16_t device, int result);
 // Returns the error that BreakDevice set for the device, or 0.
 int InjectedError(int16_t device);
 
-// Gives the thread a LaunchCounter of the session, or a private count if all are taken.
-[[gnu::cold]] std::atomic<uint64_t>* TakeLaunchCounter(int16_t device);
+// Gives the thread a LaunchCounter of the session, or a private one if all are taken.
+[[gnu::cold]] LaunchCounter* TakeLaunchCounter(int16_t device);
+
+// Sets `stream` if this argument of a launch names one.
+template <typename Argument>
+void FindStream(Argument argument, CUstream& stream) {
+  if constexpr (std::is_same_v<Argument, CUstream>) {
+    stream = argument;
+  } else if constexpr (std::is_same_v<Argument, const CUlaunchConfig*>) {
+    if (argument != nullptr) stream = argument->hStream;
+  }
+}
 
 template <typename Result, typename... Parameters>
 class CudaHook {
@@ -118,7 +128,10 @@ class CudaHook {
     if (session == nullptr || thread.muted != (thread.is_quiet ? 1 : 0)) return Call(arguments...);
     if (thread.launches == nullptr) [[unlikely]]
       thread.launches = TakeLaunchCounter(Device());
-    std::atomic<uint64_t>& count = *thread.launches;
+    CUstream stream = nullptr;
+    (FindStream(arguments, stream), ...);
+    thread.launches->stream.store(Bits(Named(stream)), std::memory_order_relaxed);
+    std::atomic<uint64_t>& count = thread.launches->count;
     const uint64_t before = count.load(std::memory_order_relaxed);
     count.store(before + 1, std::memory_order_relaxed);
     const Result result = Call(arguments...);

@@ -8,7 +8,7 @@
 
 namespace ranktape::preload {
 
-std::atomic<uint64_t>* TakeLaunchCounter(int16_t device) {
+LaunchCounter* TakeLaunchCounter(int16_t device) {
   for (uint32_t i = 0; i < Session::kLaunchCounters; ++i) {
     LaunchCounter& counter = session->launch_counters[i];
     if (ProcessId nobody = 0; !counter.process.compare_exchange_strong(nobody, own_ring->process))
@@ -19,9 +19,9 @@ std::atomic<uint64_t>* TakeLaunchCounter(int16_t device) {
     for (uint32_t used = session->launch_counters_used;
          used <= i && !session->launch_counters_used.compare_exchange_weak(used, i + 1);) {
     }
-    return &counter.count;
+    return &counter;
   }
-  static constinit std::atomic<uint64_t> unwatched{0};
+  static constinit LaunchCounter unwatched{};
   return &unwatched;
 }
 

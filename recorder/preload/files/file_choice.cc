@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "base/file_names.h"
+#include "recorder/preload/fault_effects.h"
 #include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/stacks.h"
 #include "recorder/shared/file_globs.h"
@@ -84,7 +85,7 @@ bool IsNamedByFault(const char* path, bool reads) {
 }
 
 bool Wants(const Allowance& allowance, const char* path, uint32_t stack) {
-  if (IsAliased() || IsNamedByFault(path, false)) return true;
+  if (IsAliased() || IsWatched(path) || IsNamedByFault(path, false)) return true;
   return HasFileGlobs() ? MatchesGlobs(path) : Allow(allowance, path, stack);
 }
 
@@ -178,7 +179,8 @@ bool WantsChange(const char* path, uint32_t stack) { return Wants(kChanges, path
 bool WantsFailure(const char* path, uint32_t stack) { return Wants(kFailures, path, stack); }
 
 bool WantsRead(const char* path, const struct stat* info, uint32_t& stack) {
-  if (IsAliased() || IsNamedByFault(path, true) || (HasFileGlobs() && MatchesGlobs(path))) {
+  if (IsAliased() || IsWatched(path) || IsNamedByFault(path, true) ||
+      (HasFileGlobs() && MatchesGlobs(path))) {
     stack = WholeStack();
     return true;
   }

@@ -117,6 +117,11 @@ void CountUnseenWrites(int fd, File& file) {
         .kind = Kind::kRename});
 }
 
+[[gnu::noinline]] void StopInFirstWrite(int fd, uint32_t stack) {
+  Path path;
+  if (Absolute(fd, "", 0, path)) StopAt(FileMoment::kInFirstWrite, path, stack);
+}
+
 ssize_t Transferred(int fd, ssize_t result, uint64_t time, bool reads) {
   const KeepErrno keep;
   File& file = FileOf(fd);
@@ -142,7 +147,7 @@ bool Track(int fd, const Opened& opened) {
     if (int free = 0; file.descriptors != 0 || !file.descriptors.compare_exchange_strong(free, 1))
       continue;
     file.opened = opened;
-    file.awaits_fault = static_cast<bool>(opened.firing);
+    file.awaits_fault = static_cast<bool>(opened.firing) || opened.stops;
     file.injected_error = 0;
     file.total = file.recorded = file.time = file.syncs = file.synced = file.failures = 0;
     file.latest = opened.time + 1;
@@ -164,6 +169,7 @@ std::optional<size_t> BytesBeforeFault(int fd, size_t count) {
   const KeepErrno keep;
   const File& file = FileOf(fd);
   if (file.injected_error != 0) return 0;
+  if (file.opened.stops) return count > 0 ? std::optional(count / 2) : std::nullopt;
   const Fault& fault = FaultAt(file.opened.firing.fault);
   // A reader's buffer may be far larger than the file.
   if (struct stat info{}; file.opened.reads && fstat(fd, &info) == 0)
@@ -178,7 +184,11 @@ bool ApplyFault(int fd) {
     const KeepErrno keep;
     const Firing& firing = file.opened.firing;
     Flush(file);
-    firing.Is(kHolds) ? PauseForContender(firing, fd) : Fire(firing);
+    if (file.opened.stops) {
+      StopInFirstWrite(fd, file.opened.stack);
+    } else {
+      firing.Is(kHolds) ? PauseForContender(firing, fd) : Fire(firing);
+    }
     if (firing.Is(kStorageErrors)) file.injected_error = FaultAt(firing.fault).code;
   }
   if (file.injected_error == 0) return true;

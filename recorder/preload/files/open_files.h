@@ -47,6 +47,8 @@ struct Opened {
   int armed_early;     // The fault from HoldStillToCome, which stays armed until the close, or -1.
   Contender contender;
   Temporary temporary;
+  bool stops;  // It is watched, and its first write stops half-way, as for a fault.
+  uint32_t stack;
 };
 // Starts to track the descriptor. Returns false if the table has no room.
 bool Track(int fd, const Opened& opened);

@@ -29,8 +29,10 @@ Opening::Opening(int folder, const char* name, int flags)
   const KeepErrno keep;
   LookForInterpreter();
   // Only a fault needs the path beforehand. Afterwards, most reads turn out to need none.
-  if (session->fault_count > 0) {
+  if (HasFaults() || WatchesFolder()) {
     if (!FindPath()) return;
+    if (mode_ != OpenMode::kRead && IsWatched(path_))
+      StopAt(FileMoment::kBeforeOpen, path_, stack_);
     ApplyFaults();
   }
   began_ = Now();
@@ -96,6 +98,9 @@ bool Opening::Follow(int fd, const struct stat* info, int error) {
   if (is_exclusive_ && thread.aliases[0] == nullptr) {
     temporary = {record.text, KeyOf(path_), KeyOf(std::strrchr(path_, '/'))};
   }
+  // Other writers may append to the same file, and a split write would get in their way.
+  const bool stops = !reads && mode_ != OpenMode::kAppend && IsWatched(path_) && !firing_;
+  if (stops) StopAt(FileMoment::kOpened, path_, stack_);
   const bool tracks =
       Track(fd, {.handle = record.number,
                  .reads = reads,
@@ -104,7 +109,9 @@ bool Opening::Follow(int fd, const struct stat* info, int error) {
                  .firing = firing_ && FaultAt(firing_.fault).WaitsInFile() ? firing_ : Firing(),
                  .armed_early = armed_early_,
                  .contender = contender_,
-                 .temporary = temporary});
+                 .temporary = temporary,
+                 .stops = stops,
+                 .stack = stack_});
   if (tracks) return true;
   Emit({.number = record.number, .kind = Kind::kClose});
   Emit({.text = TextId("too many files were open at once to follow them all"),

@@ -9,6 +9,7 @@
 
 #include "recorder/preload/files/file_choice.h"
 #include "recorder/preload/loader/real.h"
+#include "recorder/preload/ranks.h"
 #include "recorder/preload/ring_writer.h"
 #include "recorder/preload/stacks/stacks.h"
 
@@ -93,6 +94,21 @@ bool Pointee(const char* content, const char* link, Path& out) {
   Emit({.number = handle, .kind = Kind::kClose});
 }
 
+[[gnu::noinline]] void Announce(FileChange change, Name name) {
+  const KeepErrno keep;
+  Path path;
+  if (!CanRecordPaths() || !Absolute(name.folder, name.text, 0, path) || IsIgnoredPath(path))
+    return;
+  const uint32_t stack = WholeStack();
+  if (IsWatched(path)) StopAt(static_cast<FileMoment>(change), path, stack);
+  BeforeChange(change, path, stack);
+}
+
+// `name` is the path that is about to appear or to go.
+void Before(FileChange change, Name name) {
+  if (Recording() && !session->replay && (HasFaults() || WatchesFolder())) Announce(change, name);
+}
+
 int Renamed(Name from, Name to, int result) {
   return After(result, [&](int error) { EmitPair(Kind::kRename, 0, from, to, error); });
 }
@@ -112,17 +128,20 @@ int Truncated(const char* name, off_t length, int result) {
 }  // namespace
 
 RANKTAPE_HOOK int rename(const char* from, const char* to) noexcept {
+  Before(FileChange::kRename, {AT_FDCWD, to});
   return Renamed({AT_FDCWD, from}, {AT_FDCWD, to}, REAL(rename)(from, to));
 }
 
 RANKTAPE_HOOK int renameat(int from_folder, const char* from, int to_folder,
                            const char* to) noexcept {
+  Before(FileChange::kRename, {to_folder, to});
   return Renamed({from_folder, from}, {to_folder, to},
                  REAL(renameat)(from_folder, from, to_folder, to));
 }
 
 RANKTAPE_HOOK int renameat2(int from_folder, const char* from, int to_folder, const char* to,
                             unsigned flags) noexcept {
+  Before(FileChange::kRename, {to_folder, to});
   const int result = REAL(renameat2)(from_folder, from, to_folder, to, flags);
   // `mv` asks for no replacement first, and then renames plainly.
   if (result != 0 && flags != 0 && (errno == EEXIST || errno == EINVAL || errno == ENOSYS))
@@ -131,36 +150,44 @@ RANKTAPE_HOOK int renameat2(int from_folder, const char* from, int to_folder, co
 }
 
 RANKTAPE_HOOK int link(const char* from, const char* to) noexcept {
+  Before(FileChange::kLink, {AT_FDCWD, to});
   return Linked(0, {AT_FDCWD, from}, {AT_FDCWD, to}, REAL(link)(from, to));
 }
 
 RANKTAPE_HOOK int linkat(int from_folder, const char* from, int to_folder, const char* to,
                          int flags) noexcept {
+  Before(FileChange::kLink, {to_folder, to});
   return Linked(0, {from_folder, from}, {to_folder, to},
                 REAL(linkat)(from_folder, from, to_folder, to, flags));
 }
 
 RANKTAPE_HOOK int symlink(const char* content, const char* to) noexcept {
+  Before(FileChange::kLink, {AT_FDCWD, to});
   return Linked(kSymbolic, {AT_FDCWD, content}, {AT_FDCWD, to}, REAL(symlink)(content, to));
 }
 
 RANKTAPE_HOOK int symlinkat(const char* content, int folder, const char* to) noexcept {
+  Before(FileChange::kLink, {folder, to});
   return Linked(kSymbolic, {AT_FDCWD, content}, {folder, to}, REAL(symlinkat)(content, folder, to));
 }
 
 RANKTAPE_HOOK int unlink(const char* path) noexcept {
+  Before(FileChange::kRemove, {AT_FDCWD, path});
   return Removed({AT_FDCWD, path}, REAL(unlink)(path));
 }
 
 RANKTAPE_HOOK int unlinkat(int folder, const char* path, int flags) noexcept {
+  Before(FileChange::kRemove, {folder, path});
   return Removed({folder, path}, REAL(unlinkat)(folder, path, flags));
 }
 
 RANKTAPE_HOOK int remove(const char* path) noexcept {
+  Before(FileChange::kRemove, {AT_FDCWD, path});
   return Removed({AT_FDCWD, path}, REAL(remove)(path));
 }
 
 RANKTAPE_HOOK int rmdir(const char* path) noexcept {
+  Before(FileChange::kRemove, {AT_FDCWD, path});
   return Removed({AT_FDCWD, path}, REAL(rmdir)(path));
 }
 

@@ -13,7 +13,7 @@ import types
 import weakref
 from typing import Any
 
-from ranktape_torch import native, state, taps
+from ranktape_torch import digests, native, state, taps
 
 SUBJECT = "steps"
 
@@ -59,6 +59,8 @@ def count(optimizer: object) -> bool:
         _round.clear()
         native.recorder.ranktape_optimizer_step()
     _round[id(optimizer)] = weakref.ref(optimizer)
+    if digests.FOLDER and hasattr(optimizer, "param_groups"):
+        digests.after_step(optimizer, begins)
     return begins
 
 
@@ -73,6 +75,8 @@ def _before_step() -> None:
     optimizer = _stepping(taps.caller())
     if optimizer is not None:
         state.before_step(optimizer)
+        if digests.FOLDER and hasattr(optimizer, "state"):
+            digests.before_step(optimizer)
 
 
 def _after_step() -> None:
@@ -82,7 +86,7 @@ def _after_step() -> None:
         return
     state.after_step(optimizer)
     # Most steps are made as the one before was, and all this costs 20 microseconds.
-    if not is_nested(frame) and count(optimizer):
+    if not is_nested(frame) and count(optimizer) and not digests.FOLDER:
         tables = optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks
         native.adapter().ranktape_torch_set_fast_path(*map(id, tables))
     else:

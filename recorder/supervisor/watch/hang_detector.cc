@@ -24,6 +24,14 @@ constexpr uint64_t kCostFactor = 10;
 // InfiniBand gives up on a dead peer after about 30 s, with NCCL's default timeout and retries.
 constexpr uint64_t kNetworkTimeout = 40 * kSecond;
 
+// torchrun gives the survivors 30 s to obey its SIGTERM, before it kills them and restarts.
+constexpr uint64_t kRestartTime = 60 * kSecond;
+
+bool HasFailedRank(const Job& job) {
+  return std::any_of(job.programs.begin(), job.programs.begin() + job.ranks,
+                     [](const Program& program) { return program.end.Failed(); });
+}
+
 // Whether no rank would be stuck if the launches and destroys that are under way returned.
 bool RestsOnUnsureWaits(const Job& job, const WaitGraph& graph) {
   for (Rank rank = 0; rank < job.ranks; ++rank) {
@@ -33,14 +41,25 @@ bool RestsOnUnsureWaits(const Job& job, const WaitGraph& graph) {
   return false;
 }
 
+// A blocked launch surely waits for its own stream. That it waits for other streams is only likely,
+// as under lazy loading.
+bool IsStuckOnOwnStreams(Job job) {
+  for (Rank rank = 0; rank < job.ranks; ++rank) {
+    Actions& actions = job.programs[rank].actions;
+    actions.Filter(actions.SettledBefore(kNever), [](Action& action) {
+      if (action.Has(kInLaunch)) action.flags &= ~kDevice;
+      return true;
+    });
+  }
+  return WaitGraph(job).AnyStuck();
+}
+
 // Across hosts, the survivors of a dead rank may yet get an error, and recover from it.
 bool MayLearnOfDeath(const History& history) {
   const Job& job = history.job;
   const auto is_elsewhere = [&](const Gpu& gpu) { return gpu.host != history.gpus[0].host; };
   return job.transport[Rule::kDeadPeer] == Applies::kMaybe &&
-         std::ranges::any_of(history.gpus, is_elsewhere) &&
-         std::any_of(job.programs.begin(), job.programs.begin() + job.ranks,
-                     [](const Program& program) { return program.end.Failed(); });
+         std::ranges::any_of(history.gpus, is_elsewhere) && HasFailedRank(job);
 }
 
 }  // namespace
@@ -72,6 +91,8 @@ std::optional<Alarm> HangDetector::Judge(Snapshot& snapshot) {
   const Job& job = history.job;
   const JobProgress& progress = snapshot.progress;
   history.gaps.clear();
+  if (history.may_restart && HasFailedRank(job) && progress.since_gone <= kRestartTime)
+    return std::nullopt;
   if (history.gave_up) {
     if (!IsAbandoned(snapshot)) return std::nullopt;
     return Alarm{.verdict = VerdictOf(history)};
@@ -115,9 +136,10 @@ std::optional<Alarm> HangDetector::Judge(Snapshot& snapshot) {
   // now.
   if (progress.since_gone <= kQuiet) return std::nullopt;
   if (!at_rest && stuck_for <= (IsReplay() ? kSettleInReplay : kSettle)) return std::nullopt;
+  const bool is_unsure = RestsOnUnsureWaits(job, graph);
+  if (is_unsure && !IsReplay() && !IsStuckOnOwnStreams(job)) return std::nullopt;
   Alarm alarm{.verdict = VerdictOf(history)};
-  if ((has_spare_threads && alarm.verdict.cause == Cause::kDeadlock) ||
-      RestsOnUnsureWaits(job, graph))
+  if ((has_spare_threads && alarm.verdict.cause == Cause::kDeadlock) || is_unsure)
     doubt = std::max(doubt, kBenefitOfDoubt);
   if (MayLearnOfDeath(history)) doubt = std::max(doubt, kNetworkTimeout);
   alarm.in_doubt = !IsReplay() && stuck_for <= doubt;

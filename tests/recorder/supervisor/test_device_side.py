@@ -194,3 +194,25 @@ def test_an_unknown_transport_is_refused_with_the_choices(tmp_path, name):
         "record", "-o", tmp_path / "t", "--sim-gpus", 1, "--sim-transport", name, "--", "true"
     )
     assert result.returncode == 2 and "infiniband" in result.stderr
+
+
+def test_a_launch_that_is_blocked_on_another_stream_proves_no_cycle(tmp_path):
+    script = """
+first, second, other = new_stream(), new_stream(), ctypes.c_void_p()
+nccl.ncclCommSplit(comm, 0, rank, ctypes.byref(other), None)
+def reduce(group, stream): nccl.ncclAllReduce(data, data, ctypes.c_size_t(1), 7, 0, group, stream)
+reduce(other, second); sync()
+if rank == 0:
+    reduce(comm, first); kernel(3, second)
+    for _ in range(1500): cuda.cudaMemsetAsync(data, 0, ctypes.c_size_t(4), second)
+reduce(other, second); cuda.cudaStreamSynchronize(second)
+if rank != 0: reduce(comm, first)
+sync()"""
+    result, found = record(tmp_path, script)
+    assert (found["outcome"], "no longer finish" in result.stderr) == ("ok", False)
+
+
+def test_a_late_gpu_is_not_blamed_while_a_rank_that_issued_the_call_is_idle(tmp_path):
+    script = "if rank == 0: kernel()\nall_reduce()\nif rank == 1: time.sleep(600)\nsync()"
+    _, found = record(tmp_path, script, "--device-events", *END_STALLS)
+    assert (brief(found), found["confidence"]) == (("hang", "stall", []), "low")

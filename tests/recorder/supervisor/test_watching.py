@@ -134,7 +134,9 @@ def test_each_attempt_is_judged_apart(tmp_path):
     assert (first["cause"], first["culprits"], first["attempts"]) == ("exception", [1], 2)
     assert (brief(second), second["attempt"], second["ranks"]) == (OK, 1, 2)
     assert first["reproduce"].endswith(" --attempt 0")
-    assert verdict("explain", tmp_path / "tape") | {"reproduce": first["reproduce"]} == first
+    whole = verdict("explain", tmp_path / "tape")
+    assert whole | {"recovered": []} == second
+    assert [failure["summary"] for failure in whole["recovered"]] == [first["summary"]]
     assert run("explain", tmp_path / "tape", "--attempt", 2).returncode == 2
 
 

@@ -1,4 +1,4 @@
-#include "replayer/scenarios/unattended.h"
+#include "replayer/unattended.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -45,11 +45,13 @@ absl::StatusOr<UnattendedRun> RunUnattended(Recording recording, const std::stri
     ASSIGN_OR_RETURN(const TempFolder own, TempFolder::OnDisk());
     return RunUnattended(std::move(recording), own.path(), selection);
   }
-  ASSIGN_OR_RETURN(const TempFolder scratch, TempFolder::OnDisk());
+  ASSIGN_OR_RETURN(const TempFolder empty, TempFolder::OnDisk());
+  const std::string scratch =
+      recording.watched_folder.empty() ? empty.path() : recording.watched_folder;
   recording.tape = folder + "/tape";
   recording.log = folder + "/log";
   recording.environment.insert(recording.environment.begin(),
-                               {"RANKTAPE_SCRATCH=" + scratch.path(), "PATH=" + JobPath()});
+                               {"RANKTAPE_SCRATCH=" + scratch, "PATH=" + JobPath()});
   ASSIGN_OR_RETURN(const Recorded recorded, Supervise(recording));
   if (recorded.signal != 0) {
     return absl::CancelledError("interrupted by signal " + SignalName(recorded.signal));
@@ -59,7 +61,25 @@ absl::StatusOr<UnattendedRun> RunUnattended(Recording recording, const std::stri
   return UnattendedRun{.history = *std::move(history),
                        .timed_out = recorded.ending == Ending::kInterrupted,
                        .log = ReadEndOf(recording.log),
-                       .scratch = scratch.path()};
+                       .scratch = scratch,
+                       .exit_code = recorded.exit_code,
+                       .ending = recorded.ending};
+}
+
+std::vector<std::pair<const char*, std::string>> TransportOptions(Transport transport) {
+  std::vector<std::pair<const char*, std::string>> options;
+  if ((transport.waits & SetOf(Rule::kSends)) != 0) options.emplace_back("sim-sends", "rendezvous");
+  transport.waits &= ~SetOf(Rule::kSends);
+  if (transport != Simulation().transport) options.emplace_back("sim-transport", Name(transport));
+  return options;
+}
+
+Command SimulationOptions(const Simulation& simulation) {
+  Command words;
+  if (simulation.gpus > 0) words = {"--sim-gpus", std::to_string(simulation.gpus)};
+  for (const auto& [key, value] : TransportOptions(simulation.transport))
+    words.insert(words.end(), {std::string("--") + key, value});
+  return words;
 }
 
 void MaskLog(const std::string& folder, Masker masker) {

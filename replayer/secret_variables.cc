@@ -1,4 +1,4 @@
-#include "replayer/scenarios/secret_variables.h"
+#include "replayer/secret_variables.h"
 
 #include <algorithm>
 #include <cstdlib>

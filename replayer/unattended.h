@@ -19,13 +19,22 @@ struct UnattendedRun {
   History history;
   bool timed_out = false;
   std::string log;      // The job's output, or its end if it is very long.
-  std::string scratch;  // The path that $RANKTAPE_SCRATCH had. The folder has been removed.
+  std::string scratch;  // The path that $RANKTAPE_SCRATCH had.
+  int exit_code = 0;
+  std::optional<Ending> ending;  // Why ranktape ended the job, if it did.
 };
 
 // Records the command and loads its tape. It leaves the tape in FOLDER/tape and the output in
-// FOLDER/log. If `folder` is empty, neither is kept.
+// FOLDER/log. If `folder` is empty, neither is kept. The scratch folder is the recording's watched
+// folder, or else a new one that is removed afterwards.
 absl::StatusOr<UnattendedRun> RunUnattended(Recording recording, const std::string& folder = "",
                                             const Selection& selection = {});
+
+// The keys of a scenario, and without their dashes the options of `record`, that choose the
+// transport.
+std::vector<std::pair<const char*, std::string>> TransportOptions(Transport transport);
+// The options of `record` that choose these simulated GPUs.
+Command SimulationOptions(const Simulation& simulation);
 
 // Masks the secrets in the log that RunUnattended left in `folder`, because CI may upload that
 // file.
