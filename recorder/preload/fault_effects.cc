@@ -72,7 +72,7 @@ bool AnyFault(FaultKinds kinds) {
 void Fire(const Firing& firing) {
   const KeepErrno keep;
   const Fault& fault = FaultAt(firing.fault);
-  if (fault.SparesRank() && Ask(Request::kKillOthers, firing.fault, firing.rank) == 0) return;
+  if (fault.KillsHelpers() && Ask(Request::kKillOthers, firing.fault, firing.rank) == 0) return;
   uint64_t never = 0;
   session->first_firing.compare_exchange_strong(never, Now());
   if (fault.Is(kDeaths)) FlushFiles();
@@ -82,6 +82,7 @@ void Fire(const Firing& firing) {
         .kind = Kind::kFault,
         .flags = FlagsOf(fault, session->replay),
         .device = static_cast<int16_t>(firing.device)});
+  if (fault.to_launcher) Ask(Request::kKillOthers, firing.fault, firing.rank);
   if (fault.Is(kDeaths) && !fault.SparesRank()) Die(fault, firing);
   if (fault.Is(KindsOf(FaultKind::kStraggler, FaultKind::kSlowWrite))) {
     Await(session->replay ? std::min(fault.wait_ns, kLongestDelayInReplay) : fault.wait_ns,

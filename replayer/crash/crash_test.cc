@@ -202,21 +202,22 @@ class CrashTester {
     if (test_.resume.empty() || (test_.plan.empty() && std::ranges::none_of(resumptions_, works)))
       return absl::OkStatus();
     uint64_t first_usable = UINT64_MAX;
-    std::set<DiskState> early;
-    for (const CrashedRun& crashed : runs_) {
-      for (const CrashPoint& point : crashed.run.points) {
+    Resumptions anew;
+    for (CrashedRun& crashed : runs_) {
+      for (size_t i = 0; i < crashed.run.points.size(); ++i) {
+        const CrashPoint& point = crashed.run.points[i];
         const auto resumed = resumptions_.find(point.state);
         if (resumed == resumptions_.end()) continue;
         const uint64_t step = point.stop ? point.stop->step : crashed.run.steps;
         if (works(*resumed)) first_usable = std::min(first_usable, step);
         if (works(*resumed) || step > first_usable) break;
-        early.insert(point.state);
+        if (!anew.contains(point.state)) {
+          ShowProgress("starting anew before the first checkpoint");
+          ASSIGN_OR_RETURN(const JobRun run, runner_.Resume(point.state, test_.command));
+          anew[point.state] = Judge(run);
+        }
+        crashed.started_anew[i] = anew[point.state];
       }
-    }
-    for (const DiskState state : early) {
-      ShowProgress("starting anew before the first checkpoint");
-      ASSIGN_OR_RETURN(const JobRun run, runner_.Resume(state, test_.command));
-      resumptions_[state] = Judge(run);
     }
     return absl::OkStatus();
   }

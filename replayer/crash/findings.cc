@@ -78,8 +78,8 @@ class FindingLister {
       const auto found = resumptions_.find(state);
       if (found == resumptions_.end() && state != DiskStates::kEmpty) continue;
       // The undisturbed run has shown what the job does in an empty folder.
-      const Resumption resumed =
-          found != resumptions_.end() ? found->second : Resumption{.start = 0};
+      Resumption resumed = found != resumptions_.end() ? found->second : Resumption{.start = 0};
+      if (crashed.started_anew.contains(i)) resumed = crashed.started_anew.at(i);
       const bool falls_back = resumed.RanToEnd() && resumed.start.value_or(reached) < reached;
       const bool fails = falls_back || !resumed.RanToEnd();
       window = fails ? std::optional(window.value_or(i)) : std::nullopt;

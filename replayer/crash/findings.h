@@ -30,6 +30,8 @@ struct CrashedRun {
   JobRun run;
   std::vector<std::string> kills;         // By point: the fault that kills the job there.
   std::optional<Resumption> own_restart;  // If its launcher restarted it, and it finished.
+  // By point, for those before the first checkpoint, where `--resume` has nothing to load.
+  std::map<size_t, Resumption> started_anew;
 
   // Before its fault fires, a run has only the points of the undisturbed one.
   bool IsOwnPoint(size_t index) const {

@@ -43,8 +43,7 @@ std::string Word(const Phrases& say, const fact::ExitedWithCallsPending& exited)
 }
 
 std::string Word(const Phrases&, const fact::MatchingCallsStuck& stuck) {
-  std::string text =
-      "all ranks issued their calls, the calls agree, and they did not complete";
+  std::string text = "all ranks issued their calls, the calls agree, and they did not complete";
   if (stuck.have_started) return text;
   return text + ": either a GPU is stuck in a kernel before its call, or the transport has failed";
 }

@@ -15,6 +15,12 @@ def crash_test(*forgotten):
     return json.loads(result.stdout)
 
 
+def test_a_job_with_no_launcher_gets_the_preemption_itself():
+    fault = "kill signal=TERM step=3 to=launcher"
+    result = run("crash-test", "--json", "--budget", 1, "--fault", fault, "--", sys.executable, JOB)
+    assert (result.returncode, json.loads(result.stdout)["points"]) == (0, 1), result
+
+
 def test_an_exact_resume_has_the_same_weights():
     report = crash_test()
     assert (report["findings"], report["compared"]) == ([], "weights")
