@@ -21,6 +21,11 @@ Digests ReadDigests(const std::string& folder) {
       }
     }
   }
+  // To make room for the state that it then loads, torch.distributed.checkpoint takes a step that
+  // changes nothing (_init_optim_state in its state_dict.py).
+  if (!digests.empty() && digests[0][Column::kWeightsBefore] == digests[0][Column::kWeights] &&
+      (digests.size() == 1 || digests[1][Column::kWeightsBefore] != digests[0][Column::kWeights]))
+    digests.erase(digests.begin());
   return digests;
 }
 

@@ -12,6 +12,8 @@ optimizer = torch.optim.Adam(model.parameters(), 0.1)
 state = {"step": 0}
 if os.path.exists(path):
     state = torch.load(path)  # loads
+    # A step without gradients, as torch.distributed.checkpoint takes before it loads.
+    optimizer.step()
     model.load_state_dict(state["model"])
     if "optimizer" not in sys.argv:
         optimizer.load_state_dict(state["optimizer"])
