@@ -228,16 +228,21 @@ void AddExplore(CLI::App& app, ExploreArguments& arguments, Run& run) {
 }
 
 void AddCrashTest(CLI::App& app, CrashTestArguments& arguments, Run& run) {
+  const auto is_given = [](const std::string& value) {
+    return std::string(value.empty() ? "it is empty" : "");
+  };
   CLI::App& command = *app.add_subcommand(
       "crash-test", "Crash a job at each point, and check that it resumes the same");
   command.add_option("--sim-gpus", arguments.sim_gpus, "Run on so many simulated GPUs")
       ->check(CLI::Range(1, kMaxSimulatedGpus));
   command
       .add_option("--resume", arguments.resume, "The shell command that resumes; default the same")
-      ->type_name("COMMAND");
+      ->type_name("COMMAND")
+      ->check(is_given);
   command
       .add_option("--compare", arguments.compare, "Output that must be the same after a restart")
-      ->type_name("REGEX");
+      ->type_name("REGEX")
+      ->check(is_given);
   command
       .add_option_function<size_t>(
           "--budget", [&](size_t budget) { arguments.budget = budget; },

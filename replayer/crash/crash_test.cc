@@ -62,10 +62,6 @@ class CrashTester {
       return CannotRun("crash-test needs a job that passes, and with no crash " +
                        Masked(WhyFailed(run)));
     }
-    if (!run.saved_elsewhere.empty()) {
-      return CannotRun("the job saved " + run.saved_elsewhere +
-                       ", and a crash could harm that. Make it save only under $RANKTAPE_SCRATCH");
-    }
     const auto writes = [](const CrashPoint& point) { return point.state != DiskStates::kEmpty; };
     if (std::ranges::none_of(run.points, writes)) {
       return CannotRun(
@@ -192,6 +188,11 @@ class CrashTester {
         const JobRun run,
         runner_.Resume(
             state, test_.resume.empty() ? test_.command : Command{"/bin/sh", "-c", test_.resume}));
+    // These are the shell's codes.
+    if (!test_.resume.empty() && run.verdict.ranks == 0 &&
+        (run.exit_code == 126 || run.exit_code == 127))
+      return BadInput("--resume: the shell could not run it: " +
+                      TailOf(run.log, variables_.masker()));
     resumptions_[state] = Judge(run);
     return absl::OkStatus();
   }
@@ -275,7 +276,12 @@ class CrashTester {
     for (const std::string& fault : finding.faults) words.insert(words.end(), {"--fault", fault});
     // The job's end is the first point.
     if (finding.faults.empty()) words.insert(words.end(), {"--budget", "1"});
-    return absl::StrCat(ShellLine(words), shared_resume_.empty() ? "" : " --resume ",
+    std::string start = test_.folder.empty() ? "" : "cd " + ShellQuote(test_.folder) + " && ";
+    Command variables = {"env"};
+    std::ranges::copy_if(test_.environment, std::back_inserter(variables),
+                         [](const std::string& one) { return !one.starts_with("PATH="); });
+    if (variables.size() > 1) start += SecretVariables().Line(variables) + " ";
+    return absl::StrCat(start, ShellLine(words), shared_resume_.empty() ? "" : " --resume ",
                         shared_resume_, " -- ", shared_command_);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 
 #include "base/files.h"
@@ -11,7 +12,7 @@ namespace ranktape {
 Digests ReadDigests(const std::string& folder) {
   Digests digests;
   for (const std::string& rank : ListFolder(folder)) {
-    std::ifstream file(folder + "/" + rank);
+    std::ifstream file(std::filesystem::path(folder) / rank);
     for (size_t step = 0; file >> step && step <= digests.size();) {
       if (step == digests.size()) digests.emplace_back();
       for (std::string& column : digests[step].columns) {

@@ -33,6 +33,7 @@ uint64_t HashOfFile(const fs::path& path) {
 
 DiskStates::Listing DiskStates::List() const {
   Listing listing;
+  if (!fs::is_directory(fs::symlink_status(scratch_))) return listing;
   for (const fs::directory_entry& found : fs::recursive_directory_iterator(scratch_)) {
     const fs::file_status status = found.symlink_status();
     DiskEntry entry{found.path().lexically_relative(scratch_), status.type(), status.permissions()};
@@ -110,6 +111,8 @@ void DiskStates::Empty() const {
 absl::Status DiskStates::Restore(DiskState state) {
   settled_.clear();
   try {
+    // The job may have removed it, or put a link to its real folder there.
+    if (fs::is_symlink(scratch_)) fs::remove(scratch_);
     fs::create_directory(scratch_);
     Empty();
     for (const DiskEntry& entry : states_[state]) {

@@ -36,8 +36,9 @@ std::vector<std::string> DescribeFiles(const std::vector<CrashFinding::File>& fi
 
 std::string ReportText(const CrashReport& report) {
   std::vector<std::string> lines = {absl::StrCat(
-      report.findings.empty() ? "The job recovered from every crash"
-                              : Counted(report.findings.size(), "finding"),
+      report.findings.empty()
+          ? report.untried > 0 ? "No finding" : "The job recovered from every crash"
+          : Counted(report.findings.size(), "finding"),
       ": ", Counted(report.points, "crash point"), " left ", Counted(report.states, "state"),
       " on disk, in ", Counted(report.runs, "run"), ".")};
   const auto fields = [&](const char* name, const std::vector<std::string>& values) {

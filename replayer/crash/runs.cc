@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <set>
 
 #include "absl/strings/str_split.h"
 #include "analysis/diagnosis/files/file_uses.h"
@@ -35,29 +36,72 @@ bool MayBeResult(const std::string& path, bool follows_step) {
   return follows_step || MayBelongToCheckpoint(path);
 }
 
-void NoteFiles(const Job& job, const std::string& own_folder, const std::string& scratch,
-               JobRun& run) {
-  const auto note = [&](Position where, const std::string& path) {
-    std::error_code is_gone;
-    const std::string real = std::filesystem::canonical(path, is_gone);
-    if (!is_gone && !IsUnder(real, own_folder) &&
-        (IsFolder(real) || std::filesystem::file_size(real, is_gone) > 0) &&
-        MayBeResult(path, CountsBefore(job, where).steps > 0))
-      run.saved_elsewhere = real;
+// A file outside `own_folder` that the run changed, and that more runs or a crash could harm.
+std::string FindChangeElsewhere(const Job& job, const FileUses& files,
+                                const std::string& own_folder) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const auto is_outside = [&](const fs::path& path) {
+    return !IsUnder(fs::weakly_canonical(path.parent_path(), error).native() + "/", own_folder);
   };
-  const FileUses files(job);
+  const auto is_result = [&](Position where, const std::string& path) {
+    return MayBeResult(path, CountsBefore(job, where).steps > 0);
+  };
+  std::set<std::string> written;
   for (const FileUse& use : files.uses()) {
     const std::string& path = job.texts[use.open.path()];
-    if (use.open.Failed() || use.open.mode == OpenMode::kAppend) continue;
-    if (!use.Reads()) note(use.where, path);
-    if (use.Reads() && IsUnder(path, scratch) && run.load_site.empty()) {
-      run.load_site = job.texts[use.open.site];
-      run.load_stack = absl::StrSplit(job.texts[use.open.stack], '\n', absl::SkipEmpty());
-    }
+    if (use.Reads() || use.open.Failed()) continue;
+    written.insert(path);
+    const fs::path real = fs::canonical(path, error);
+    if (!error && use.open.mode != OpenMode::kAppend && is_outside(real) &&
+        fs::file_size(real, error) > 0 && is_result(use.where, path))
+      return real;
   }
   for (const PathChange& change : files.changes()) {
-    if (change.action.act == Act::kRename) note(change.where, job.texts[change.action.new_path()]);
+    const std::string& from = job.texts[change.action.path()];
+    const std::string& to = job.texts[change.action.new_path()];
+    if (!to.empty() && is_outside(to) && fs::exists(fs::symlink_status(to, error)) &&
+        is_result(change.where, to))
+      return to;
+    // Libraries remove temporary files of their own, so only the name can tell here.
+    const bool removes =
+        change.TakesAway() && MayBelongToCheckpoint(from) && !written.contains(from);
+    const bool writes_through_link = change.action.act == Act::kLink && written.contains(to);
+    if ((removes || writes_through_link) && is_outside(from)) return from;
   }
+  return "";
+}
+
+void NoteLoad(const Job& job, const FileUses& files, const std::string& scratch, JobRun& run) {
+  const auto load = std::ranges::find_if(files.uses(), [&](const FileUse& use) {
+    return use.Reads() && !use.open.Failed() && IsUnder(job.texts[use.open.path()], scratch);
+  });
+  if (load == files.uses().end()) return;
+  run.load_site = job.texts[load->open.site];
+  run.load_stack = absl::StrSplit(job.texts[load->open.stack], '\n', absl::SkipEmpty());
+}
+
+// A fault inside a file goes by the name that the file was opened with, and fires only at a write.
+// So a first write takes the name of its open, and an open that none follows is no point.
+void PairOpensWithWrites(std::vector<CrashPoint>& points) {
+  std::vector<FileStop*> unwritten;
+  for (CrashPoint& point : points) {
+    if (!point.stop) continue;
+    FileStop& stop = *point.stop;
+    if (stop.moment == FileMoment::kOpened) unwritten.push_back(&stop);
+    if (stop.moment != FileMoment::kInFirstWrite) continue;
+    auto open = std::find_if(unwritten.rbegin(), unwritten.rend(),
+                             [&](const FileStop* one) { return one->path == stop.path; });
+    if (open == unwritten.rend())
+      open = std::find_if(unwritten.rbegin(), unwritten.rend(),
+                          [&](const FileStop* one) { return one->stack == stop.stack; });
+    if (open == unwritten.rend()) continue;
+    stop.path = (*open)->path;
+    unwritten.erase(std::next(open).base());
+  }
+  for (FileStop* open : unwritten) open->path.clear();
+  std::erase_if(points,
+                [](const CrashPoint& point) { return point.stop && point.stop->path.empty(); });
 }
 
 }  // namespace
@@ -106,7 +150,15 @@ absl::StatusOr<JobRun> JobRunner::Run(DiskState state, Recording recording) {
     run.calls = std::max(run.calls, counts.calls);
     run.has_failed_rank = run.has_failed_rank || job.programs[rank].end.Failed();
   }
-  NoteFiles(job, std::string(FolderOf(scratch_)), scratch_, run);
+  const FileUses files(job);
+  NoteLoad(job, files, scratch_, run);
+  // A run that was cut short may leave a library's temporary files.
+  if (const std::string path =
+          run.Finished() ? FindChangeElsewhere(job, files, std::string(FolderOf(scratch_))) : "";
+      !path.empty()) {
+    return CannotRun("the job changed " + path +
+                     ", and a crash could harm that. Make it save only under $RANKTAPE_SCRATCH");
+  }
   return run;
 }
 
@@ -129,6 +181,7 @@ absl::StatusOr<JobRun> JobRunner::Start(const Plan& plan) {
                                                         .on_file_stop = add}));
   add(std::nullopt);
   RETURN_IF_ERROR(copied);
+  PairOpensWithWrites(points);
   run.points = std::move(points);
   return run;
 }

@@ -35,7 +35,6 @@ struct JobRun {
   // Where it first read a file in the scratch folder.
   std::string load_site;
   std::vector<std::string> load_stack;
-  std::string saved_elsewhere;  // A file outside the scratch folder that may be a checkpoint.
 
   bool Finished() const { return exit_code == 0 && !ending; }
 };
@@ -44,7 +43,8 @@ class JobRunner {
  public:
   static absl::StatusOr<std::unique_ptr<JobRunner>> Create(const CrashTest& test);
 
-  // Runs the job from an empty folder, and lists its crash points.
+  // Both fail if the job changes what may be a checkpoint outside the scratch folder. Start runs it
+  // from an empty folder, and lists its crash points.
   absl::StatusOr<JobRun> Start(const Plan& plan);
   absl::StatusOr<JobRun> Resume(DiskState state, const Command& command);
   // Later runs count as hung once they take far longer than this.

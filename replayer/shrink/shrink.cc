@@ -207,7 +207,9 @@ class Search {
              const auto count = std::count(kept.begin(), kept.end(), true);
              if (count == 0 || count == best_.job.ranks) return false;
              if (Accept(KeepRanks(best_, kept, Orphans::kDropped))) return true;
-             const auto sends = [](const Program& program) { return program.actions.Any(kSends); };
+             const auto sends = [](const Program& program) {
+               return program.actions.Any(kSendCalls);
+             };
              return std::ranges::any_of(best_.job.programs, sends) &&
                     (Accept(KeepRanks(best_, kept, Orphans::kBridged)) ||
                      Accept(KeepRanks(best_, kept, Orphans::kWrapped)));

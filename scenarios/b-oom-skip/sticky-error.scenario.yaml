@@ -7,6 +7,7 @@ gpus: 1
 faults:
   - cuda-error step=2 error=illegal-address
 timeout: 3m
+attempt: 0
 expect:
   outcome: crash
   cause: device-error

@@ -45,7 +45,7 @@ inline Acts KindsOf(const Action& action) {
   return AnyOf(action.act) | (action.Failed() ? kFailedActs : 0) |
          (action.turn != 0 ? kActsWithTurns : 0) | (action.device != kNoRank ? kActsElsewhere : 0) |
          (action.thread != 0 ? kActsOfThreads : 0) |
-         (action.operation == Operation::kSend ? kSends : 0);
+         (action.operation == Operation::kSend ? kSendCalls : 0);
 }
 
 void Count(const Action& action, Counts& counts) {

@@ -44,8 +44,8 @@ inline constexpr Acts kFailedActs = Acts{1} << 63;
 inline constexpr Acts kActsWithTurns = Acts{1} << 62;
 inline constexpr Acts kActsElsewhere = Acts{1} << 61;
 inline constexpr Acts kActsOfThreads = Acts{1} << 60;
-inline constexpr Acts kSends = Acts{1} << 59;
-static_assert(AnyOf(Act::kCount) <= kSends, "each act needs a bit below those");
+inline constexpr Acts kSendCalls = Acts{1} << 59;
+static_assert(AnyOf(Act::kCount) <= kSendCalls, "each act needs a bit below those");
 
 // Holds the distinct actions and runs of a job. It only grows, and is not thread-safe.
 class ActionTable;

@@ -30,7 +30,7 @@ bool Deadlocks(const Job& job, const Transport& transport) {
 // The collectives of one group can only be made in one order, so a cycle needs more than those.
 RuleSet RulesThatMatter(const Job& job) {
   const bool sends = std::ranges::any_of(
-      job.programs, [](const Program& program) { return program.actions.Any(kSends); });
+      job.programs, [](const Program& program) { return program.actions.Any(kSendCalls); });
   const bool uses_nccl = !std::ranges::all_of(job.groups, &Group::is_gloo);
   RuleSet rules = 0;
   for (const Rule rule : kRulesToTry) {

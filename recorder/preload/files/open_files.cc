@@ -24,6 +24,7 @@ namespace {
 constexpr int kMaxFiles = 1 << 13;
 // A log may be synced, or fail, at every line. After so many, only every doubling is recorded.
 constexpr uint64_t kAlwaysRecorded = 8;
+constexpr size_t kWholeAppend = 4096;
 
 struct File {
   std::atomic<int> descriptors;  // 0: the entry is free.
@@ -169,7 +170,10 @@ std::optional<size_t> BytesBeforeFault(int fd, size_t count) {
   const KeepErrno keep;
   const File& file = FileOf(fd);
   if (file.injected_error != 0) return 0;
-  if (file.opened.stops) return count > 0 ? std::optional(count / 2) : std::nullopt;
+  // Processes that share a log count on its lines being appended whole.
+  if (file.opened.stops)
+    return count > (file.opened.appends ? kWholeAppend : 0) ? std::optional(count / 2)
+                                                            : std::nullopt;
   const Fault& fault = FaultAt(file.opened.firing.fault);
   // A reader's buffer may be far larger than the file.
   if (struct stat info{}; file.opened.reads && fstat(fd, &info) == 0)

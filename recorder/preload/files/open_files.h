@@ -48,6 +48,7 @@ struct Opened {
   Contender contender;
   Temporary temporary;
   bool stops;  // It is watched, and its first write stops half-way, as for a fault.
+  bool appends;
   uint32_t stack;
 };
 // Starts to track the descriptor. Returns false if the table has no room.

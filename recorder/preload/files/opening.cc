@@ -98,8 +98,7 @@ bool Opening::Follow(int fd, const struct stat* info, int error) {
   if (is_exclusive_ && thread.aliases[0] == nullptr) {
     temporary = {record.text, KeyOf(path_), KeyOf(std::strrchr(path_, '/'))};
   }
-  // Other writers may append to the same file, and a split write would get in their way.
-  const bool stops = !reads && mode_ != OpenMode::kAppend && IsWatched(path_) && !firing_;
+  const bool stops = !reads && IsWatched(path_) && !firing_;
   if (stops) StopAt(FileMoment::kOpened, path_, stack_);
   const bool tracks =
       Track(fd, {.handle = record.number,
@@ -111,6 +110,7 @@ bool Opening::Follow(int fd, const struct stat* info, int error) {
                  .contender = contender_,
                  .temporary = temporary,
                  .stops = stops,
+                 .appends = mode_ == OpenMode::kAppend,
                  .stack = stack_});
   if (tracks) return true;
   Emit({.number = record.number, .kind = Kind::kClose});

@@ -111,6 +111,8 @@ def test_runs_that_already_differ_are_said_to_and_the_rest_is_checked(tmp_path):
         (["--compare", "(", "--", "true"], 2, "not a regular expression"),
         (["--compare", "LOSS", "--sim-gpus", 2, "--", *TRAINER], 3, "no line"),
         (["--fault", "kill step=99", *OPTIONS, "--", *TRAINER], 3, "never fired"),
+        (["--resume", "nosuch", *OPTIONS, "--", *TRAINER], 2, "could not run it"),
+        (["--compare", "", "--", "true"], 2, "it is empty"),
         ([], 2, "needs a command"),
     ],
 )
@@ -128,3 +130,40 @@ def test_a_saved_finding_fails_until_the_job_is_mended(tmp_path):
     assert run("test", "found", cwd=tmp_path).returncode == 1
     script.write_text(start + "echo whole >b && mv b a")
     assert run("test", "found", cwd=tmp_path).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("script", "name", "left"),
+    [
+        ('rm "$(ls *.ckpt | head -n 1)"', "a.ckpt", ["b.ckpt"]),
+        ("ln -sf $S/x latest", "latest", ["a.ckpt", "b.ckpt"]),
+        ("ln a.ckpt $S/y; echo whole >$S/y", "a.ckpt", ["a.ckpt", "b.ckpt"]),
+        ("test ! -e $S/x || echo whole >b.ckpt", "b.ckpt", ["a.ckpt", "b.ckpt"]),
+    ],
+)
+def test_the_first_change_elsewhere_is_the_last(tmp_path, script, name, left):
+    for old in "a.ckpt", "b.ckpt":
+        (tmp_path / old).write_text("whole\n")
+    script = f"S=$RANKTAPE_SCRATCH; {script}; echo 1 >$S/x"
+    result = run("crash-test", "--", "sh", "-c", script, cwd=tmp_path)
+    assert (result.returncode, f"changed {tmp_path / name}," in result.stderr) == (3, True), result
+    assert {path.name: path.read_text() for path in tmp_path.glob("*.ckpt")} == dict.fromkeys(
+        left, "whole\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        # A lock that is never written, an append, and a rename before the data is flushed.
+        "open('lock', 'x').close(); open('a', 'w').write('1'); os.remove('lock')",
+        "with open('a', 'a+') as f: f.seek(0); [*map(json.loads, f)]; print([0] * 9000, file=f)",
+        "os.path.exists('a') and int(open('a').read())\n"
+        "with open('b', 'w') as f: os.rename('b', 'a'); f.write('1')",
+    ],
+)
+def test_less_usual_saves_have_points_whose_commands_work(tmp_path, statements):
+    script = f"import json, os; os.chdir(os.environ['RANKTAPE_SCRATCH'])\n{statements}"
+    report = json.loads(run("crash-test", "--json", "--", sys.executable, "-Sc", script).stdout)
+    again = as_printed(report["findings"][0]["reproduce"], tmp_path)
+    assert json.loads(again.stdout)["findings"][0]["result"] == "cannot-resume", again
