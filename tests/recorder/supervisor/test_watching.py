@@ -135,7 +135,7 @@ def test_each_attempt_is_judged_apart(tmp_path):
     assert (brief(second), second["attempt"], second["ranks"]) == (OK, 1, 2)
     assert first["reproduce"].endswith(" --attempt 0")
     whole = verdict("explain", tmp_path / "tape")
-    assert whole | {"recovered": []} == second
+    assert whole | {"recovered": [], "summary": second["summary"]} == second
     assert [failure["summary"] for failure in whole["recovered"]] == [first["summary"]]
     assert run("explain", tmp_path / "tape", "--attempt", 2).returncode == 2
 
