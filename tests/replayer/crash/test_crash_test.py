@@ -89,7 +89,7 @@ def test_a_job_that_never_loads_loses_its_progress(tmp_path):
 def test_a_resume_command_is_not_blamed_before_the_first_checkpoint(tmp_path):
     resume = " ".join(map(str, TRAINER)) + " needs-checkpoint"
     assert found(crash_test(tmp_path, ["starts-anew"], "--resume", resume, "--budget", 9)) == []
-    torn = crash_test(tmp_path, ["in-place"], "--resume", resume, "--budget", 6)
+    torn = crash_test(tmp_path, ["in-place", "starts-anew"], "--resume", resume, "--budget", 6)
     assert [(one["result"], one["step"]) for one in torn["findings"]] == [("cannot-resume", 4)]
     broken = crash_test(tmp_path, [], "--resume", "exit 7", "--budget", 2)
     assert "code 7" in broken["findings"][0]["what"]
