@@ -28,7 +28,7 @@ def reader(tmp_path_factory):
     """A folder with all that the examples name."""
     folder = tmp_path_factory.mktemp("reader")
     (folder / "bin").mkdir()
-    job = f'exec "{TRAINER}" out --ranks 2 --fixed'
+    job = f'exec "{TRAINER}" "${{RANKTAPE_SCRATCH:-out}}" --ranks 2 --fixed'
     launcher = 'while [ "$1" != ranktape ]; do shift; done; exec "$@"'
     programs = dict.fromkeys(["torchrun", "python", "pytest"], job)
     for name, text in {**programs, "srun": launcher, "mpirun": launcher}.items():
@@ -62,7 +62,7 @@ def test_an_example_is_understood(reader, tmp_path, command):
     if " record " in command:
         shutil.rmtree(folder / "run")
     # A live search would run the job many times.
-    command = re.sub(r"explore (?=--sim-gpus)", "explore --budget 1 ", command)
+    command = re.sub(r"(explore|crash-test) (?=--sim-gpus)", r"\1 --budget 1 ", command)
     status, output = shell(command, folder, folder / "bin")
     assert status in (0, 1, 3, 124), output
     assert re.search(r"wrote|signature|finding|SAME|DIFFERENT|passed", output) or not status, output
