@@ -181,7 +181,12 @@ part_device() {
   local stall=(--stall-after 15s --on-stall end)
   check_event run-ahead 'outcome:hang cause:missing-call culprits:\[1]'
   check_event endless-kernel 'cause:stall culprits:\[1] confidence:high' --device-events "${stall[@]}"
-  check_event bad-index 'cause:device-error culprits:\[1]'
+  if [[ $engine == sim ]]; then
+    # Its kernels raise in PyTorch at once, so no CUDA call returns the error.
+    check_event bad-index 'outcome:crash culprits:\[1]'
+  else
+    check_event bad-index 'cause:device-error culprits:\[1]'
+  fi
   check_event oom 'cause:oom culprits:\[1]'
   check_event slow-kernel 'outcome:ok' --device-events
 }
